@@ -1,0 +1,30 @@
+"""Get attention out of torch: train a graph transformer and save what it attended to."""
+
+from attngraph_store.errors import AttngraphError
+
+try:
+    import torch_geometric  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "training needs torch and PyG, which attngraph's 'capture' extra installs: pip install '.[capture]'",
+        name=error.name,
+    ) from error
+
+from .config import Config, grid
+from .datasets.dataset import Dataset
+from .datasets.named import load_dataset
+from .datasets.planted import planted_graph
+from .runs import capture
+from .sweeps import Outcome, sweep
+
+__all__ = [
+    "AttngraphError",
+    "Config",
+    "Dataset",
+    "Outcome",
+    "capture",
+    "grid",
+    "load_dataset",
+    "planted_graph",
+    "sweep",
+]

@@ -1,0 +1,31 @@
+"""Dropout from random bits. torch draws a whole number an entry, which is most of a step on a CPU."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def keep_mask(
+    shape: torch.Size, rate: float, device: torch.device, generator: torch.Generator | None = None
+) -> Tensor:
+    """int32 with every bit set where an entry is kept, to be and-ed onto the bits of a float32."""
+    count = math.prod(shape)
+    if rate != 0.5:
+        return (torch.rand(shape, device=device, generator=generator) >= rate).int().neg_()
+    words = torch.empty(-(-count // 64), dtype=torch.int64, device=device)
+    words = words.random_(-(2**63), None, generator=generator).view(torch.int32)
+    each_bit_as_sign = words << torch.arange(32, dtype=torch.int32, device=device)[:, None]
+    return each_bit_as_sign.bitwise_right_shift_(31).view(-1)[:count].view(shape)
+
+
+def zero_dropped(values: Tensor, rate: float, generator: torch.Generator | None = None) -> Tensor:
+    """A copy of `values` with dropped entries zeroed, neither rescaled nor differentiable."""
+    mask = keep_mask(values.shape, rate, values.device, generator)
+    return mask.bitwise_and_(values.view(torch.int32)).view(torch.float32)
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    if rate == 0:
+        return values
+    return values * zero_dropped(values.new_full((), 1 / (1 - rate)).expand(values.shape), rate)

@@ -1,0 +1,55 @@
+"""The pieces that the paper's variants and SAT share."""
+
+import torch
+from torch import Tensor, nn
+
+from .scopes import DenseScope, Described, NeighborScope
+from .sparse_ops import Pattern
+
+
+class SparseInput(nn.Module):
+    """A linear map of features that are mostly zeros, initialised as `nn.Linear` is."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        linear = nn.Linear(features, width)
+        self.weight = nn.Parameter(linear.weight.detach().T.contiguous())  # (features, width)
+        self.bias = linear.bias
+
+    def forward(self, features: Pattern) -> Tensor:
+        return features.times(features.values, self.weight).add_(self.bias)
+
+
+class MultiHeadAttention(nn.Module):
+    """The parameters and initialisation of `nn.MultiheadAttention`, attending within a scope."""
+
+    def __init__(self, width: int, heads: int, *, bias: bool = True) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value = (nn.Linear(width, width, bias) for _ in range(3))
+        self.output = nn.Linear(width, width)
+        stacked = nn.init.xavier_uniform_(torch.empty(3 * width, width))
+        for linear, weight in zip((self.query, self.key, self.value), stacked.chunk(3), strict=True):
+            linear.weight.data.copy_(weight)
+        for linear in (self.query, self.key, self.value, self.output):
+            if linear.bias is not None:
+                nn.init.zeros_(linear.bias)
+
+    def forward(
+        self,
+        matched: Tensor,
+        states: Tensor,
+        scope: NeighborScope | DenseScope,
+        rate: float,
+        trace: list[Described] | None,
+    ) -> Tensor:
+        """Queries and keys come from `matched`, values from `states`; both are (nodes, width)."""
+        queries = self._split(self.query(scope.pick(matched)))  # (queries, heads, head width)
+        queries = queries * queries.shape[2] ** -0.5
+        keys, values = self._split(self.key(matched)), self._split(self.value(states))
+        if trace is not None:
+            trace.append(scope.describe(queries, keys))
+        return self.output(scope.attend(queries, keys, values, rate).flatten(1))
+
+    def _split(self, states: Tensor) -> Tensor:
+        return states.unflatten(1, (self.heads, -1))

@@ -1,0 +1,107 @@
+"""Many trainings into one folder, resumably, here or on an executor's workers."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from attngraph_store.atomic import clear_leftovers
+from attngraph_store.errors import AttngraphError, one_line
+from attngraph_store.jobs import run_jobs
+from attngraph_store.progress import log
+from attngraph_store.reader import StrPath
+from attngraph_store.resources import format_size
+from attngraph_store.run_file import RunFile
+
+from .config import Config
+from .datasets.dataset import Dataset
+from .runs import capture, choose_encoding, dense_bytes, require_device
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`status` is "trained", "reused" or "failed"; `error` says why a run failed."""
+
+    path: Path
+    status: str
+    error: str | None = None
+
+
+def sweep(
+    dataset: Dataset,
+    configs: Iterable[Config],
+    folder: StrPath,
+    *,
+    encoding: str = "auto",
+    device: str = "cpu",
+    overwrite: bool = False,
+    executor: Executor | None = None,
+) -> list[Outcome]:
+    """Train each configuration that `folder` does not hold yet. A failure does not stop the others.
+
+    A file that is there is reused if its configuration and data match. Otherwise that run fails and
+    the file stays, unless `overwrite` is set, which trains everything again.
+    """
+    paths = {config: Path(folder) / config.file_name(dataset.name) for config in configs}
+    if len(set(paths.values())) < len(paths):
+        raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
+    if executor is None:  # a cluster's workers may have a device that this machine lacks
+        require_device(device)
+    _announce_encodings(paths, dataset, encoding)
+    if any(config.variant == "dl" and (overwrite or not path.exists()) for config, path in paths.items()):
+        with suppress(AttngraphError):  # each run that needs it will report the failure
+            _ = dataset.positional_encoding  # computed once, it travels to the workers with the dataset
+    job = partial(_capture_or_reuse, dataset, Path(folder).absolute(), encoding, device, overwrite)
+    outcomes = {}
+    for done, (config, result) in enumerate(run_jobs(job, list(paths), executor), 1):
+        if isinstance(result, Exception):
+            outcomes[config] = Outcome(paths[config], "failed", one_line(result))
+        else:
+            outcomes[config] = Outcome(paths[config], result[0])
+            log.info("[%d/%d] %s %s, test accuracy %.3f", done, len(paths), result[0], paths[config], result[1])
+    return [outcomes[config] for config in paths]
+
+
+def _announce_encodings(paths: dict[Config, Path], dataset: Dataset, encoding: str) -> None:
+    switched = [config for config in paths if choose_encoding(config, dataset.size, encoding) == "factored"]
+    if encoding == "auto" and switched:
+        size = format_size(max(dense_bytes(config, dataset.size) for config in switched))
+        log.info("saving %d of %d runs factored, as dense files would reach %s", len(switched), len(paths), size)
+
+
+def _capture_or_reuse(
+    dataset: Dataset, folder: Path, encoding: str, device: str, overwrite: bool, config: Config
+) -> tuple[str, float]:
+    path = folder / config.file_name(dataset.name)
+    status = "reused"
+    if overwrite or not path.exists():
+        try:
+            capture(dataset, config, folder, encoding=encoding, device=device, overwrite=overwrite)
+            status = "trained"
+        except AttngraphError:
+            if overwrite or not path.exists():  # otherwise another sweep finished this run first
+                raise
+    file = RunFile(path)
+    if status == "reused":
+        _require_match(file, dataset, config, encoding)
+        clear_leftovers(path)
+    return status, file.manifest["provenance"]["scores"]["test_accuracy"]
+
+
+def _require_match(file: RunFile, dataset: Dataset, config: Config, encoding: str) -> None:
+    provenance = file.manifest["provenance"]
+    found = {**provenance.get("config", {}), "encoding": file.manifest["layers"][0]["encoding"]}
+    wanted = asdict(config)
+    if encoding != "auto":
+        wanted["encoding"] = choose_encoding(config, dataset.size, encoding)
+    differences = [f"{name} {found.get(name)}, not {value}" for name, value in wanted.items() if found.get(name) != value]
+    if provenance.get("data_digest") != dataset.digest:
+        differences.append("other data")
+    if differences:
+        raise AttngraphError(
+            f"the file that is there was made with {'; '.join(differences)}. It was left alone: "
+            "choose another folder, or replace it with --overwrite"
+        )
+    file.check()

@@ -1,0 +1,55 @@
+"""Attention recomputed from queries, keys and a bias for each hop distance."""
+
+import numpy as np
+
+from .hops import Hops
+from .matrix import Matrix, Rows, Sliceable
+
+_SOFTMAX_ENTRIES = 2**16  # a piece that stays in cache through the steps of a softmax
+
+
+class HopBias:
+    """A bias on logits. `table` lists it for 0, 1, 2, ... hops, and last for unreachable pairs."""
+
+    def __init__(self, table: np.ndarray, hops: Hops) -> None:
+        self.table, self.hops = np.asarray(table, np.float64), hops
+
+
+class FactoredMatrix(Matrix):
+    """One head of `softmax(queries @ keys.T + bias)`. Both are (heads, n, width); queries come scaled."""
+
+    is_stochastic = True
+
+    def __init__(self, queries: Sliceable, keys: Sliceable, head: int, bias: HopBias | None = None) -> None:
+        self.size = keys.shape[1]
+        self.bias = bias
+        self._queries, self._keys, self._head = queries, keys, head
+        self._wide_keys: np.ndarray | None = None
+
+    @property
+    def queries(self) -> np.ndarray:
+        return self._queries[self._head, :]
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self._keys[self._head, :]
+
+    def block(self, rows: Rows) -> np.ndarray:
+        # Logits reach 90, where float32 sums would change with the size of the block.
+        keys = self.keys.astype(np.float64) if self._wide_keys is None else self._wide_keys
+        more_to_come = isinstance(rows, slice) and rows.indices(self.size)[1] < self.size
+        self._wide_keys = keys if more_to_come else None  # kept for the length of a pass only
+        queries = self._queries[self._head, rows] if isinstance(rows, slice) else self.queries[rows]
+        logits = queries.astype(np.float64) @ keys.T
+        hops = None if self.bias is None else self.bias.hops.rows(rows)
+        weights = np.empty(logits.shape, np.float32)
+        step = max(1, _SOFTMAX_ENTRIES // self.size)
+        for start in range(0, len(logits), step):
+            part = slice(start, start + step)
+            piece, out = logits[part], weights[part]
+            if self.bias is not None and hops is not None:
+                piece += self.bias.table.take(hops[part])
+            np.subtract(piece, piece.max(axis=1, keepdims=True), out=out, casting="same_kind")
+            np.exp(out, out=out)
+            out /= out.sum(axis=1, keepdims=True)
+        return weights

@@ -1,0 +1,103 @@
+"""The nodes that attention runs over, the edges between them if there are any, and their attributes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .errors import UsageError, require_choice, require_index
+from .hops import Hops
+
+DIRECTIONS = ("out", "in", "both")
+
+
+@dataclass(frozen=True, eq=False)
+class InputGraph:
+    """One graph, or many laid end to end with `offsets` marking where each starts.
+
+    `edges` is (2, count), source above target, as the data gave them. `direction` says whom the model
+    took for a node's neighbors: the targets of its edges (out), their sources (in), or both.
+    """
+
+    size: int
+    edges: np.ndarray | None = None
+    direction: str = "out"
+    node_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    edge_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    offsets: np.ndarray | None = None
+    sample_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_choice("direction", self.direction, DIRECTIONS)
+        if self.size < 1:
+            raise UsageError("a graph needs at least one node")
+        edges = np.empty((2, 0)) if self.edges is None else self.edges
+        if edges.ndim != 2 or len(edges) != 2:
+            raise UsageError(f"edges must have shape (2, count), not {edges.shape}")
+        if edges.size and not 0 <= edges.min() <= edges.max() < self.size:
+            raise UsageError(f"an edge names a node outside 0 to {self.size - 1}")
+        if self.offsets is not None and not (
+            self.offsets[0] == 0 and self.offsets[-1] == self.size and (np.diff(self.offsets) > 0).all()
+        ):
+            raise UsageError(f"sample offsets must rise from 0 to {self.size}")
+        for kind, table, count in (
+            ("node", self.node_data, self.size),
+            ("edge", self.edge_data, edges.shape[1]),
+            ("sample", self.sample_data, self.samples),
+        ):
+            for name, column in table.items():
+                if column.shape != (count,):
+                    raise UsageError(f"{kind} attribute {name!r} has shape {column.shape}, not ({count},)")
+
+    @property
+    def samples(self) -> int:
+        return 1 if self.offsets is None else len(self.offsets) - 1
+
+    @property
+    def names(self) -> np.ndarray:
+        """Each node's name as text; its index where it has none."""
+        return self.node_data["name"] if "name" in self.node_data else np.arange(self.size).astype(str)
+
+    @cached_property
+    def given_adjacency(self) -> sparse.csr_array:
+        """True at (source, target) of each edge. Repeated edges count once."""
+        assert self.edges is not None
+        present = np.ones(self.edges.shape[1], bool)
+        return sparse.csr_array((present, tuple(self.edges.astype(np.int32))), shape=(self.size, self.size))
+
+    @cached_property
+    def adjacency(self) -> sparse.csr_array:
+        """True at (i, j) if j is a neighbor of i under `direction`."""
+        given = self.given_adjacency
+        if self.direction == "out":
+            return given
+        return sparse.csr_array(given.T if self.direction == "in" else given + given.T)
+
+    @cached_property
+    def neighborhood(self) -> sparse.csr_array:
+        """The adjacency with every node its own neighbor."""
+        neighborhood = self.adjacency + sparse.eye_array(self.size, dtype=bool, format="csr")
+        neighborhood.sort_indices()
+        return neighborhood
+
+    @cached_property
+    def hops(self) -> Hops:
+        return Hops(self.adjacency)
+
+    def sample_nodes(self, sample: int) -> slice:
+        require_index("sample", sample, self.samples)
+        return slice(0, self.size) if self.offsets is None else slice(*self.offsets[sample : sample + 2])
+
+    def subgraph(self, nodes: np.ndarray) -> "InputGraph":
+        """The single graph induced on `nodes`, renumbered in their order."""
+        node_data = {name: column[nodes] for name, column in self.node_data.items()}
+        if self.edges is None:
+            return InputGraph(len(nodes), node_data=node_data)
+        renumbered = np.full(self.size, -1)
+        renumbered[nodes] = np.arange(len(nodes))
+        edges = renumbered[self.edges]
+        kept = (edges >= 0).all(axis=0)
+        edge_data = {name: column[kept] for name, column in self.edge_data.items()}
+        return InputGraph(len(nodes), edges[:, kept], self.direction, node_data, edge_data)

@@ -1,0 +1,32 @@
+"""Run one function on many items, here or on an executor, and hand back failures beside results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def run_jobs(
+    job: Callable[[Item], Result], items: Sequence[Item], executor: Executor | None
+) -> Iterator[tuple[Item, Result | Exception]]:
+    """Yield each item with its result or its exception, in the order in which they finish."""
+    if executor is None:
+        for item in items:
+            yield item, _outcome(job, item)
+        return
+    futures = {executor.submit(job, item): item for item in items}
+    try:
+        for future in as_completed(futures):
+            yield futures[future], _outcome(lambda done: done.result(), future)
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _outcome(job: Callable[[Item], Result], item: Item) -> Result | Exception:
+    try:
+        return job(item)
+    except Exception as error:
+        return error

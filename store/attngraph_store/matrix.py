@@ -1,0 +1,133 @@
+"""The one interface to a square attention matrix, and its dense and sparse forms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .progress import track
+
+Rows: TypeAlias = slice | np.ndarray
+Block: TypeAlias = Any  # an ndarray or a csr_array, which share sums, products and indexing
+
+BLOCK_ENTRIES = 2**20
+
+
+class Sliceable(Protocol):
+    """An array in memory, or one in a file that is read as it is sliced."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+class Matrix(ABC):
+    """`A[i, j]` is the attention that query i pays to key j. Rows are produced on demand."""
+
+    size: int
+    is_sparse = False
+    is_stochastic = False  # True only where every row is known to sum to 1 without looking
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, self.size
+
+    @abstractmethod
+    def block(self, rows: Rows) -> Block:
+        """Some rows, sparse if the matrix is. The caller must not write into them."""
+
+    def row_counts(self) -> np.ndarray:
+        """An upper bound on the entries that each row holds."""
+        return np.full(self.size, self.size)
+
+    def rows(self, rows: Rows) -> np.ndarray:
+        return densify(self.block(rows))
+
+    def blocks(self, entries: int = BLOCK_ENTRIES) -> Iterator[tuple[slice, Block]]:
+        """The whole matrix from top to bottom, about `entries` at a time."""
+        for rows in track(split_rows(self.row_counts(), entries), "reading attention"):
+            yield rows, self.block(rows)
+
+    def times(self, vectors: np.ndarray, entries: int = BLOCK_ENTRIES) -> np.ndarray:
+        """`A @ vectors`"""
+        return np.concatenate([block @ vectors for _, block in self.blocks(entries)])
+
+    def left_times(self, vectors: Block, entries: int = BLOCK_ENTRIES) -> Block:
+        """`vectors @ A`, for a (count, size) block of row vectors."""
+        total = None
+        for rows, block in self.blocks(entries):
+            term = vectors[:, rows] @ block
+            if total is None:
+                total = term
+            else:
+                total += term
+        return total
+
+
+class DenseMatrix(Matrix):
+    """One head of a (heads, n, n) array."""
+
+    def __init__(self, weights: Sliceable, head: int) -> None:
+        self.size = weights.shape[-1]
+        self._weights, self._head = weights, head
+
+    def block(self, rows: Rows) -> np.ndarray:
+        if isinstance(rows, slice):
+            return self._weights[self._head, rows]
+        return np.concatenate([self._weights[self._head, row : row + 1] for row in rows])
+
+
+class SparseMatrix(Matrix):
+    """One head of (heads, entries) values on a compressed-row pattern that the heads share."""
+
+    is_sparse = True
+
+    def __init__(self, indptr: np.ndarray, indices: Sliceable, values: Sliceable, head: int) -> None:
+        self.size = len(indptr) - 1
+        self.indptr, self.indices = indptr, indices
+        self._values, self._head = values, head
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "SparseMatrix":
+        csr = sparse.csr_array(matrix, copy=True)
+        csr.sum_duplicates()
+        return cls(csr.indptr, csr.indices, csr.data[None], 0)
+
+    def row_counts(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def block(self, rows: Rows) -> sparse.csr_array:
+        if not isinstance(rows, slice):
+            return sparse.vstack([self.block(slice(row, row + 1)) for row in rows], format="csr")
+        start, stop, _ = rows.indices(self.size)
+        indptr = self.indptr[start : stop + 1]
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        parts = self._values[self._head, entries], self.indices[entries], indptr - indptr[0]
+        return sparse.csr_array(parts, shape=(stop - start, self.size))
+
+
+def densify(block: Block) -> np.ndarray:
+    return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def row_numbers(rows: Rows, size: int) -> np.ndarray:
+    return np.arange(*rows.indices(size)) if isinstance(rows, slice) else rows
+
+
+def split_rows(row_counts: np.ndarray, entries: int) -> list[slice]:
+    """Consecutive rows in groups of at most `entries` entries; a longer row goes alone.
+
+    >>> split_rows(np.array([2, 2, 9, 1]), 4)
+    [slice(0, 2, None), slice(2, 3, None), slice(3, 4, None)]
+    """
+    ends = np.cumsum(row_counts)
+    groups, start = [], 0
+    while start < len(ends):
+        limit = ends[start] - row_counts[start] + entries
+        stop = max(start + 1, int(np.searchsorted(ends, limit, side="right")))
+        groups.append(slice(start, stop))
+        start = stop
+    return groups

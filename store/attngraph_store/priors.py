@@ -1,0 +1,79 @@
+"""The attention that a layer's mask and bias alone would give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .errors import UsageError, require_choice
+from .factored import HopBias
+from .input_graph import InputGraph
+from .matrix import Matrix, Rows, SparseMatrix, row_numbers
+
+PRIOR_KINDS = ("uniform", "causal", "graph", "hops", "own", "stored")
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """docs/format.md defines the kinds. `assumed` marks a prior that nobody stated."""
+
+    kind: str = "uniform"
+    hop_bias: np.ndarray | None = None
+    heads: Sequence[Matrix] = ()
+    assumed: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("prior", self.kind, PRIOR_KINDS)
+        if (self.kind == "hops") != (self.hop_bias is not None) or (self.kind == "stored") != bool(self.heads):
+            raise UsageError(f"the parts of this prior do not fit its kind, {self.kind!r}")
+
+    def matrices(self, attention: Sequence[Matrix], graph: InputGraph) -> Sequence[Matrix]:
+        """One matrix a head. Heads that share a prior share the object."""
+        if self.kind in ("own", "stored"):
+            return self.heads or attention
+        shared: Matrix
+        if self.hop_bias is not None:
+            shared = HopPrior(HopBias(self.hop_bias, graph.hops), graph.size)
+        elif self.kind == "graph":
+            allowed = graph.neighborhood
+            shared = SparseMatrix.from_scipy(sparse.diags_array(1 / np.diff(allowed.indptr)) @ allowed)
+        else:
+            shared = CausalPrior(graph.size) if self.kind == "causal" else UniformPrior(graph.size)
+        return [shared] * len(attention)
+
+
+class UniformPrior(Matrix):
+    is_stochastic = True
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def block(self, rows: Rows) -> np.ndarray:
+        return np.full((len(row_numbers(rows, self.size)), self.size), 1 / self.size)
+
+    def left_times(self, vectors: np.ndarray, entries: int = 0) -> np.ndarray:
+        return np.outer(vectors.sum(axis=1), np.full(self.size, 1 / self.size, vectors.dtype))
+
+
+class CausalPrior(Matrix):
+    is_stochastic = True
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def block(self, rows: Rows) -> np.ndarray:
+        queries = row_numbers(rows, self.size)[:, None]
+        return (np.arange(self.size) <= queries) / (queries + 1)
+
+
+class HopPrior(Matrix):
+    is_stochastic = True
+
+    def __init__(self, bias: HopBias, size: int) -> None:
+        self.size, self.bias = size, bias
+
+    def block(self, rows: Rows) -> np.ndarray:
+        weights = np.exp(self.bias.table - self.bias.table.max()).take(self.bias.hops.rows(rows))
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights

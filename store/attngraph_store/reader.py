@@ -1,0 +1,94 @@
+"""Read a record from the layout of docs/format.md. Attention stays on disk until it is asked for."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .errors import RunFileError
+from .factored import FactoredMatrix, HopBias
+from .input_graph import InputGraph
+from .matrix import DenseMatrix, Matrix, SparseMatrix
+from .priors import Prior
+from .run_file import RunFile
+from .schema import Layer, Record
+
+StrPath: TypeAlias = str | PathLike[str]
+
+
+def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
+    """The given files, and the .h5 files in and below the given folders, each once."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        files = [path]
+        if path.is_dir():
+            files = sorted(file for file in path.rglob("*.h5") if not file.name.startswith("."))
+            if not files:
+                raise RunFileError(f"{path} holds no run files (*.h5)")
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def read_record(path: StrPath) -> Record:
+    file = RunFile(Path(path))
+    with file.reading():
+        graph = _read_graph(file)
+        layers = [
+            _read_layer(file, entry, f"layers/{number}", graph)
+            for number, entry in enumerate(file.manifest["layers"])
+        ]
+        names = [name for name in file.manifest["arrays"] if name.startswith("arrays/")]
+        arrays = {name.removeprefix("arrays/"): file.array(name) for name in names}
+        return Record(graph, layers, file.manifest["provenance"], arrays)
+
+
+def _read_graph(file: RunFile) -> InputGraph:
+    entry = file.manifest["graph"]
+
+    def read_table(table: str) -> dict[str, np.ndarray]:
+        return {name: file.read(path) for name, path in entry[table].items()}
+
+    return InputGraph(
+        size=entry["nodes"],
+        edges=file.read("graph/edges").T if "graph/edges" in file else None,
+        direction=entry["direction"],
+        node_data=read_table("node_data"),
+        edge_data=read_table("edge_data"),
+        offsets=file.read("graph/offsets") if "graph/offsets" in file else None,
+        sample_data=read_table("sample_data"),
+    )
+
+
+def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGraph) -> Layer:
+    count, stated = entry["heads"], entry["prior"]
+    prior = Prior(
+        kind=stated["kind"],
+        hop_bias=file.read(f"{group}/prior/hop_bias") if stated["kind"] == "hops" else None,
+        heads=_read_heads(file, stated["encoding"], f"{group}/prior", count, graph) if "encoding" in stated else (),
+        assumed=stated["assumed"],
+    )
+    return Layer(entry["name"], _read_heads(file, entry["encoding"], group, count, graph), prior, entry["stack"])
+
+
+def _read_heads(file: RunFile, encoding: str, group: str, count: int, graph: InputGraph) -> list[Matrix]:
+    size = graph.size
+    if encoding == "dense":
+        weights = file.array(f"{group}/weights", (count, size, size))
+        return [DenseMatrix(weights, head) for head in range(count)]
+    if encoding == "sparse":
+        indptr = file.array(f"{group}/indptr", (size + 1,))[...]
+        if indptr[0] != 0 or (np.diff(indptr) < 0).any():
+            raise file.damaged(f"{group}/indptr does not rise from 0")
+        indices = file.array(f"{group}/indices", (indptr[-1],))
+        indices.index_limit = size
+        values = file.array(f"{group}/values", (count, indptr[-1]))
+        return [SparseMatrix(indptr, indices, values, head) for head in range(count)]
+    if encoding == "factored":
+        queries = file.array(f"{group}/queries", (count, size, None))
+        keys = file.array(f"{group}/keys", queries.shape)
+        bias = HopBias(file.read(f"{group}/hop_bias"), graph.hops) if f"{group}/hop_bias" in file else None
+        return [FactoredMatrix(queries, keys, head, bias) for head in range(count)]
+    raise file.damaged(f"{group} has the unknown encoding {encoding!r}")

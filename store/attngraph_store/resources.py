@@ -1,0 +1,57 @@
+"""Sizes in bytes: reading them, printing them, and refusing work that will not fit."""
+
+import re
+import shutil
+from pathlib import Path
+
+import psutil
+
+from .errors import TooLargeError, UsageError
+
+_UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "KB": 10**3, "B": 1}
+
+
+def parse_size(size: int | str) -> int:
+    """Bytes from a count, or from text with a decimal unit.
+
+    >>> parse_size("1.5 GB"), parse_size("500m")
+    (1500000000, 500000000)
+    """
+    if isinstance(size, int):
+        return size
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])B?|B)", size.strip().upper())
+    if not match:
+        raise UsageError(f"{size!r} is not a size: write it like 2GB or 500MB")
+    return int(float(match[1]) * _UNITS[f"{match[2] or ''}B"])
+
+
+def format_size(size: float) -> str:
+    """Three significant digits and a decimal unit.
+
+    >>> format_size(432_806_416), format_size(999_900)
+    ('433 MB', '1 MB')
+    """
+    rounded = float(f"{size:.3g}")
+    unit = next((unit for unit, scale in _UNITS.items() if rounded >= scale), "B")
+    return f"{rounded / _UNITS[unit]:g} {unit}"
+
+
+def available_memory() -> int:
+    return psutil.virtual_memory().available
+
+
+def require_memory(needed: float, work: str, remedy: str) -> None:
+    free = available_memory()
+    if needed > free:
+        raise TooLargeError(
+            f"{work} needs about {format_size(needed)} of memory and {format_size(free)} is free: {remedy}"
+        )
+
+
+def require_disk(needed: float, folder: Path, work: str, remedy: str) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        raise TooLargeError(
+            f"{work} needs about {format_size(needed)} in {folder} and {format_size(free)} is free: {remedy}"
+        )

@@ -1,0 +1,66 @@
+"""What a run holds, whether it lies in a file or in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .errors import UsageError
+from .input_graph import InputGraph
+from .matrix import DenseMatrix, Matrix, Sliceable
+from .priors import Prior
+
+FORMAT_NAME = "attngraph"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Layers of one `stack` follow each other; those of different stacks must not be multiplied."""
+
+    name: str
+    heads: Sequence[Matrix]
+    prior: Prior = field(default_factory=Prior)
+    stack: str = "main"
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`provenance` is plain JSON. `arrays` holds the training curve and all that reruns the model."""
+
+    graph: InputGraph
+    layers: Sequence[Layer]
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    arrays: Mapping[str, Sliceable] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.layers:
+            raise UsageError("a run needs at least one layer")
+        for number, layer in enumerate(self.layers):
+            if not layer.heads:
+                raise UsageError(f"layer {number} has no head")
+            if len(layer.prior.heads) not in (0, len(layer.heads)):
+                raise UsageError(f"layer {number} and its prior differ in their number of heads")
+            if layer.prior.kind in ("graph", "hops") and self.graph.edges is None:
+                raise UsageError(f"the prior of layer {number} needs an input graph, and there is none")
+            for head in (*layer.heads, *layer.prior.heads):
+                if head.size != self.graph.size:
+                    raise UsageError(f"layer {number} has {head.size} nodes, not {self.graph.size}")
+                if self.graph.samples > 1 and not head.is_sparse:
+                    raise UsageError(f"layer {number} spans many graphs, so it must be sparse")
+
+    def sample(self, sample: int) -> "Record":
+        """One of the graphs, as a run of its own."""
+        nodes = self.graph.sample_nodes(sample)
+        if self.graph.samples == 1:
+            return self
+
+        def crop(heads: Sequence[Matrix]) -> list[Matrix]:
+            return [DenseMatrix(head.block(nodes)[:, nodes].toarray()[None], 0) for head in heads]
+
+        layers = [
+            replace(layer, heads=crop(layer.heads), prior=replace(layer.prior, heads=crop(layer.prior.heads)))
+            for layer in self.layers
+        ]
+        return Record(self.graph.subgraph(np.arange(nodes.start, nodes.stop)), layers, self.provenance)

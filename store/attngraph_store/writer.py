@@ -1,0 +1,129 @@
+"""Save a record in the layout of docs/format.md."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import h5py
+import numpy as np
+from scipy import sparse
+
+from .array_writer import ArrayWriter, FirstErrorFile, encode_json
+from .atomic import atomic_file
+from .errors import UsageError
+from .factored import FactoredMatrix
+from .input_graph import InputGraph
+from .matrix import Matrix, SparseMatrix, densify
+from .resources import require_disk
+from .schema import FORMAT_NAME, FORMAT_VERSION, Layer, Record
+
+
+def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_factored: bool = True) -> None:
+    """Each layer is saved in the encoding that it has, or dense in place of factored if so asked."""
+    encodings = [encoding_of(layer.heads) for layer in record.layers]
+    if not keep_factored:
+        encodings = [encoding.replace("factored", "dense") for encoding in encodings]
+    dense = sum(len(layer.heads) for layer, kind in zip(record.layers, encodings, strict=True) if kind == "dense")
+    require_disk(4 * dense * record.graph.size**2, path.parent, f"saving {path.name}", "free some space")
+    with atomic_file(path, overwrite=overwrite) as raw:
+        file = FirstErrorFile(raw)
+        try:
+            # This layout version checksums HDF5's own structures; with no cache, a failed write shows at once.
+            with h5py.File(file, "w", libver=("v110", "v110"), rdcc_nbytes=0) as hdf5:
+                _write_contents(record, encodings, hdf5, ArrayWriter(hdf5, file))
+        finally:
+            file.raise_held_error()
+
+
+def encoding_of(heads: Sequence[Matrix]) -> str:
+    if all(isinstance(head, FactoredMatrix) for head in heads):
+        return "factored"
+    return "sparse" if all(head.is_sparse for head in heads) else "dense"
+
+
+def _write_contents(record: Record, encodings: list[str], hdf5: h5py.File, arrays: ArrayWriter) -> None:
+    for name, array in record.arrays.items():
+        arrays.write(f"arrays/{name}", array[...])
+    contents = {
+        "provenance": record.provenance,
+        "graph": _write_graph(record.graph, arrays),
+        "layers": [_write_layer(layer, encodings[i], f"layers/{i}", arrays) for i, layer in enumerate(record.layers)],
+    }
+    manifest = encode_json({**contents, "arrays": arrays.entries})
+    arrays.write("manifest", manifest)
+    hdf5.attrs["format"] = np.bytes_(FORMAT_NAME)
+    hdf5.attrs["version"] = np.int64(FORMAT_VERSION)
+    hdf5.attrs["manifest_crc32"] = np.uint32(zlib.crc32(manifest.data))
+
+
+def _write_graph(graph: InputGraph, arrays: ArrayWriter) -> dict[str, Any]:
+    def write_table(group: str, table: Mapping[str, np.ndarray]) -> dict[str, str]:
+        paths = {name: f"graph/{group}/" + quote(name, safe="").replace(".", "%2E") for name in table}
+        for name, path in paths.items():
+            arrays.write(path, table[name])
+        return paths
+
+    if graph.edges is not None:
+        arrays.write("graph/edges", graph.edges.T.astype(np.int32))
+    if graph.offsets is not None:
+        arrays.write("graph/offsets", graph.offsets.astype(np.int64))
+    return {
+        "nodes": int(graph.size),
+        "direction": graph.direction,
+        "node_data": write_table("node_data", graph.node_data),
+        "edge_data": write_table("edge_data", graph.edge_data),
+        "sample_data": write_table("sample_data", graph.sample_data),
+    }
+
+
+def _write_layer(layer: Layer, encoding: str, group: str, arrays: ArrayWriter) -> dict[str, Any]:
+    prior: dict[str, Any] = {"kind": layer.prior.kind, "assumed": layer.prior.assumed}
+    if layer.prior.hop_bias is not None:
+        arrays.write(f"{group}/prior/hop_bias", layer.prior.hop_bias.astype(np.float32))
+    if layer.prior.heads:
+        prior["encoding"] = encoding_of(layer.prior.heads)
+        _write_heads(layer.prior.heads, prior["encoding"], f"{group}/prior", arrays)
+    _write_heads(layer.heads, encoding, group, arrays)
+    return {"name": layer.name, "stack": layer.stack, "heads": len(layer.heads), "encoding": encoding, "prior": prior}
+
+
+def _write_heads(heads: Sequence[Any], encoding: str, group: str, arrays: ArrayWriter) -> None:
+    count, size = len(heads), heads[0].size
+    if encoding == "dense":
+        blocks = (_checked((densify(block) for _, block in head.blocks()), group) for head in heads)
+        arrays.stream(f"{group}/weights", (count, size, size), np.float32, blocks, axis=1)
+    elif encoding == "sparse":
+        heads = _on_one_pattern(heads)
+        arrays.write(f"{group}/indptr", heads[0].indptr.astype(np.int64))
+        arrays.write(f"{group}/indices", heads[0].indices[:].astype(np.int32))
+        values = (_checked((block.data for _, block in head.blocks()), group) for head in heads)
+        arrays.stream(f"{group}/values", (count, int(heads[0].indptr[-1])), np.float32, values, axis=1)
+    else:
+        for part in ("queries", "keys"):
+            shape = (count, *getattr(heads[0], part).shape)
+            arrays.stream(f"{group}/{part}", shape, np.float32, ([getattr(h, part)] for h in heads), axis=1)
+        if heads[0].bias is not None:
+            arrays.write(f"{group}/hop_bias", heads[0].bias.table.astype(np.float32))
+
+
+def _checked(pieces: Iterable[np.ndarray], group: str) -> Iterable[np.ndarray]:
+    for piece in pieces:
+        if piece.size and not (piece.min() >= 0 and np.isfinite(piece.max())):
+            raise UsageError(f"{group} holds negative or non-finite weights, so it is not attention")
+        yield piece
+
+
+def _on_one_pattern(heads: Sequence[Matrix]) -> Sequence[Matrix]:
+    """The same heads on the union of their patterns."""
+    first = heads[0]
+    if isinstance(first, SparseMatrix) and all(
+        isinstance(head, SparseMatrix) and head.indices is first.indices for head in heads
+    ):
+        return heads
+    matrices = [head.block(slice(None)) for head in heads]
+    union = sparse.csr_array(sum(abs(matrix) for matrix in matrices))
+    union.sort_indices()
+    values = np.stack([matrix[union.tocoo().coords] if union.nnz else union.data for matrix in matrices])
+    return [SparseMatrix(union.indptr, union.indices, values, head) for head in range(len(heads))]
