@@ -42,7 +42,9 @@ def capture(
         refuse_existing(path)
     if dense:
         require_disk(dense_bytes(config, dataset.size), path.parent, path.name, "use --encoding factored")
-    remedy = "use --variant dl or sl, which hold no hop distances" if config.variant == "dlb" else "lower --width"
+    remedy = (
+        "use --variant dl or sl, which hold no hop distances" if config.variant == "dlb" else "lower --width"
+    )
     require_memory(_training_bytes(config, dataset.size), f"training {path.stem}", remedy)
     record = _to_record(train(config, dataset, device), config, dataset, device)
     write_record(record, path, overwrite=overwrite, keep_factored=not dense)
@@ -93,8 +95,14 @@ def _to_record(trained: Trained, config: Config, dataset: Dataset, device: str) 
         "epoch": config.epochs,
         "scores": trained.scores,
         "device": device,
-        "versions": {name: version(name) for name in ("attngraph", "torch", "torch-geometric", "numpy", "scipy")},
+        "versions": {
+            name: version(name) for name in ("attngraph", "torch", "torch-geometric", "numpy", "scipy")
+        },
     }
-    node_data = {"label": dataset.labels, "split": dataset.split(config.seed), "prediction": trained.predictions}
+    node_data = {
+        "label": dataset.labels,
+        "split": dataset.split(config.seed),
+        "prediction": trained.predictions,
+    }
     layers = [Layer(f"layers.{i}", heads, prior) for i, (heads, prior) in enumerate(trained.attention)]
     return Record(replace(trained.graph, node_data=node_data), layers, provenance, arrays)

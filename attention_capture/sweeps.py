@@ -60,7 +60,9 @@ def sweep(
             outcomes[config] = Outcome(paths[config], "failed", one_line(result))
         else:
             outcomes[config] = Outcome(paths[config], result[0])
-            log.info("[%d/%d] %s %s, test accuracy %.3f", done, len(paths), result[0], paths[config], result[1])
+            log.info(
+                "[%d/%d] %s %s, test accuracy %.3f", done, len(paths), result[0], paths[config], result[1]
+            )
     return [outcomes[config] for config in paths]
 
 
@@ -68,7 +70,9 @@ def _announce_encodings(paths: dict[Config, Path], dataset: Dataset, encoding: s
     switched = [config for config in paths if choose_encoding(config, dataset.size, encoding) == "factored"]
     if encoding == "auto" and switched:
         size = format_size(max(dense_bytes(config, dataset.size) for config in switched))
-        log.info("saving %d of %d runs factored, as dense files would reach %s", len(switched), len(paths), size)
+        log.info(
+            "saving %d of %d runs factored, as dense files would reach %s", len(switched), len(paths), size
+        )
 
 
 def _capture_or_reuse(
@@ -96,7 +100,9 @@ def _require_match(file: RunFile, dataset: Dataset, config: Config, encoding: st
     wanted = asdict(config)
     if encoding != "auto":
         wanted["encoding"] = choose_encoding(config, dataset.size, encoding)
-    differences = [f"{name} {found.get(name)}, not {value}" for name, value in wanted.items() if found.get(name) != value]
+    differences = [
+        f"{name} {found.get(name)}, not {value}" for name, value in wanted.items() if found.get(name) != value
+    ]
     if provenance.get("data_digest") != dataset.digest:
         differences.append("other data")
     if differences:

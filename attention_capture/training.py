@@ -15,7 +15,7 @@ from .config import Config
 from .datasets.dataset import Dataset
 from .models.paper import PaperModel
 from .models.sat import SatModel
-from .models.scopes import Described
+from .models.scopes import Described, Scope
 from .seeding import seeded
 
 
@@ -40,16 +40,23 @@ def train(config: Config, dataset: Dataset, device: str = "cpu") -> Trained:
     split = dataset.split(config.seed)
     with seeded(config.seed, device):
         model = build_model(config, dataset, device)
-        curve, best_weights = _fit(model, torch.tensor(dataset.labels, dtype=torch.long, device=device), split)
+        curve, best_weights = _fit(
+            model, torch.tensor(dataset.labels, dtype=torch.long, device=device), split
+        )
 
     def accuracy(predictions: np.ndarray, part: str) -> float:
         return float((predictions == dataset.labels)[split == part].mean())
 
     attention: list[Described] = []
-    predictions, weights = _predict(model, model.everyone, attention).cpu().numpy(), _copy_weights(model)
+    predictions, weights = (
+        _predict(model, model.opening(), model.everyone, attention).cpu().numpy(),
+        _copy_weights(model),
+    )
     scores = {f"{part}_accuracy": accuracy(predictions, part) for part in ("train", "val", "test")}
     model.load_state_dict(best_weights)
-    scores["test_accuracy_best_val"] = accuracy(_predict(model, model.everyone).cpu().numpy(), "test")
+    scores["test_accuracy_best_val"] = accuracy(
+        _predict(model, model.opening(), model.everyone).cpu().numpy(), "test"
+    )
     scores["best_val_epoch"] = int(curve["val_accuracy"].argmax()) + 1 if config.epochs else 0
     arrays = {name: weight.cpu().numpy() for name, weight in weights.items()}
     return Trained(model.graph, attention, predictions, arrays, curve, scores)
@@ -64,16 +71,17 @@ def _fit(
     optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
     losses: list[float] = []
     accuracies: list[float] = []
-    best_weights = _copy_weights(model)
+    best_weights, opening = _copy_weights(model), model.opening()
     for epoch in track(range(1, config.epochs + 1), f"training {config.variant}"):
-        loss = F.cross_entropy(model.train()(training), training.pick(labels))
+        loss = F.cross_entropy(model.train()(opening, training), training.pick(labels))
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise _diverged(config, f"the loss is {losses[-1]} at epoch {epoch}")
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        correct = _predict(model, validation) == validation.pick(labels)
+        opening = model.opening()
+        correct = _predict(model, opening, validation) == validation.pick(labels)
         accuracy = int(correct.sum()) / len(correct)
         if accuracy > max(accuracies, default=-1):
             best_weights = _copy_weights(model)
@@ -82,8 +90,10 @@ def _fit(
 
 
 @torch.no_grad()
-def _predict(model: PaperModel | SatModel, scope: object, trace: list[Described] | None = None) -> torch.Tensor:
-    logits = model.eval()(scope, trace)
+def _predict(
+    model: PaperModel | SatModel, opening: object, scope: Scope, trace: list[Described] | None = None
+) -> torch.Tensor:
+    logits = model.eval()(opening, scope, trace)
     if not logits.isfinite().all():
         raise _diverged(model.config, "the model's outputs are not finite")
     return logits.argmax(dim=1)

@@ -24,12 +24,16 @@ class Dataset:
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", sparse.csr_array(self.features, dtype=np.float32))
         if self.labels.shape != (self.size,) or self.labels.dtype.kind not in "iu" or self.labels.min() < 0:
-            raise UsageError(f"{self.name} needs one class, counted from 0, for each of its {self.size} nodes")
+            raise UsageError(
+                f"{self.name} needs one class, counted from 0, for each of its {self.size} nodes"
+            )
         if self.size < 4:
             raise UsageError(f"{self.name} has {self.size} nodes, too few to split into train, val and test")
 
     def __repr__(self) -> str:
-        return f"<Dataset {self.name}: {self.size} nodes, {self.edges.shape[1]} edges, {self.classes} classes>"
+        return (
+            f"<Dataset {self.name}: {self.size} nodes, {self.edges.shape[1]} edges, {self.classes} classes>"
+        )
 
     @property
     def size(self) -> int:
@@ -43,7 +47,13 @@ class Dataset:
     def digest(self) -> str:
         """Tells whether two runs saw the same data."""
         digest = hashlib.sha256(self.features.data.astype("<f4").tobytes())
-        for part in (self.features.shape, self.features.indptr, self.features.indices, self.labels, self.edges):
+        for part in (
+            self.features.shape,
+            self.features.indptr,
+            self.features.indices,
+            self.labels,
+            self.edges,
+        ):
             digest.update(np.asarray(part, "<i8").tobytes())
         return digest.hexdigest()
 
@@ -54,4 +64,6 @@ class Dataset:
     def split(self, seed: int) -> np.ndarray:
         """A random 40/30/30 split. It depends on the seed alone, so all variants share it."""
         rank = np.random.default_rng(seed).permutation(self.size)
-        return np.array(["train", "val", "test"])[np.digitize(rank, [self.size * 4 // 10, self.size * 7 // 10])]
+        return np.array(["train", "val", "test"])[
+            np.digitize(rank, [self.size * 4 // 10, self.size * 7 // 10])
+        ]

@@ -29,4 +29,6 @@ def planted_graph(nodes: int = 300, *, homophily: float = 0.8, seed: int = 0) ->
     edges = np.unique(np.concatenate([pairs, pairs[::-1]], axis=1), axis=1)
     features = 0.4 * rng.normal(size=(_CLASSES, _FEATURES))[labels] + rng.normal(size=(nodes, _FEATURES))
     changes = {f"-n{nodes}": nodes != 300, f"-h{homophily:g}": homophily != 0.8, f"-g{seed}": seed != 0}
-    return Dataset("planted" + "".join(tag for tag, changed in changes.items() if changed), features, labels, edges)
+    return Dataset(
+        "planted" + "".join(tag for tag, changed in changes.items() if changed), features, labels, edges
+    )

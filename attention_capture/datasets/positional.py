@@ -24,5 +24,7 @@ def laplacian_encoding(edges: np.ndarray, size: int) -> np.ndarray:
         try:
             encoding = transform(data).encoding.float().numpy()
         except ArpackError as error:
-            raise AttngraphError(f"the Laplacian eigenvectors that dl needs were not found: {error}") from error
+            raise AttngraphError(
+                f"the Laplacian eigenvectors that dl needs were not found: {error}"
+            ) from error
     return np.pad(encoding, ((0, 0), (0, EIGENVECTORS - count)))

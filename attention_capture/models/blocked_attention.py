@@ -1,6 +1,5 @@
-"""Dense attention a few rows at a time, recomputed in the backward pass so that no n x n array is held."""
+"""Dense attention a few rows at a time, so that memory does not grow with the square of the nodes."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,67 +10,95 @@ from .dropout import zero_dropped
 # Weights this far below a row's largest vanish in float32 sums; left smaller still they become
 # denormal numbers, on which a CPU is many times slower.
 _LOWEST_LOGIT = -40.0
-_CPU_BLOCK_ENTRIES = 2**19
+_CPU_BLOCK_ENTRIES = 2**20
 _GPU_BLOCK_ENTRIES = 2**26
 _LEAST_ROWS = 64
+_KEPT_ENTRIES = 2**24  # a layer keeps about this many weights between passes, and recomputes the rest
 
 
 def blocked_attention(
-    queries: Tensor, keys: Tensor, values: Tensor, rate: float, hops: Tensor | None, strength: Tensor | None
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    rate: float,
+    hops: Tensor | None,
+    strength: Tensor | None,
+    known: dict[int, Tensor],
 ) -> Tensor:
     """dropout(softmax(queries @ keys.T + strength / hops)) @ values, on (heads, nodes, width) tensors.
 
-    `hops` is (queries, keys), with -1 for unreachable pairs. Zero hops get no bias.
+    `hops` is (queries, keys), with -1 for unreachable pairs. Zero hops get no bias. `known` holds
+    blocks of weights for these very queries and keys; it is read, and filled up to a fixed size.
     """
-    return _BlockedAttention.apply(queries.contiguous(), keys.contiguous(), values.contiguous(), rate, hops, strength)
+    queries, keys, values = (part.contiguous() for part in (queries, keys, values))
+    return _BlockedAttention.apply(queries, keys, values, rate, hops, strength, known)
 
 
-def _logit_blocks(
-    queries: Tensor, keys: Tensor, hops: Tensor | None, strength: Tensor | None
-) -> Iterator[tuple[slice, Tensor, Tensor | None]]:
+def _row_blocks(queries: Tensor, keys: Tensor) -> list[slice]:
     heads, count, _ = queries.shape
     entries = _CPU_BLOCK_ENTRIES if queries.is_cpu else _GPU_BLOCK_ENTRIES
     step = max(_LEAST_ROWS, entries // (heads * keys.shape[1]) // 16 * 16)
-    transposed_keys = keys.mT.contiguous()
-    for start in range(0, count, step):
-        rows = slice(start, start + step)
-        logits, bias = queries[:, rows] @ transposed_keys, None
-        if hops is not None and strength is not None:
-            bias = hops[rows].float().reciprocal_().nan_to_num_(posinf=0)
-            logits.addcmul_(bias, strength)
-        yield rows, logits, bias
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _inverse(hops: Tensor) -> Tensor:
+    return hops.float().reciprocal_().nan_to_num_(posinf=0)
+
+
+def _unnormalised_weights(
+    queries: Tensor, transposed_keys: Tensor, bias: Tensor | None, strength: Any
+) -> Tensor:
+    logits = queries @ transposed_keys
+    if bias is not None:
+        logits.addcmul_(bias, strength)
+    return logits.sub_(logits.amax(2, keepdim=True)).clamp_min_(_LOWEST_LOGIT).exp_()
 
 
 class _BlockedAttention(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, rate: float, hops: Any, strength: Any
+        ctx: Any,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        rate: float,
+        hops: Any,
+        strength: Any,
+        known: Any,
     ) -> Tensor:
-        ctx.rate, ctx.seed = rate, int(torch.randint(2**62, ())) if rate else 0
+        ctx.rate, ctx.seed, ctx.known = rate, int(torch.randint(2**62, ())) if rate else 0, known
         generator = torch.Generator(queries.device).manual_seed(ctx.seed)
         output = values.new_empty(*queries.shape[:2], values.shape[2])
-        peaks, totals = queries.new_empty(2, *queries.shape[:2], 1)
-        for rows, logits, _ in _logit_blocks(queries, keys, hops, strength):
-            peaks[:, rows] = peak = logits.amax(2, keepdim=True)
-            weights = logits.sub_(peak).clamp_min_(_LOWEST_LOGIT).exp_()
+        totals = queries.new_empty(*queries.shape[:2], 1)
+        transposed_keys = keys.mT.contiguous()
+        for rows in _row_blocks(queries, keys):
+            weights = known.get(rows.start)
+            if weights is None:
+                bias = None if hops is None else _inverse(hops[rows])
+                weights = _unnormalised_weights(queries[:, rows], transposed_keys, bias, strength)
+                if rows.start * len(keys) * keys.shape[1] < _KEPT_ENTRIES:
+                    known[rows.start] = weights
             totals[:, rows] = weights.sum(2, keepdim=True)
             output[:, rows] = (zero_dropped(weights, rate, generator) if rate else weights) @ values
         output /= totals * (1 - rate)
-        ctx.save_for_backward(queries, keys, values, hops, strength, output, peaks, totals)
+        ctx.save_for_backward(queries, keys, values, hops, strength, output, totals)
         return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        queries, keys, values, hops, strength, output, peaks, totals = ctx.saved_tensors
+        queries, keys, values, hops, strength, output, totals = ctx.saved_tensors
         generator = torch.Generator(queries.device).manual_seed(ctx.seed)  # the same masks again
         # The blocks below are not normalised; these two small tensors carry the division instead.
         softmax_term = (gradient * output).sum(2, keepdim=True) / totals
         gradient = (gradient / (totals * (1 - ctx.rate))).contiguous()
-        transposed_values = values.mT.contiguous()
+        transposed_keys, transposed_values = keys.mT.contiguous(), values.mT.contiguous()
         for_queries, for_keys, for_values = map(torch.zeros_like, (queries, keys, values))
         for_strength = None if strength is None else torch.zeros_like(strength)
-        for rows, logits, bias in _logit_blocks(queries, keys, hops, strength):
-            weights = logits.sub_(peaks[:, rows]).clamp_min_(_LOWEST_LOGIT).exp_()
+        for rows in _row_blocks(queries, keys):
+            bias = None if hops is None else _inverse(hops[rows])
+            weights = ctx.known.pop(rows.start, None)
+            if weights is None:
+                weights = _unnormalised_weights(queries[:, rows], transposed_keys, bias, strength)
             kept = zero_dropped(weights, ctx.rate, generator) if ctx.rate else weights
             for_values.baddbmm_(kept.mT, gradient[:, rows])
             for_logits = (gradient[:, rows] @ transposed_values).mul_(kept)
@@ -79,5 +106,5 @@ class _BlockedAttention(torch.autograd.Function):
             for_queries[:, rows] = for_logits @ keys
             for_keys.baddbmm_(for_logits.mT, queries[:, rows])
             if bias is not None:
-                for_strength += (for_logits.flatten(1) @ bias.flatten()).sum()
-        return for_queries, for_keys, for_values, None, None, for_strength
+                for_strength += sum(head.flatten() @ bias.flatten() for head in for_logits)
+        return for_queries, for_keys, for_values, None, None, for_strength, None

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .scopes import DenseScope, Described, NeighborScope
+from .scopes import ConstantScope, DenseScope, Described, NeighborScope, Projection
 from .sparse_ops import Pattern
 
 
@@ -18,6 +18,33 @@ class SparseInput(nn.Module):
 
     def forward(self, features: Pattern) -> Tensor:
         return features.times(features.values, self.weight).add_(self.bias)
+
+
+class ConstantAttention(nn.Module):
+    """A GCN layer, called as `MultiHeadAttention` is."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, width)))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def project(self, matched: Tensor, states: Tensor) -> Projection:
+        return Projection(matched, states)
+
+    def forward(
+        self,
+        matched: Tensor,
+        projection: Projection,
+        scope: ConstantScope,
+        rate: float,
+        trace: list[Described] | None,
+    ) -> Tensor:
+        if trace is not None:
+            trace.append(scope.describe())
+        return self.convolve(projection.values, scope)
+
+    def convolve(self, states: Tensor, scope: ConstantScope) -> Tensor:
+        return nn.functional.linear(scope.mix(states), self.weight, self.bias)
 
 
 class MultiHeadAttention(nn.Module):
@@ -35,21 +62,23 @@ class MultiHeadAttention(nn.Module):
             if linear.bias is not None:
                 nn.init.zeros_(linear.bias)
 
+    def project(self, matched: Tensor, states: Tensor) -> Projection:
+        """Queries and keys come from `matched`, values from `states`; both are (nodes, width)."""
+        return Projection(self._split(self.key(matched)), self._split(self.value(states)))
+
     def forward(
         self,
         matched: Tensor,
-        states: Tensor,
+        projection: Projection,
         scope: NeighborScope | DenseScope,
         rate: float,
         trace: list[Described] | None,
     ) -> Tensor:
-        """Queries and keys come from `matched`, values from `states`; both are (nodes, width)."""
         queries = self._split(self.query(scope.pick(matched)))  # (queries, heads, head width)
         queries = queries * queries.shape[2] ** -0.5
-        keys, values = self._split(self.key(matched)), self._split(self.value(states))
         if trace is not None:
-            trace.append(scope.describe(queries, keys))
-        return self.output(scope.attend(queries, keys, values, rate).flatten(1))
+            trace.append(scope.describe(queries, projection.keys))
+        return self.output(scope.attend(queries, projection, rate).flatten(1))
 
     def _split(self, states: Tensor) -> Tensor:
         return states.unflatten(1, (self.heads, -1))

@@ -11,27 +11,11 @@ from attngraph_store.matrix import Rows
 from ..config import Config
 from ..datasets.dataset import Dataset
 from .dropout import dropout
-from .layers import MultiHeadAttention, SparseInput
-from .scopes import ConstantScope, DenseScope, Described, NeighborScope, Scope
+from .layers import ConstantAttention, MultiHeadAttention, SparseInput
+from .scopes import ConstantScope, DenseScope, Described, NeighborScope, Projection, Scope
 from .sparse_ops import Pattern
 
 INITIAL_BIAS_STRENGTH = 10.0
-
-
-class ConstantAttention(nn.Module):
-    """A GCN layer, called as `MultiHeadAttention` is."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, width)))
-        self.bias = nn.Parameter(torch.zeros(width))
-
-    def forward(
-        self, matched: Tensor, states: Tensor, scope: ConstantScope, rate: float, trace: list[Described] | None
-    ) -> Tensor:
-        if trace is not None:
-            trace.append(scope.describe())
-        return nn.functional.linear(scope.mix(states), self.weight, self.bias)
 
 
 class PaperModel(nn.Module):
@@ -47,7 +31,7 @@ class PaperModel(nn.Module):
             self.positions = torch.tensor(dataset.positional_encoding, device=device)
             self.embed_positions = nn.Linear(self.positions.shape[1], width)
         self.bias_strength = nn.Parameter(torch.tensor(INITIAL_BIAS_STRENGTH)) if variant == "dlb" else None
-        self.layers = nn.ModuleList(
+        self.layers: Any = nn.ModuleList(
             ConstantAttention(width) if variant == "sc" else MultiHeadAttention(width, config.heads)
             for _ in range(config.layers)
         )
@@ -55,20 +39,29 @@ class PaperModel(nn.Module):
         self.to(device)
         self.everyone = self.scope(slice(None))
 
-    def scope(self, rows: Rows) -> Any:
+    def scope(self, rows: Rows) -> Scope:
         if self.config.variant == "sc":
             return ConstantScope(self.graph, rows, self.device)
         if self.config.variant == "sl":
             return NeighborScope(self.graph, rows, self.device, self.config.heads)
         return DenseScope(self.graph, rows, self.device, self.bias_strength)
 
-    def forward(self, scored: Scope, trace: list[Described] | None = None) -> Tensor:
-        """Class logits for the queries of `scored`. Each layer's attention is appended to `trace`."""
-        rate = self.config.dropout if self.training else 0.0
+    def opening(self) -> tuple[Tensor, Projection]:
+        """The work before the first dropout, which an evaluation shares with the next training step."""
         states = self.embed(self.features)  # (nodes, width)
         if self.config.variant == "dl":
             states = states + self.embed_positions(self.positions)
-        for number, layer in enumerate(self.layers, 1):
-            scope = scored if number == len(self.layers) else self.everyone
-            states = scope.pick(states) + dropout(layer(states, states, scope, rate, trace).relu_(), rate)
+        return states, self.layers[0].project(states, states)
+
+    def forward(
+        self, opening: tuple[Tensor, Projection], scored: Scope, trace: list[Described] | None = None
+    ) -> Tensor:
+        """Class logits for the queries of `scored`. Each layer's attention is appended to `trace`."""
+        rate = self.config.dropout if self.training else 0.0
+        states, projection = opening
+        for number, layer in enumerate(self.layers):
+            if number > 0:
+                projection = layer.project(states, states)
+            scope = scored if number == len(self.layers) - 1 else self.everyone
+            states = scope.pick(states) + dropout(layer(states, projection, scope, rate, trace).relu_(), rate)
         return self.classify(states)

@@ -1,5 +1,7 @@
 """The Structure-Aware Transformer with the k-subtree extractor on a GCN, for one large graph."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,8 +12,7 @@ from attngraph_store.matrix import Rows
 from ..config import Config
 from ..datasets.dataset import Dataset
 from .dropout import dropout
-from .layers import MultiHeadAttention, SparseInput
-from .paper import ConstantAttention
+from .layers import ConstantAttention, MultiHeadAttention, SparseInput
 from .scopes import ConstantScope, DenseScope, Described, Scope
 from .sparse_ops import Pattern
 
@@ -23,14 +24,14 @@ class SubtreeExtractor(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.convolutions = nn.ModuleList(ConstantAttention(width) for _ in range(SUBTREE_DEPTH))
+        self.convolutions: Any = nn.ModuleList(ConstantAttention(width) for _ in range(SUBTREE_DEPTH))
         self.norm = nn.BatchNorm1d((SUBTREE_DEPTH + 1) * width)
         self.project = nn.Linear((SUBTREE_DEPTH + 1) * width, width)
 
     def forward(self, states: Tensor, neighbors: ConstantScope) -> Tensor:
         depths = [states]
         for convolution in self.convolutions:
-            depths.append(convolution(depths[-1], depths[-1], neighbors, 0.0, None).relu())
+            depths.append(convolution.convolve(depths[-1], neighbors).relu())
         return self.project(self.norm(torch.cat(depths, dim=1)))
 
 
@@ -42,9 +43,12 @@ class SatLayer(nn.Module):
         self.widen, self.narrow = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
         self.first_norm, self.second_norm = nn.BatchNorm1d(width), nn.BatchNorm1d(width)
 
-    def forward(self, states: Tensor, model: "SatModel", rate: float, trace: list[Described] | None) -> Tensor:
+    def forward(
+        self, states: Tensor, model: "SatModel", rate: float, trace: list[Described] | None
+    ) -> Tensor:
         structure = self.extract(states, model.neighbors)
-        attended = self.attention(structure, states, model.everyone, rate, trace)
+        projection = self.attention.project(structure, states)
+        attended = self.attention(structure, projection, model.everyone, rate, trace)
         states = self.first_norm(states + dropout(attended * model.degree_scale, rate))
         fed_forward = self.narrow(dropout(self.widen(states).relu(), rate))
         return self.second_norm(states + dropout(fed_forward, rate))
@@ -68,10 +72,13 @@ class SatModel(nn.Module):
     def scope(self, rows: Rows) -> Scope:
         return Scope(self.graph, rows, self.device)
 
-    def forward(self, scored: Scope, trace: list[Described] | None = None) -> Tensor:
+    def opening(self) -> Tensor:
+        """The work that is the same in training and in evaluation."""
+        return self.embed(self.features)  # (nodes, width)
+
+    def forward(self, states: Tensor, scored: Scope, trace: list[Described] | None = None) -> Tensor:
         """Class logits for the nodes of `scored`. Batch norm needs every node, even in the last layer."""
         rate = self.config.dropout if self.training else 0.0
-        states = self.embed(self.features)  # (nodes, width)
         for layer in self.layers:
             states = layer(states, self, rate, trace)
         return self.classify(scored.pick(states))

@@ -3,6 +3,7 @@
 Queries, keys and values are (nodes, heads, width). A last layer needs only the queries that are scored.
 """
 
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +21,15 @@ from .dropout import dropout
 from .sparse_ops import Pattern
 
 Described: TypeAlias = tuple[list[Matrix], Prior]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A layer's keys and values, with the weights that dense scopes have computed from them so far."""
+
+    keys: Tensor
+    values: Tensor
+    known_weights: dict["Scope", dict[int, Tensor]] = field(default_factory=dict)
 
 
 class Scope:
@@ -58,15 +68,17 @@ class NeighborScope(Scope):
         interleaved.sort_indices()
         self._pattern = Pattern(interleaved, device)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, rate: float) -> Tensor:
-        weights = dropout(self._weights(queries, keys), rate)
-        return self._pattern.times(weights, values.flatten(0, 1)).view(queries.shape)
+    def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
+        weights = dropout(self._weights(queries, projection.keys), rate)
+        return self._pattern.times(weights, projection.values.flatten(0, 1)).view(queries.shape)
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         heads, allowed = queries.shape[1], self.graph.neighborhood
         by_head = torch.argsort(self._pattern.rows % heads, stable=True)
         values = self._weights(queries, keys)[by_head].view(heads, -1).numpy(force=True)
-        return [SparseMatrix(allowed.indptr, allowed.indices, values, h) for h in range(heads)], Prior("graph")
+        return [SparseMatrix(allowed.indptr, allowed.indices, values, h) for h in range(heads)], Prior(
+            "graph"
+        )
 
     def _weights(self, queries: Tensor, keys: Tensor) -> Tensor:
         rows, count = self._pattern.rows, self._pattern.shape[0]
@@ -79,15 +91,22 @@ class NeighborScope(Scope):
 class DenseScope(Scope):
     """A softmax over all nodes. Given a `strength`, it adds strength / hops to the logits."""
 
-    def __init__(self, graph: InputGraph, rows: Rows, device: torch.device, strength: Tensor | None = None) -> None:
+    def __init__(
+        self, graph: InputGraph, rows: Rows, device: torch.device, strength: Tensor | None = None
+    ) -> None:
         super().__init__(graph, rows, device)
         self._strength, self._hops = strength, None
         if strength is not None:
             self._hops = torch.from_numpy(graph.hops.rows(row_numbers(rows, graph.size))).to(device)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, rate: float) -> Tensor:
-        queries, keys, values = (part.transpose(0, 1) for part in (queries, keys, values))
-        return blocked_attention(queries, keys, values, rate, self._hops, self._strength).transpose(0, 1)
+    def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
+        queries, keys, values = (
+            part.transpose(0, 1) for part in (queries, projection.keys, projection.values)
+        )
+        known = projection.known_weights.setdefault(self, {})
+        return blocked_attention(queries, keys, values, rate, self._hops, self._strength, known).transpose(
+            0, 1
+        )
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         bias, prior = None, Prior("uniform")

@@ -20,7 +20,9 @@ class Pattern:
             return torch.tensor(array, dtype=torch.long, device=device)
 
         self.shape = matrix.shape
-        transposed = sparse.csr_array((np.arange(matrix.nnz), matrix.indices, matrix.indptr), self.shape).tocsc()
+        transposed = sparse.csr_array(
+            (np.arange(matrix.nnz), matrix.indices, matrix.indptr), self.shape
+        ).tocsc()
         self.values = torch.tensor(matrix.data, dtype=torch.float32, device=device)
         self.indptr, self.columns = tensor(matrix.indptr), tensor(matrix.indices)
         self.rows = tensor(np.repeat(np.arange(self.shape[0]), np.diff(matrix.indptr)))
@@ -42,14 +44,18 @@ class Pattern:
         return _weighted_sums(indptr, rows, values.index_select(0, order), dense)
 
     def _dot_products(self, left: Tensor, right: Tensor) -> Tensor:
-        where = torch.sparse_csr_tensor(self.indptr, self.columns, self.values, self.shape, check_invariants=False)
+        where = torch.sparse_csr_tensor(
+            self.indptr, self.columns, self.values, self.shape, check_invariants=False
+        )
         return torch.sparse.sampled_addmm(where, left.detach(), right.detach().T, beta=0).values()
 
 
 def _weighted_sums(indptr: Tensor, indices: Tensor, values: Tensor, dense: Tensor) -> Tensor:
     # On a CPU this is several times faster than torch.sparse.mm.
     table, weights = dense.detach().contiguous(), values.detach().contiguous()
-    return F.embedding_bag(indices, table, indptr, mode="sum", per_sample_weights=weights, include_last_offset=True)
+    return F.embedding_bag(
+        indices, table, indptr, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
 
 
 class _Times(torch.autograd.Function):

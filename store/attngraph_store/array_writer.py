@@ -79,7 +79,13 @@ class ArrayWriter:
                 dataset[(head,) * axis + (slice(number * step, number * step + len(chunk)),)] = chunk
                 self._file.raise_held_error()
                 checksums.append(zlib.crc32(chunk.data))
-        self.entries[path] = {"shape": shape, "dtype": dtype.str, "axis": axis, "step": step, "crc32": checksums}
+        self.entries[path] = {
+            "shape": shape,
+            "dtype": dtype.str,
+            "axis": axis,
+            "step": step,
+            "crc32": checksums,
+        }
 
 
 def encode_json(value: Any) -> np.ndarray:

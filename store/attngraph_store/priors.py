@@ -25,7 +25,9 @@ class Prior:
 
     def __post_init__(self) -> None:
         require_choice("prior", self.kind, PRIOR_KINDS)
-        if (self.kind == "hops") != (self.hop_bias is not None) or (self.kind == "stored") != bool(self.heads):
+        if (self.kind == "hops") != (self.hop_bias is not None) or (self.kind == "stored") != bool(
+            self.heads
+        ):
             raise UsageError(f"the parts of this prior do not fit its kind, {self.kind!r}")
 
     def matrices(self, attention: Sequence[Matrix], graph: InputGraph) -> Sequence[Matrix]:

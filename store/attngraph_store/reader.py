@@ -67,10 +67,14 @@ def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGr
     prior = Prior(
         kind=stated["kind"],
         hop_bias=file.read(f"{group}/prior/hop_bias") if stated["kind"] == "hops" else None,
-        heads=_read_heads(file, stated["encoding"], f"{group}/prior", count, graph) if "encoding" in stated else (),
+        heads=_read_heads(file, stated["encoding"], f"{group}/prior", count, graph)
+        if "encoding" in stated
+        else (),
         assumed=stated["assumed"],
     )
-    return Layer(entry["name"], _read_heads(file, entry["encoding"], group, count, graph), prior, entry["stack"])
+    return Layer(
+        entry["name"], _read_heads(file, entry["encoding"], group, count, graph), prior, entry["stack"]
+    )
 
 
 def _read_heads(file: RunFile, encoding: str, group: str, count: int, graph: InputGraph) -> list[Matrix]:

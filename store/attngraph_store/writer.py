@@ -25,7 +25,9 @@ def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_fa
     encodings = [encoding_of(layer.heads) for layer in record.layers]
     if not keep_factored:
         encodings = [encoding.replace("factored", "dense") for encoding in encodings]
-    dense = sum(len(layer.heads) for layer, kind in zip(record.layers, encodings, strict=True) if kind == "dense")
+    dense = sum(
+        len(layer.heads) for layer, kind in zip(record.layers, encodings, strict=True) if kind == "dense"
+    )
     require_disk(4 * dense * record.graph.size**2, path.parent, f"saving {path.name}", "free some space")
     with atomic_file(path, overwrite=overwrite) as raw:
         file = FirstErrorFile(raw)
@@ -49,7 +51,9 @@ def _write_contents(record: Record, encodings: list[str], hdf5: h5py.File, array
     contents = {
         "provenance": record.provenance,
         "graph": _write_graph(record.graph, arrays),
-        "layers": [_write_layer(layer, encodings[i], f"layers/{i}", arrays) for i, layer in enumerate(record.layers)],
+        "layers": [
+            _write_layer(layer, encodings[i], f"layers/{i}", arrays) for i, layer in enumerate(record.layers)
+        ],
     }
     manifest = encode_json({**contents, "arrays": arrays.entries})
     arrays.write("manifest", manifest)
@@ -86,7 +90,13 @@ def _write_layer(layer: Layer, encoding: str, group: str, arrays: ArrayWriter) -
         prior["encoding"] = encoding_of(layer.prior.heads)
         _write_heads(layer.prior.heads, prior["encoding"], f"{group}/prior", arrays)
     _write_heads(layer.heads, encoding, group, arrays)
-    return {"name": layer.name, "stack": layer.stack, "heads": len(layer.heads), "encoding": encoding, "prior": prior}
+    return {
+        "name": layer.name,
+        "stack": layer.stack,
+        "heads": len(layer.heads),
+        "encoding": encoding,
+        "prior": prior,
+    }
 
 
 def _write_heads(heads: Sequence[Any], encoding: str, group: str, arrays: ArrayWriter) -> None:
