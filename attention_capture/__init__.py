@@ -10,7 +10,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-from .config import Config, grid
+from .config import Config, grid, paper_grid
 from .datasets.dataset import Dataset
 from .datasets.named import load_dataset
 from .datasets.planted import planted_graph
@@ -25,6 +25,7 @@ __all__ = [
     "capture",
     "grid",
     "load_dataset",
+    "paper_grid",
     "planted_graph",
     "sweep",
 ]

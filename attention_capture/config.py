@@ -1,7 +1,7 @@
 """Everything, besides the data, that decides the result of a training."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -63,3 +63,15 @@ def grid(
         for seed, variant, depth, count in product(range(seeds), variants, layers, heads)
     )
     return list(dict.fromkeys(configs))
+
+
+def paper_grid(
+    variants: Iterable[str] = ("sc", "sl", "dlb", "dl"),
+    *,
+    layers: Iterable[int] = (1, 2),
+    heads: Iterable[int] = (1, 2),
+    seeds: int = 10,
+) -> list[Config]:
+    """The paper's configurations for one dataset. Its SC gathers along incoming edges, unlike its others."""
+    configs = grid(variants, layers=layers, heads=heads, seeds=seeds)
+    return [replace(config, direction="in") if config.variant == "sc" else config for config in configs]

@@ -55,9 +55,15 @@ def sweep(
             _ = dataset.positional_encoding  # computed once, it travels to the workers with the dataset
     job = partial(_capture_or_reuse, dataset, Path(folder).absolute(), encoding, device, overwrite)
     outcomes = {}
-    for done, (config, result) in enumerate(run_jobs(job, list(paths), executor), 1):
+    for done, (config, result) in enumerate(
+        run_jobs(job, list(paths), executor, f"runs on {dataset.name}"), 1
+    ):
         if isinstance(result, Exception):
             outcomes[config] = Outcome(paths[config], "failed", one_line(result))
+        elif not paths[config].exists():
+            outcomes[config] = Outcome(
+                paths[config], "failed", "a worker saved it on a disk that is not shared"
+            )
         else:
             outcomes[config] = Outcome(paths[config], result[0])
             log.info(

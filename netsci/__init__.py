@@ -1,0 +1,60 @@
+"""Network science on saved attention. Nothing here needs torch."""
+
+from attngraph_store.errors import AttngraphError, UndefinedError
+
+from .arrays import from_arrays
+from .graph import AttentionGraph
+from .measures.centrality import (
+    concentration,
+    hubs_and_authorities,
+    in_strength,
+    pagerank,
+    reference_nodes,
+    row_entropy,
+)
+from .measures.communities import communities, score_partition
+from .measures.homophily import homophily
+from .measures.locality import attention_between_classes, attention_by_hop, nonneighbor_ratio
+from .measures.recovery import structure_recovery
+from .measures.self_loops import self_loop_mass
+from .measures.similarity import similarity
+from .measures.spectra import laplacian_spectrum, singular_values, spectrum, stable_rank
+from .plots.figures import plot
+from .reproduction.output import reproduce
+from .run import Run, load
+from .study import average_runs
+from .tables.metrics import metrics
+from .tables.nodes import node_table
+
+__all__ = [
+    "AttentionGraph",
+    "AttngraphError",
+    "Run",
+    "UndefinedError",
+    "attention_between_classes",
+    "attention_by_hop",
+    "average_runs",
+    "communities",
+    "concentration",
+    "from_arrays",
+    "homophily",
+    "hubs_and_authorities",
+    "in_strength",
+    "laplacian_spectrum",
+    "load",
+    "metrics",
+    "node_table",
+    "nonneighbor_ratio",
+    "pagerank",
+    "plot",
+    "reference_nodes",
+    "reproduce",
+    "row_entropy",
+    "score_partition",
+    "self_loop_mass",
+    "similarity",
+    "singular_values",
+    "spectrum",
+    "stable_rank",
+    "structure_recovery",
+]

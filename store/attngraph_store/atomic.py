@@ -40,6 +40,11 @@ def atomic_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
+def write_text(path: Path, text: str, *, overwrite: bool) -> None:
+    with atomic_file(path, overwrite=overwrite) as file:
+        file.write(text.encode())
+
+
 def clear_leftovers(path: Path) -> None:
     """Remove what killed writers of `path` left behind. A live writer holds a lock, so its file stays."""
     for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):

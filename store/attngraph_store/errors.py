@@ -19,6 +19,10 @@ class TooLargeError(AttngraphError):
     """Work that would not fit in memory or on disk, refused before it starts."""
 
 
+class UndefinedError(AttngraphError):
+    """A measure that has no value on this graph. Tables show it as null, with this message as the reason."""
+
+
 def require_choice(what: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise UsageError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")

@@ -34,6 +34,11 @@ class FactoredMatrix(Matrix):
     def keys(self) -> np.ndarray:
         return self._keys[self._head, :]
 
+    def using(self, hops: Hops) -> "FactoredMatrix":
+        """The same matrix on another copy of its graph's distances, so that runs can share one search."""
+        bias = None if self.bias is None else HopBias(self.bias.table, hops)
+        return FactoredMatrix(self._queries, self._keys, self._head, bias)
+
     def block(self, rows: Rows) -> np.ndarray:
         # Logits reach 90, where float32 sums would change with the size of the block.
         keys = self.keys.astype(np.float64) if self._wide_keys is None else self._wide_keys

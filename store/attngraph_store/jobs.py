@@ -4,21 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from typing import TypeVar
 
+from .progress import track
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def run_jobs(
-    job: Callable[[Item], Result], items: Sequence[Item], executor: Executor | None
+    job: Callable[[Item], Result], items: Sequence[Item], executor: Executor | None, description: str
 ) -> Iterator[tuple[Item, Result | Exception]]:
     """Yield each item with its result or its exception, in the order in which they finish."""
     if executor is None:
-        for item in items:
+        for item in track(items, description):
             yield item, _outcome(job, item)
         return
     futures = {executor.submit(job, item): item for item in items}
     try:
-        for future in as_completed(futures):
+        for _, future in zip(track(items, description), as_completed(futures), strict=True):
             yield futures[future], _outcome(lambda done: done.result(), future)
     finally:
         for future in futures:

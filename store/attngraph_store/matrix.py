@@ -30,6 +30,7 @@ class Matrix(ABC):
     size: int
     is_sparse = False
     is_stochastic = False  # True only where every row is known to sum to 1 without looking
+    is_ready = False  # True where a block of any size needs no temporaries
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,15 +56,11 @@ class Matrix(ABC):
         """`A @ vectors`"""
         return np.concatenate([block @ vectors for _, block in self.blocks(entries)])
 
-    def left_times(self, vectors: Block, entries: int = BLOCK_ENTRIES) -> Block:
-        """`vectors @ A`, for a (count, size) block of row vectors."""
-        total = None
+    def left_times(self, vectors: np.ndarray, entries: int = BLOCK_ENTRIES) -> np.ndarray:
+        """`vectors @ A`, for one row vector or a (count, size) block of them."""
+        total = np.zeros(vectors.shape)
         for rows, block in self.blocks(entries):
-            term = vectors[:, rows] @ block
-            if total is None:
-                total = term
-            else:
-                total += term
+            total += vectors[..., rows] @ block
         return total
 
 

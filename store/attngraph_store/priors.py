@@ -54,9 +54,6 @@ class UniformPrior(Matrix):
     def block(self, rows: Rows) -> np.ndarray:
         return np.full((len(row_numbers(rows, self.size)), self.size), 1 / self.size)
 
-    def left_times(self, vectors: np.ndarray, entries: int = 0) -> np.ndarray:
-        return np.outer(vectors.sum(axis=1), np.full(self.size, 1 / self.size, vectors.dtype))
-
 
 class CausalPrior(Matrix):
     is_stochastic = True

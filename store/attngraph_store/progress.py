@@ -3,7 +3,8 @@
 import logging
 import multiprocessing
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -12,12 +13,22 @@ T = TypeVar("T")
 
 log = logging.getLogger("attngraph")
 
+_SECONDS_BETWEEN_LINES = 15
 
-def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Iterate with a progress bar that appears only once the work proves to be long."""
-    if multiprocessing.parent_process() is not None:
-        return steps  # bars from several workers would write over each other
-    delay, interval = (1, 0.2) if sys.stderr.isatty() else (10, 10)
-    return tqdm(
-        steps, desc=description, total=total, leave=False, delay=delay, mininterval=interval, maxinterval=60
-    )
+
+def track(steps: Sequence[T], description: str) -> Iterable[T]:
+    """Iterate, and show progress once the work proves to be long: a bar on a terminal, else log lines."""
+    if len(steps) < 2 or multiprocessing.parent_process() is not None:  # workers would write over each other
+        return steps
+    if sys.stderr.isatty():
+        return tqdm(steps, desc=description, leave=False, delay=1, mininterval=0.2)
+    return _logged(steps, description)
+
+
+def _logged(steps: Sequence[T], description: str) -> Iterator[T]:
+    last_line = time.monotonic()
+    for done, step in enumerate(steps):
+        if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            log.info("%s: %d of %d", description, done, len(steps))
+            last_line = time.monotonic()
+        yield step

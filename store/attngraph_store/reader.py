@@ -33,7 +33,10 @@ def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
 
 
 def read_record(path: StrPath) -> Record:
-    file = RunFile(Path(path))
+    return record_in(RunFile(Path(path)))
+
+
+def record_in(file: RunFile) -> Record:
     with file.reading():
         graph = _read_graph(file)
         layers = [

@@ -92,7 +92,7 @@ class RunFile:
         attributes = self._hdf5.attrs
         if "format" not in attributes or not np.array_equal(attributes["format"], FORMAT_NAME.encode()):
             raise RunFileError(f"{self.path} is an HDF5 file, but not an attngraph run")
-        version = int(attributes["version"])
+        self.version = version = int(attributes["version"])
         if version > FORMAT_VERSION:
             raise RunFileError(
                 f"{self.path} has format version {version} and this attngraph reads up to "

@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..output import Failures, deliver, say
+from .capture import summarise
+
+
+def demo(
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="DIR", help="The folder for the run files.")
+    ] = Path("demo-runs"),
+) -> None:
+    """Train all five models on a small built-in graph and print their report."""
+    import attention_capture
+    import netsci
+    from netsci.report.pages import render_report
+
+    failures = Failures()
+    outcomes = attention_capture.sweep(
+        attention_capture.planted_graph(), attention_capture.grid(layers=[2], heads=[2]), output
+    )
+    say(summarise(outcomes, output, failures).strip())
+    failures.exit_if_any()
+    deliver(render_report(netsci.metrics([outcome.path for outcome in outcomes]), "text"))
+    say(f"for one run in full: attngraph report {outcomes[2].path}")

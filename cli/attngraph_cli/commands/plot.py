@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from attngraph_store.errors import AttngraphError, UndefinedError, require_choice
+
+from .. import options
+from ..output import Failures, check_output, say
+
+
+def plot(
+    paths: options.RunPaths,
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="DIR", help="The folder for the figures, one file a kind.")
+    ],
+    kind: Annotated[
+        str | None,
+        Option(
+            metavar="KIND,...",
+            help="Of attention, matrices, neighbors, hops, heads, layers. By default, all that apply.",
+        ),
+    ] = None,
+    form: Annotated[str, Option("--format", metavar="png|pdf|svg", help="The file type.")] = "png",
+    average_seeds: options.AverageSeeds = False,
+    layer: options.Layer = None,
+    head: options.Head = None,
+    sample: options.Sample = None,
+    aggregate: options.Aggregate = "product",
+    combine_heads: options.CombineHeads = "mean",
+    residual: options.Residual = 0.5,
+    threshold: options.Threshold = "topk",
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+) -> None:
+    """Draw the paper's kinds of figure, with a panel for each run."""
+    from netsci.plots.figures import KINDS, Sheet, save_figure
+    from netsci.study import find_runs, group_seeds, open_together
+
+    require_choice("format", form, ("png", "pdf", "svg"))
+    sheet, failures = Sheet(options.words(kind) if kind else list(KINDS), threshold), Failures()
+    files = {name: output / f"{name}.{form}" for name in sheet.kinds}
+    for path in files.values():
+        check_output(path, overwrite)
+    handles, layers = find_runs(paths), options.layer_range(layer)
+    for group in group_seeds(handles, failures.add) if average_seeds else [(handle,) for handle in handles]:
+        try:
+            run = open_together(group, memory)
+            sheet.add(
+                run.graph(
+                    layer=layers,
+                    head=head,
+                    sample=sample,
+                    aggregate=aggregate,
+                    combine_heads=combine_heads,
+                    residual=residual,
+                )
+            )
+        except AttngraphError as error:
+            failures.add(str(group[0]), error)
+    for name, path in files.items() if sheet else ():
+        try:
+            save_figure(sheet.figure(name), path, overwrite=overwrite)
+            say(f"wrote {path}")
+        except UndefinedError as reason:
+            if kind:
+                failures.add(f"no {name} figure", reason)
+            else:
+                say(f"no {name} figure: {reason}")
+    failures.exit_if_any()

@@ -1,0 +1,77 @@
+from typing import Annotated
+
+from typer import Option
+
+from .. import options
+from ..output import Failures, check_output, deliver
+from ..workers import analysis_jobs, workers
+
+
+def report(
+    paths: options.RunPaths,
+    by: Annotated[
+        str,
+        Option(
+            metavar="run|layer|head|sample|config",
+            help="What a row is. config gives mean and spread over seeds.",
+        ),
+    ] = "run",
+    only: Annotated[
+        str | None,
+        Option(
+            metavar="FAMILY,...",
+            help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity.",
+        ),
+    ] = None,
+    average_seeds: options.AverageSeeds = False,
+    layer: options.Layer = None,
+    aggregate: options.Aggregate = "product",
+    combine_heads: options.CombineHeads = "mean",
+    residual: options.Residual = 0.5,
+    threshold: options.Threshold = "topk",
+    odds_ratio: Annotated[
+        float, Option(metavar="RATIO", help="A reference node's least odds against its prior.")
+    ] = 5.0,
+    min_excess: Annotated[
+        float, Option(metavar="SHARE", help="A reference node's least share above its prior.")
+    ] = 0.01,
+    exact: Annotated[
+        bool, Option("--exact", help="Past 30,000 nodes, neither estimate nor leave out any measure.")
+    ] = False,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Measure attention graphs, each beside its baseline. Several runs use all cores."""
+    import netsci
+    from attngraph_store.reader import find_run_files
+    from netsci.report.pages import render_report
+
+    form, files, failures = options.table_format(form, output), find_run_files(paths), Failures()
+    check_output(output, overwrite)
+    if jobs is None and scheduler is None:
+        jobs = analysis_jobs(len(files), memory)
+    with workers(jobs, scheduler) as executor:
+        table = netsci.metrics(
+            files,
+            by=by,
+            only=only,
+            average_seeds=average_seeds,
+            layer=options.layer_range(layer),
+            aggregate=aggregate,
+            combine_heads=combine_heads,
+            residual=residual,
+            threshold=threshold,
+            odds_ratio=odds_ratio,
+            min_excess=min_excess,
+            exact=exact,
+            memory=memory,
+            executor=executor,
+            on_error=failures.add,
+        )
+    if len(table):
+        deliver(render_report(table, form), output, overwrite)
+    failures.exit_if_any()

@@ -1,0 +1,39 @@
+"""The `attngraph` command."""
+
+import logging
+import sys
+
+import typer
+
+from attngraph_store.errors import AttngraphError, UsageError, one_line
+
+from .commands.capture import capture
+from .commands.demo import demo
+from .commands.export import export
+from .commands.info import info
+from .commands.nodes import nodes
+from .commands.plot import plot
+from .commands.report import report
+from .commands.reproduce import reproduce
+from .output import NoticeHandler, say
+
+app = typer.Typer(
+    help="Network science on attention: capture it once, then analyse it without torch.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, capture, info, report, nodes, export, plot, reproduce):
+    app.command()(command)
+
+
+def main() -> None:
+    log = logging.getLogger("attngraph")
+    log.handlers, log.propagate = [NoticeHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="attngraph")
+    except (AttngraphError, ModuleNotFoundError, MemoryError, OSError) as error:
+        say(f"error: {error if isinstance(error, ModuleNotFoundError) else one_line(error)}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,87 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from attngraph_store.errors import UsageError, require_choice
+
+RunPaths = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Run files, or folders of them.", show_default=False)
+]
+RunPath = Annotated[Path, Argument(metavar="RUN.h5", help="A run file.", show_default=False)]
+OutputFile = Annotated[
+    Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
+Format = Annotated[
+    str | None,
+    Option(
+        "--format",
+        metavar="text|markdown|csv|json",
+        help="By default, what the output's suffix says, or text.",
+    ),
+]
+Layer = Annotated[
+    str | None, Option(metavar="L|FIRST-LAST", help="One layer or a range, counted from 0. All by default.")
+]
+Head = Annotated[int | None, Option(metavar="H", help="One head of the layer, counted from 0.")]
+Sample = Annotated[int | None, Option(metavar="S", help="One graph of a run that holds many.")]
+Aggregate = Annotated[str, Option(metavar="product|rollout|mean", help="How layers are combined.")]
+CombineHeads = Annotated[str, Option(metavar="mean|max", help="How a layer's heads are combined.")]
+Residual = Annotated[float, Option(metavar="WEIGHT", help="The weight of the identity in rollout.")]
+AverageSeeds = Annotated[
+    bool, Option("--average-seeds", help="Average attention over seeds first, as the paper does.")
+]
+Threshold = Annotated[
+    str, Option(metavar="topk|grid", help="Cut the quasi-adjacency exactly, or on the paper's grid.")
+]
+Memory = Annotated[str, Option(metavar="SIZE", help="Bound on the memory for analysing one graph.")]
+Variants = Annotated[str, Option("--variant", metavar="V,...", help="The models to train.")]
+Layers = Annotated[str, Option(metavar="N,...", help="Numbers of layers.")]
+Heads = Annotated[str, Option(metavar="N,...", help="Numbers of heads. SC always has one.")]
+Seeds = Annotated[int, Option(metavar="N", min=1, help="Train seeds 0 to N-1.")]
+DataRoot = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="Where datasets lie or are downloaded to. By default $ATTNGRAPH_DATA, or ~/.cache/attngraph.",
+    ),
+]
+Device = Annotated[str, Option(metavar="D", help="A torch device, such as cpu or cuda.")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", min=1, help="Work in N local processes, which share the cores.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
+
+
+def words(text: str) -> list[str]:
+    return [word.strip().lower() for word in text.split(",")]
+
+
+def numbers(option: str, text: str) -> list[int]:
+    try:
+        return [int(word) for word in words(text)]
+    except ValueError:
+        raise UsageError(f"{option} takes whole numbers with commas between, not {text!r}") from None
+
+
+def layer_range(text: str | None) -> range | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", text.strip())
+    if not match:
+        raise UsageError(f"--layer takes a number from 0 or a range such as 0-2, not {text!r}")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def table_format(form: str | None, output: Path | None) -> str:
+    from netsci.report.formats import FORMATS
+
+    form = form or {".csv": "csv", ".json": "json", ".md": "markdown"}.get(
+        output.suffix.lower() if output else "", "text"
+    )
+    require_choice("format", form, FORMATS)
+    return form

@@ -1,0 +1,58 @@
+"""Results go to standard output or a file; notices and failures go to standard error."""
+
+import logging
+import sys
+from pathlib import Path
+
+import typer
+from tqdm import tqdm
+
+from attngraph_store.atomic import refuse_existing, write_text
+from attngraph_store.errors import AttngraphError, UsageError, one_line
+from attngraph_store.text import printable
+
+
+def say(message: str) -> None:
+    tqdm.write(printable(message), file=sys.stderr)  # above any progress bar
+
+
+class NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def check_output(path: Path | None, overwrite: bool) -> None:
+    """Refuse before the work, not after it."""
+    if (
+        path is not None and path.suffix == ".h5"
+    ):  # with --overwrite, a slip would replace a run by its report
+        raise UsageError(f"{path} is named like a run file: give the output another suffix")
+    if path is not None and not overwrite:
+        refuse_existing(path)
+
+
+def deliver(text: str, path: Path | None = None, overwrite: bool = False) -> None:
+    if path is None:
+        typer.echo(text.encode(), nl=False)
+    else:
+        write_text(path, text, overwrite=overwrite)
+        say(f"wrote {path}")
+
+
+class Failures:
+    """Names each run that fails while the others go on, and sets the exit status at the end."""
+
+    def __init__(self) -> None:
+        self._errors: list[Exception] = []
+
+    def add(self, name: str, error: Exception) -> None:
+        message = one_line(error)
+        say(f"error: {message if name in message else f'{name}: {message}'}")
+        self._errors.append(error)
+
+    def add_message(self, name: str, message: str) -> None:
+        self.add(name, AttngraphError(message))
+
+    def exit_if_any(self) -> None:
+        if self._errors:
+            raise typer.Exit(2 if all(isinstance(error, UsageError) for error in self._errors) else 1)

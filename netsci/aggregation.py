@@ -1,0 +1,134 @@
+"""Heads, layers and seeds combined into one matrix, whose rows are computed only when asked for."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from attngraph_store.errors import UsageError, require_choice
+from attngraph_store.matrix import BLOCK_ENTRIES, Block, Matrix, Rows, densify, row_numbers, split_rows
+from attngraph_store.priors import UniformPrior
+from attngraph_store.progress import track
+
+from .blocks import gather, reciprocal, scale_rows, with_values, working_type
+from .workspace import Workspace
+
+AGGREGATES = ("product", "rollout", "mean")
+HEAD_RULES = ("mean", "max")
+
+
+def aggregate_layers(layers: Sequence[Matrix], how: str, residual: float, workspace: Workspace) -> Matrix:
+    """`layers` runs from first to last."""
+    require_choice("aggregate", how, AGGREGATES)
+    if not 0 <= residual <= 1:
+        raise UsageError(f"the residual weight must lie between 0 and 1, not {residual}")
+    if how == "mean":
+        return blend(layers)
+    if how == "rollout":
+        layers = [WithResidual(layer, residual) for layer in layers]
+    if _all_uniform(layers):
+        return layers[0]
+    return reduce(lambda earlier, later: Product(later, earlier, workspace), layers)
+
+
+def blend(parts: Sequence[Matrix], rule: str = "mean") -> Matrix:
+    require_choice("head rule", rule, HEAD_RULES)
+    return parts[0] if all(part is parts[0] for part in parts) or _all_uniform(parts) else Blend(parts, rule)
+
+
+def _all_uniform(parts: Sequence[Matrix]) -> bool:
+    return all(isinstance(part, UniformPrior) for part in parts)
+
+
+class Blend(Matrix):
+    """The mean or the maximum of some matrices, entry by entry."""
+
+    def __init__(self, parts: Sequence[Matrix], rule: str) -> None:
+        self.size, self._parts, self._rule = parts[0].size, parts, rule
+        self.is_sparse = all(part.is_sparse for part in parts)
+        self.is_stochastic = rule == "mean" and all(part.is_stochastic for part in parts)
+
+    def row_counts(self) -> np.ndarray:
+        return np.minimum(self.size, sum(part.row_counts().astype(np.int64) for part in self._parts))
+
+    def block(self, rows: Rows) -> Block:
+        total = None
+        for part in self._parts:
+            block = part.block(rows) if self.is_sparse else part.rows(rows)
+            if total is None:
+                total = block.astype(working_type(self))
+            elif self._rule == "mean":
+                total += block
+            else:
+                total = total.maximum(block) if self.is_sparse else np.maximum(total, block, out=total)
+        assert total is not None
+        if self._rule == "mean":
+            total /= len(self._parts)
+        return total
+
+
+class WithResidual(Matrix):
+    """`weight * I + (1 - weight) * A`, with the rows of A normalised first."""
+
+    def __init__(self, layer: Matrix, weight: float) -> None:
+        self.size, self.is_sparse, self.is_stochastic = layer.size, layer.is_sparse, layer.is_stochastic
+        self._layer, self._weight = layer, weight
+
+    def row_counts(self) -> np.ndarray:
+        return np.minimum(self.size, self._layer.row_counts() + 1)
+
+    def block(self, rows: Rows) -> Block:
+        block = self._layer.block(rows).astype(working_type(self), copy=False)
+        block = scale_rows(block, (1 - self._weight) * reciprocal(block.sum(axis=1)))
+        numbers = row_numbers(rows, self.size)
+        diagonal = np.arange(len(numbers)), numbers
+        if self.is_sparse:
+            return block + sparse.csr_array((np.full(len(numbers), self._weight), diagonal), block.shape)
+        block[diagonal] += self._weight
+        return block
+
+
+class Product(Matrix):
+    """`later @ earlier`. Each block of rows takes a pass over `earlier`."""
+
+    def __init__(self, later: Matrix, earlier: Matrix, workspace: Workspace) -> None:
+        self.size, self.later, self.earlier, self._workspace = later.size, later, earlier, workspace
+        self.is_sparse = later.is_sparse and earlier.is_sparse
+        self.is_stochastic = later.is_stochastic and earlier.is_stochastic
+        self._row_counts: np.ndarray | None = None
+
+    def row_counts(self) -> np.ndarray:
+        if not self.is_sparse:
+            return super().row_counts()
+        if self._row_counts is None:
+            reach, blocks = self.earlier.row_counts(), self.later.blocks(self._workspace.block_entries)
+            counts = [with_values(block, np.ones(block.nnz, np.int64)) @ reach for _, block in blocks]
+            self._row_counts = np.minimum(self.size, np.concatenate(counts))
+        return self._row_counts
+
+    def block(self, rows: Rows) -> Block:
+        panel = gather(self.later, rows, self._workspace.block_entries)
+        return left_product(panel, self.earlier, self._workspace)
+
+    def times(self, vectors: np.ndarray, entries: int = BLOCK_ENTRIES) -> np.ndarray:
+        return self.later.times(self.earlier.times(vectors, entries), entries)
+
+
+def left_product(vectors: Block, matrix: Matrix, workspace: Workspace) -> Block:
+    """`vectors @ matrix` for many row vectors. It passes through a product without forming it."""
+    if isinstance(matrix, Product):
+        return left_product(left_product(vectors, matrix.later, workspace), matrix.earlier, workspace)
+    if not matrix.is_sparse:
+        vectors = vectors.astype(working_type(matrix), copy=False)
+    if isinstance(matrix, UniformPrior):
+        return np.repeat(vectors.sum(axis=1)[:, None] / matrix.size, matrix.size, axis=1)
+    total = None
+    entries = workspace.block_entries if matrix.is_sparse else workspace.panel_entries
+    for rows in track(split_rows(matrix.row_counts(), entries), "multiplying layers"):
+        panel = matrix.block(rows) if matrix.is_ready else gather(matrix, rows, workspace.block_entries)
+        if total is None:
+            total = vectors[:, rows] @ panel
+        else:
+            total += vectors[:, rows] @ panel
+    return total if matrix.is_sparse else densify(total)

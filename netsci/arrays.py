@@ -1,0 +1,101 @@
+"""A run from arrays in memory."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from attngraph_store.errors import UsageError, require_choice
+from attngraph_store.input_graph import InputGraph
+from attngraph_store.matrix import DenseMatrix, Matrix, SparseMatrix
+from attngraph_store.priors import Prior
+from attngraph_store.schema import Layer, Record
+
+from .run import Run
+from .workspace import DEFAULT_MEMORY
+
+
+def from_arrays(
+    layers: Iterable[Any],
+    *,
+    adjacency: Any = None,
+    labels: Sequence[Any] | np.ndarray | None = None,
+    node_names: Sequence[str] | np.ndarray | None = None,
+    mask: str | None = None,
+    memory: int | str = DEFAULT_MEMORY,
+) -> Run:
+    """Each layer is a (heads, n, n) array, or an (n, n) array or SciPy matrix for one head. Rows are queries.
+
+    `adjacency[i, j]` is non-zero if j is a neighbor of i. `mask` is "causal", or "graph" for neighbors and
+    self; without it the baseline is uniform attention. A negative, NaN or empty label means unlabelled.
+
+    >>> from_arrays([[[0.5, 0.5], [0, 1]], [[0, 1], [1, 0]]]).graph().to_numpy().tolist()
+    [[0.0, 1.0], [0.5, 0.5]]
+    """
+    if getattr(layers, "ndim", 4) != 4:
+        raise UsageError(
+            "layers must be a list with one (heads, n, n) array a layer: put one array in a list"
+        )
+    if mask is not None:
+        require_choice("mask", mask, ("causal", "graph"))
+    heads_by_layer = [_heads(layer, number) for number, layer in enumerate(layers)]
+    if not heads_by_layer:
+        raise UsageError("a run needs at least one layer")
+    size = heads_by_layer[0][0].size
+    node_data = {}
+    if node_names is not None:
+        node_data["name"] = np.array([str(name) for name in node_names], dtype=object)
+    if labels is not None:
+        node_data["label"] = _label_column(labels)
+    graph = InputGraph(size, None if adjacency is None else _edges(adjacency, size), node_data=node_data)
+    prior = Prior(mask or "uniform", assumed=mask is None)
+    record = Record(graph, [Layer(f"layers.{i}", heads, prior) for i, heads in enumerate(heads_by_layer)])
+    if mask is not None:
+        _require_within_mask(record, mask)
+    return Run(record, memory=memory)
+
+
+def _heads(layer: Any, number: int) -> list[Matrix]:
+    try:
+        weights = sparse.csr_array(layer, dtype=np.float32) if sparse.issparse(layer) else None
+        weights = np.asarray(layer).astype(np.float32) if weights is None else weights
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"layer {number} is not an array of numbers: {error}") from error
+    if weights.ndim not in (2, 3) or weights.shape[-1] != weights.shape[-2] or 0 in weights.shape:
+        raise UsageError(f"layer {number} has shape {weights.shape}, not (heads, n, n) or (n, n)")
+    if not np.isfinite(weights.max()) or not np.isfinite(weights.min()):
+        raise UsageError(f"layer {number} holds NaN or infinite weights")
+    if weights.min() < 0:
+        raise UsageError(f"layer {number} holds negative weights: if they are logits, apply a softmax first")
+    if sparse.issparse(weights):
+        return [SparseMatrix.from_scipy(weights)]
+    weights = weights.reshape(-1, *weights.shape[-2:])
+    return [DenseMatrix(weights, head) for head in range(len(weights))]
+
+
+def _edges(adjacency: Any, size: int) -> np.ndarray:
+    matrix = adjacency if sparse.issparse(adjacency) else np.asarray(adjacency)
+    if matrix.shape != (size, size):
+        raise UsageError(f"the adjacency has shape {matrix.shape}, and the attention ({size}, {size})")
+    return np.stack(matrix.nonzero())
+
+
+def _label_column(labels: Any) -> np.ndarray:
+    column = np.asarray(labels)
+    if column.dtype.kind in "biuf":
+        return column.copy()
+    return np.array(["" if label is None or label != label else str(label) for label in labels], dtype=object)
+
+
+def _require_within_mask(record: Record, mask: str) -> None:
+    """A wrong mask would give wrong baselines without any other sign."""
+    for number, layer in enumerate(record.layers):
+        allowed = layer.prior.matrices(layer.heads, record.graph)[0]
+        for head in layer.heads:
+            for rows, block in head.blocks():
+                if ((block > 1e-6) > (allowed.block(rows) > 0)).sum():
+                    raise UsageError(
+                        f"layer {number} attends to pairs that the {mask} mask forbids: "
+                        "check the mask, and that rows are queries"
+                    )

@@ -1,0 +1,1 @@
+"""Attention graphs in the forms that other tools read."""

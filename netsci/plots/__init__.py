@@ -1,0 +1,1 @@
+"""Figures. Each kind is a small summary of a graph that can draw itself."""

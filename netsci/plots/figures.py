@@ -1,0 +1,140 @@
+"""Panels laid out as figures: a row for each dataset, a panel for each run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attngraph_store.atomic import atomic_file
+from attngraph_store.errors import UndefinedError, UsageError, require_choice
+from attngraph_store.text import printable
+
+from ..graph import AttentionGraph
+from ..measures.recovery import THRESHOLDS
+from .matrices import AttentionPanel, EdgePanel
+from .pairs import PairPanel
+from .panel import Panel
+from .weights import HopPanel, NeighborPanel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Titled = tuple[str, Panel]
+
+# kind: (title, its panel for a graph and a threshold rule)
+KINDS: dict[str, tuple[str, Callable[[AttentionGraph, str], Panel]]] = {
+    "attention": ("Attention", lambda graph, _: AttentionPanel.of(graph)),
+    "matrices": ("Adjacency and quasi-adjacency", EdgePanel.of_quasi_adjacency),
+    "neighbors": ("Attention to neighbors and non-neighbors", lambda graph, _: NeighborPanel.of(graph)),
+    "hops": ("Attention by hop distance", lambda graph, _: HopPanel.of(graph)),
+    "heads": ("Head against head", lambda graph, _: PairPanel.of_heads(graph)),
+    "layers": ("Layer against layer", lambda graph, _: PairPanel.of_layers(graph)),
+}
+_MOST_ACROSS = 6
+_PANEL_INCHES, _DOTS_AN_INCH = 3.1, 150
+
+
+def plot(
+    kind: str, graphs: AttentionGraph | Iterable[AttentionGraph], *, threshold: str = "topk"
+) -> "Figure":
+    """A matplotlib figure of one kind: attention, matrices, neighbors, hops, heads or layers.
+
+    Each graph gets a panel, and those on one dataset share a row. `heads` sets the first two heads of the
+    graph's first layer against each other, and `layers` its first and last layers.
+    """
+    sheet = Sheet([kind], threshold)
+    for graph in [graphs] if isinstance(graphs, AttentionGraph) else graphs:
+        sheet.add(graph)
+    return sheet.figure(kind)
+
+
+class Sheet:
+    """Collects the panels of several kinds, so that only one graph needs to be in memory at a time."""
+
+    def __init__(self, kinds: Sequence[str], threshold: str) -> None:
+        for kind in kinds:
+            require_choice("kind of figure", kind, KINDS)
+        require_choice("threshold", threshold, THRESHOLDS)
+        self.kinds, self._threshold = kinds, threshold
+        self._rows: dict[str, dict[Any, list[Titled]]] = {kind: {} for kind in kinds}
+        self._reasons: dict[str, str] = {}
+
+    def __bool__(self) -> bool:
+        """Whether any graph was added."""
+        return bool(self._reasons) or any(self._rows.values())
+
+    def add(self, graph: AttentionGraph) -> None:
+        made, nodes = graph.provenance, graph._input
+        same_input = (
+            made["dataset"],
+            made["sample"],
+            graph.size,
+            nodes.direction,
+            nodes.edges is None or nodes.edges.tobytes(),
+        )
+        for kind, rows in self._rows.items():
+            try:
+                panel = KINDS[kind][1](graph, self._threshold)
+            except UndefinedError as reason:
+                self._reasons[kind] = str(reason)
+                continue
+            if same_input not in rows and kind == "matrices":
+                rows[same_input] = [(f"{made['dataset'] or 'input'} adjacency", EdgePanel.of_input(graph))]
+            rows.setdefault(same_input, []).append((_title(graph), panel))
+
+    def extend(self, other: "Sheet") -> None:
+        self._reasons |= other._reasons
+        for kind, rows in other._rows.items():
+            for same_input, panels in rows.items():
+                repeated = kind == "matrices" and same_input in self._rows[kind]
+                self._rows[kind].setdefault(same_input, []).extend(panels[repeated:])
+
+    def figure(self, kind: str) -> "Figure":
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
+        rows = [
+            row[i : i + _MOST_ACROSS]
+            for row in self._rows[kind].values()
+            for i in range(0, len(row), _MOST_ACROSS)
+        ]
+        if not rows:
+            raise (
+                UndefinedError(self._reasons[kind])
+                if kind in self._reasons
+                else UsageError("no graph was given")
+            )
+        across = max(map(len, rows))
+        width = (
+            across * _PANEL_INCHES * (1.2 if kind in ("attention", "heads", "layers") else 1)
+        )  # for colour bars
+        with rc_context({"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}):
+            figure = Figure((width, len(rows) * _PANEL_INCHES + 0.3), _DOTS_AN_INCH, layout="constrained")
+            figure.suptitle(KINDS[kind][0])
+            grid = figure.add_gridspec(len(rows), across)
+            for down, row in enumerate(rows):
+                for right, (title, panel) in enumerate(row):
+                    axes = figure.add_subplot(grid[down, right])
+                    panel.draw(axes)
+                    axes.set_title(printable(title), parse_math=False)
+        return figure
+
+
+def save_figure(figure: "Figure", path: Path, *, overwrite: bool) -> None:
+    with atomic_file(path, overwrite=overwrite) as file:
+        figure.savefig(file, format=path.suffix[1:])
+
+
+def _title(graph: AttentionGraph) -> str:
+    origin, made = graph._origin, graph.provenance
+    run = origin.run._identity()
+    name = made["dataset"] or (made["file"] and Path(made["file"]).stem)
+    words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
+    details = [
+        f"mean of {run['runs']}" if run["runs"] > 1 else made["seed"] is not None and f"seed {made['seed']}",
+        made["sample"] is not None and f"sample {made['sample']}",
+        len(origin.layers) < run["layers"] and f"layer {made['layer']}",
+        origin.head is not None and f"head {origin.head}",
+        made["aggregate"] != "product" and made["aggregate"],
+        made["weights"] == "prior" and "prior",
+    ]
+    return ", ".join(filter(None, [" ".join(filter(None, words)), *details]))

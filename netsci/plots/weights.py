@@ -1,0 +1,79 @@
+"""How weights are distributed over neighbors and non-neighbors, and over hop distances."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..blocks import entries_at, values_of
+from ..graph import AttentionGraph
+from ..measures.locality import HopProfile, attention_by_hop
+from .panel import BLUE, GREY, ORANGE, bin_of, log_edges
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS = 70
+
+
+@dataclass(frozen=True)
+class NeighborPanel:
+    """Counts of pairs in each bin of log10 weight, after a first one for weights of 0."""
+
+    edges: np.ndarray
+    neighbors: np.ndarray
+    others: np.ndarray
+
+    @classmethod
+    def of(cls, graph: AttentionGraph) -> "NeighborPanel":
+        graph = graph._structure
+        edges, (near, every) = log_edges([graph], _BINS), np.zeros((2, _BINS + 1), np.int64)
+        for rows, block in graph._blocks():
+            on_neighbors = entries_at(block, *graph._input.neighborhood[rows].nonzero())
+            near += np.bincount(bin_of(on_neighbors, edges), minlength=len(near))
+            every += np.bincount(bin_of(values_of(block), edges), minlength=len(every))
+        every[0] = graph.size**2 - every[1:].sum()  # a sparse block does not list its zeros
+        return cls(edges, near, every - near)
+
+    def draw(self, axes: "Axes") -> None:
+        for name, counts, colour in (
+            ("neighbors", self.neighbors, BLUE),
+            ("non-neighbors", self.others, ORANGE),
+        ):
+            zeros = counts[0] / max(1, counts.sum())
+            label = name + (f" ({np.floor(zeros * 1000) / 10:g}% at 0)" if zeros >= 0.001 else "")
+            density = counts[1:] / max(1, counts[1:].sum()) / (self.edges[1] - self.edges[0])
+            axes.stairs(density, self.edges, fill=True, alpha=0.55, color=colour, label=label)
+        axes.set(
+            xlabel="log10 weight", ylabel="density of weights above 0", ylim=(0, axes.get_ylim()[1] * 1.3)
+        )
+        axes.legend(loc="upper left", frameon=False)
+
+
+@dataclass(frozen=True)
+class HopPanel:
+    attention: HopProfile
+    prior: HopProfile
+
+    @classmethod
+    def of(cls, graph: AttentionGraph) -> "HopPanel":
+        return cls(attention_by_hop(graph), attention_by_hop(graph.prior))
+
+    def draw(self, axes: "Axes") -> None:
+        count = len(self.attention.pairs)
+        step = max(1, -(-count // 7))
+        ticks, apart = list(range(0, count, step)), count - 1 + 1.5 * step
+        for name, profile, style in (
+            ("attention", self.attention, {"color": BLUE, "marker": "o", "markersize": 3.5}),
+            ("prior", self.prior, {"color": GREY, "marker": "x", "markersize": 3.5, "linestyle": "--"}),
+        ):
+            weights = np.append(profile.mean_weight, [np.nan, profile.unreachable_mean_weight])
+            axes.plot(
+                [*range(count), np.nan, apart], np.where(weights > 0, weights, np.nan), label=name, **style
+            )  # type: ignore[arg-type]
+        unreachable = self.attention.unreachable_pairs > 0
+        axes.set_xticks(ticks + [apart] * unreachable, [*map(str, ticks)] + ["∞"] * unreachable)
+        axes.set(xlabel="hops (0 = self)", ylabel="mean weight of a pair", yscale="log")
+        low, high = axes.get_ylim()
+        axes.set_ylim(min(low, high / 10), max(high, low * 10))  # or noise would fill the panel
+        axes.legend(frameon=False)

@@ -1,0 +1,156 @@
+"""The report for people: one screen for a run, one table for a study."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..measures import FAMILIES
+from ..measures.column import Column
+from .formats import Page, number, render_table, wrap_name
+
+Record = Mapping[str, Any]
+
+_PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
+_AGGREGATES = {
+    "product": "layers multiplied",
+    "rollout": "layers mixed with the identity and multiplied",
+    "mean": "layers averaged",
+}
+# Columns that stand in a study's table only if they tell its rows apart.
+_DISTINGUISHING = ("direction", "width", "dropout", "learning_rate", "epoch", "seed", "stack", "sample")
+_MOST_COLUMNS = 7
+
+
+def render_report(table: pd.DataFrame, form: str) -> str:
+    """`table` comes from `metrics`."""
+    if form in ("csv", "json"):
+        return render_table(table, form)
+    records = table.astype(object).where(table.notna(), None).to_dict("records")
+    columns = [c for family in FAMILIES.values() for c in family if c.name in table and c.shown != "never"]
+    page = _run_page(records[0], columns) if len(records) == 1 else _study_page(records, columns)
+    return page.render(form)
+
+
+def _run_page(record: Record, columns: Sequence[Column]) -> Page:
+    numeric = [column for column in columns if column.kind is not str]
+    rows = [[c.name, _cell(record, c.name), _cell(record, f"{c.name}_prior"), c.meaning] for c in numeric]
+    named = [f"{c.meaning}: {record[c.name]}" for c in columns if c.kind is str and record[c.name]]
+    below = [*named, _PRIOR, *_symbols([record], numeric), *_notes([record], numeric)]
+    return Page(["measure", "attention", "prior", "what it is"], rows, _describe(record), below)
+
+
+def _describe(record: Record) -> list[str]:
+    model = " ".join(
+        filter(None, [(record["variant"] or "").upper(), f"{record['layers']}L{record['heads']}H"])
+    )
+    graphs = f" in {record['samples']} graphs" if record["samples"] > 1 else ""
+    facts = [
+        f"{model} on {record['dataset'] or 'unnamed data'} ({record['nodes']} nodes{graphs})",
+        *(f"{name} {record[name]}" for name in ("seed", "epoch", "sample") if record.get(name) is not None),
+        *([f"mean of {record['runs']} runs"] if record["runs"] > 1 else []),
+    ]
+    lines = [(f"{record['file']}: " if record["file"] else "") + ", ".join(facts)]
+    if record["test_accuracy"] is not None:
+        best = _cell(record, "test_accuracy_best_val")
+        lines.append(
+            f"Test accuracy {_cell(record, 'test_accuracy')} as saved, {best} at the best validation epoch."
+        )
+    return [*lines, _method([record])]
+
+
+def _method(records: Sequence[Record]) -> str:
+    first = records[0]
+    parts = [
+        "single heads"
+        if "head" in first
+        else "heads " + {"mean": "averaged", "max": "at their maximum"}[first["combine_heads"]]
+    ]
+    if "layer" not in first:
+        chosen = {record["aggregated_layers"] for record in records}
+        whole = all(record["aggregated_layers"].count(",") + 1 == record["layers"] for record in records)
+        parts.append(_AGGREGATES[first["aggregate"]] + ("" if whole else f" ({' or '.join(sorted(chosen))})"))
+    elif first["aggregate"] == "rollout":
+        parts.append("each layer mixed with the identity")
+    if any(record["average_seeds"] for record in records):
+        parts.insert(0, "attention averaged over seeds")
+    if first["threshold"] == "grid" and "recovery_f1" in first:
+        parts.append("recovery by the paper's threshold grid")
+    return f"Graph: {', '.join(parts)}."
+
+
+def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
+    columns = [column for column in columns if column.kind is not str]
+    if len(columns) > _MOST_COLUMNS:
+        columns = [column for column in columns if column.shown == "always"] or columns
+    labels = _labels(records)
+    scored = any(record["test_accuracy"] is not None for record in records)
+    names = ["test_accuracy"] * scored + [column.name for column in columns]
+    rows = []
+    for index, record in enumerate(records):
+        rows.append([values[index] for values in labels.values()] + [_cell(record, name) for name in names])
+        if any(column.baseline for column in columns):
+            rows.append(
+                [""] * (len(labels) - 1) + ["prior"] + [_cell(record, f"{name}_prior") for name in names]
+            )
+    width = max(len(column.name) for column in columns)
+    legend = [f"{column.name + ':':{width + 1}} {column.meaning}" for column in columns]
+    below = [*legend, _PRIOR, *_symbols(records, columns), *_notes(records, columns)]
+    return Page([*labels, *map(wrap_name, names)], rows, [_method(records)], below)
+
+
+def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
+    def column(name: str) -> list[str]:
+        return ["-" if record.get(name) is None else str(record[name]) for record in records]
+
+    labels = {name: column(name) for name in ("dataset", "variant") if set(column(name)) != {"-"}}
+    labels["size"] = [f"{record['layers']}L{record['heads']}H" for record in records]
+    labels |= {name: column(name) for name in _DISTINGUISHING if len(set(column(name))) > 1}
+    labels |= {name: column(name) for name in ("layer", "head") if name in records[0]}
+    if any(record["runs"] > 1 for record in records):
+        labels.pop("seed", None)
+        labels["runs"] = column("runs")
+    if len(set(zip(*labels.values(), strict=True))) < len(records):
+        short = [Path(file).name for file in column("file")]
+        labels = {"file": short if len(set(short)) == len(set(column("file"))) else column("file")} | labels
+    return labels
+
+
+def _cell(record: Record, name: str) -> str:
+    if name not in record:
+        return ""
+    value, spread = record[name], record.get(f"{name}_std")
+    if record.get(f"{name}_low") is not None:
+        return f"~{number(value)} [{number(record[f'{name}_low'])}, {number(record[f'{name}_high'])}]"
+    if name.startswith("spectral_gap") and value is not None:  # known to 1e-4, so further digits are noise
+        value, spread = round(value, 4), spread and round(spread, 4)
+    if value is None or number(spread) in ("-", "0"):
+        return number(value)
+    decimals = len(number(value).partition(".")[2])
+    if "e" in number(value) or not decimals:
+        return f"{number(value)}±{spread:.0e}"
+    return f"{number(value)}±{spread:.{decimals}f}"
+
+
+def _symbols(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
+    cells = "".join(
+        _cell(record, name) for record in records for name in ("test_accuracy", *(c.name for c in columns))
+    )
+    meanings = {
+        "±": "±: standard deviation over seeds.",
+        "~": "~: an estimate, with its interval in brackets.",
+    }
+    return [meaning for symbol, meaning in meanings.items() if symbol in cells]
+
+
+def _notes(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
+    """The rows' notes, once each, without the columns that this page does not show."""
+    shown = {column.name + end for column in columns for end in ("", "_prior")}
+    notes = []
+    for note in dict.fromkeys(note for record in records for note in record["notes"].split(" | ") if note):
+        subjects, colon, reason = note.partition(": ")
+        names = [name for name in subjects.split(", ") if name in shown]
+        if names or not colon:
+            notes.append(f"Note: {', '.join(names)}: {reason}." if colon else f"Note: {note}.")
+    return list(dict.fromkeys(notes))

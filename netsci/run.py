@@ -1,0 +1,155 @@
+"""One model's attention, and the graphs that can be made from it."""
+
+import copy
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attngraph_store.errors import UsageError, require_index
+from attngraph_store.matrix import Matrix
+from attngraph_store.reader import StrPath, read_record
+from attngraph_store.schema import Record
+from attngraph_store.writer import write_record
+
+from .aggregation import aggregate_layers, blend
+from .graph import AttentionGraph, Origin
+from .workspace import DEFAULT_MEMORY, Workspace
+
+
+def load(path: StrPath, *, memory: int | str = DEFAULT_MEMORY) -> "Run":
+    """Open a run file. Attention stays on disk until it is needed, and `memory` bounds the work on it."""
+    return Run(read_record(path), Path(path), memory)
+
+
+class Run:
+    """Attention for each layer and head. `load`, `from_arrays` and `average_runs` make one."""
+
+    def __init__(self, record: Record, path: Path | None = None, memory: int | str = DEFAULT_MEMORY) -> None:
+        self.path = path
+        self._record, self._memory = record, memory
+        self._head_moments: np.ndarray | None = None  # these two are shared by all graphs of the run
+        self._input_communities: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        name = self.path.name if self.path else self._record.provenance.get("dataset", "from arrays")
+        return f"<Run {name}: {self.size} nodes, {self.samples} graph(s), heads by layer {list(self.heads)}>"
+
+    @property
+    def size(self) -> int:
+        """The number of nodes, over all samples."""
+        return self._record.graph.size
+
+    @property
+    def samples(self) -> int:
+        return self._record.graph.samples
+
+    @property
+    def layers(self) -> int:
+        return len(self._record.layers)
+
+    @property
+    def heads(self) -> tuple[int, ...]:
+        """The number of heads of each layer."""
+        return tuple(len(layer.heads) for layer in self._record.layers)
+
+    @property
+    def stacks(self) -> dict[str, list[int]]:
+        """The layers of each chain. Only layers of one chain can be aggregated."""
+        stacks: dict[str, list[int]] = {}
+        for number, layer in enumerate(self._record.layers):
+            stacks.setdefault(layer.stack, []).append(number)
+        return stacks
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return copy.deepcopy(dict(self._record.provenance))
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        write_record(self._record, Path(path), overwrite=overwrite)
+
+    def graph(
+        self,
+        *,
+        layer: int | Iterable[int] | None = None,
+        head: int | None = None,
+        sample: int | None = None,
+        aggregate: str = "product",
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+    ) -> AttentionGraph:
+        """The Attention Graph of all layers, or of one layer, a range of layers, or one head.
+
+        Heads are combined by their mean or max. Layers are then combined by `product` (later on the left),
+        by `rollout` (the product of `residual * I + (1 - residual) * A`, rows normalised first) or by `mean`.
+        """
+        numbers = self._layer_numbers(layer)
+        if head is not None:
+            if len(numbers) > 1:
+                raise UsageError("a head belongs to one layer: choose the layer too")
+            require_index("head", head, self.heads[numbers[0]])
+        if sample is None and self.samples > 1:
+            raise UsageError(f"this run holds {self.samples} graphs: choose a sample")
+        run = self._sample(sample or 0)
+        nodes, workspace = run._record.graph, Workspace(self._memory, run.size)
+        if nodes.edges is not None:
+            nodes.hops.cache_bytes = workspace.memory // 16
+
+        def combined(heads_by_layer: Iterable[Any]) -> Matrix:
+            layers = [
+                blend(heads if head is None else [heads[head]], combine_heads) for heads in heads_by_layer
+            ]
+            return aggregate_layers(layers, aggregate, residual, workspace)
+
+        chosen = [run._record.layers[number] for number in numbers]
+        prior = None
+        if any(layer.prior.kind != "own" for layer in chosen):
+            prior = combined(layer.prior.matrices(layer.heads, nodes) for layer in chosen)
+        identity = self._identity()
+        description = {
+            **{name: identity[name] for name in ("file", "dataset", "variant", "seed", "epoch")},
+            "sample": sample,
+            "layer": ",".join(map(str, numbers)),
+            "head": combine_heads if head is None else str(head),
+            "aggregate": aggregate,
+            "residual": residual if aggregate == "rollout" else None,
+            "weights": "attention",
+        }
+        origin = Origin(run, numbers, head, description)
+        return AttentionGraph(combined(layer.heads for layer in chosen), prior, nodes, workspace, origin)
+
+    def _sample(self, sample: int) -> "Run":
+        record = self._record.sample(sample)
+        return self if record is self._record else Run(record, self.path, self._memory)
+
+    def _layer_numbers(self, layer: int | Iterable[int] | None) -> tuple[int, ...]:
+        chosen = range(self.layers) if layer is None else layer if isinstance(layer, Iterable) else [layer]
+        numbers = tuple(int(number) for number in chosen)
+        for number in numbers:
+            require_index("layer", number, self.layers)
+        if not numbers or list(numbers) != sorted(set(numbers)):
+            raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
+        if len({self._record.layers[number].stack for number in numbers}) > 1:
+            raise UsageError(f"these layers are not one chain: choose the layers of one of {self.stacks}")
+        return numbers
+
+    def _identity(self) -> dict[str, Any]:
+        """The columns that say which run a table's row is about."""
+        provenance, graph = self._record.provenance, self._record.graph
+        config, scores = provenance.get("config", {}), provenance.get("scores", {})
+        return {
+            "file": None if self.path is None else str(self.path),
+            "dataset": provenance.get("dataset"),
+            "variant": config.get("variant"),
+            "layers": self.layers,
+            "heads": max(self.heads),
+            "direction": None if graph.edges is None else graph.direction,
+            **{name: config.get(name) for name in ("width", "dropout", "learning_rate")},
+            "epoch": provenance.get("epoch"),
+            "seed": config.get("seed"),
+            "runs": len(provenance.get("averaged_seeds", [None])),
+            "nodes": self.size,
+            "samples": self.samples,
+            **{name: scores.get(name) for name in ("test_accuracy", "test_accuracy_best_val")},
+        }

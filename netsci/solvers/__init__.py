@@ -1,0 +1,1 @@
+"""Numerical methods behind the measures."""

@@ -1,0 +1,83 @@
+"""The eigenvalues of a Markov chain that are largest in modulus."""
+
+import numpy as np
+from scipy import linalg
+
+from attngraph_store.errors import TooLargeError, UndefinedError
+from attngraph_store.resources import format_size
+
+from .chain import Chain
+from .krylov import NOT_CONVERGED, arnoldi, worth_iterating
+
+TOLERANCE = 5e-5  # half of what is promised
+_SHIFT = 1 + 2e-5
+_PASSES_BEFORE_SHIFTING, _SHIFTED_PASSES = 5, 30
+
+
+def leading_eigenvalues(chain: Chain, count: int) -> np.ndarray:
+    """By falling modulus. No value is returned that has not converged."""
+    classes = sorted(chain.classes(), key=lambda part: part.size)
+    single_nodes = np.array([part.nodes[0] for part in classes if part.size == 1], int)
+    values = _leading(Chain(chain.graph, single_nodes).diagonal(), count)
+    for part in classes[len(single_nodes) :]:
+        if _all_near_one(values, count):
+            break
+        values = _leading(np.concatenate([values, _of_one_class(part, count)]), count)
+    return values
+
+
+def _leading(values: np.ndarray, count: int) -> np.ndarray:
+    values = values.astype(complex)
+    return values[np.lexsort((-values.imag, -values.real.round(9), -np.abs(values).round(9)))][:count]
+
+
+def _all_near_one(values: np.ndarray, count: int) -> bool:
+    """No modulus exceeds 1, so `count` values this close to it are leading ones, whatever else there is."""
+    return np.count_nonzero(np.abs(values) >= 1 - TOLERANCE) >= count
+
+
+def _of_one_class(chain: Chain, count: int) -> np.ndarray:
+    dense_bytes = 9 * chain.size**2
+    fits_dense = chain.graph._workspace.fits(dense_bytes)
+    if worth_iterating(chain.size, count):
+        # Give up when iterating has cost about what the dense method will.
+        most_passes = max(40, chain.size // 8) if fits_dense else np.inf
+        for ritz in arnoldi(chain.times, chain.size, count):
+            if ritz.errors.max() <= TOLERANCE:
+                return ritz.values
+            if ritz.passes == _PASSES_BEFORE_SHIFTING and abs(ritz.values[-1]) > 0.9:
+                near_one = _cluster_at_one(chain, count)
+                if near_one is not None:
+                    return near_one
+            if ritz.passes > most_passes:
+                break
+        if not fits_dense:
+            raise UndefinedError(
+                f"{NOT_CONVERGED}; the direct method needs --memory {format_size(3 * dense_bytes)}"
+            )
+    if not fits_dense:
+        raise TooLargeError(
+            f"{count} eigenvalues need --memory {format_size(3 * dense_bytes)}: or ask for fewer"
+        )
+    return linalg.eigvals(chain.to_array().T, overwrite_a=True, check_finite=False)
+
+
+def _cluster_at_one(chain: Chain, count: int) -> np.ndarray | None:
+    """Nearly closed groups of nodes crowd eigenvalues at 1, where only the inverse tells them apart quickly."""
+    if not chain.graph._workspace.fits(4 * chain.size**2):
+        return None
+    shifted = chain.to_array(np.float32)
+    np.fill_diagonal(shifted, chain.diagonal() - _SHIFT)
+    factors = linalg.lu_factor(shifted.T, overwrite_a=True, check_finite=False)
+
+    def inverse(vectors: np.ndarray) -> np.ndarray:
+        return linalg.lu_solve(factors, vectors.astype(np.float32), trans=1, check_finite=False)
+
+    for ritz in arnoldi(inverse, chain.size, count):
+        values = _SHIFT + 1 / ritz.values
+        if (ritz.errors < 0.1 * np.abs(ritz.values)).all():
+            errors = ritz.errors / np.abs(ritz.values) ** 2
+            return values if _all_near_one(np.abs(values) - errors, count) else None
+        if ritz.passes > _SHIFTED_PASSES:
+            break
+    return None

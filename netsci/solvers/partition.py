@@ -1,0 +1,171 @@
+"""Partitions of high directed modularity, for matrices far too dense to hand to a graph library whole.
+
+A library partitions a random, unbiased thinning of the matrix. Nodes are then moved and communities merged
+on the whole matrix, which mends most of what the thinning got wrong.
+"""
+
+import random
+import threading
+
+import numpy as np
+from scipy import sparse
+
+from attngraph_store.errors import UndefinedError
+
+from ..blocks import diagonal_of, values_of, without_diagonal
+from ..graph import AttentionGraph, shared
+
+METHODS = ("leiden", "louvain")
+
+_MOST_DIRECT_EDGES = 2**16
+_DRAWS_A_ROW = 23  # up to twice this; an odd count keeps common row sums away from where the unit doubles
+_MOST_REFINED = 64  # communities
+_MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
+
+_igraph_generator_lock = threading.Lock()
+
+
+def find_partition(graph: AttentionGraph, method: str, seed: int) -> np.ndarray:
+    _strengths(graph)  # raises if modularity is undefined
+    if graph._matrix.row_counts().sum() <= _MOST_DIRECT_EDGES:
+        edges = sparse.vstack(
+            [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph._blocks()]
+        )
+        edges.eliminate_zeros()
+        return detect(edges, method, seed)
+    rng = np.random.default_rng(seed)
+    membership = detect(_thinned(graph, rng), method, seed)
+    for _ in range(2):
+        membership, between = _move_nodes(graph, membership, rng)
+        merged = detect(between, method, seed)
+        if len(np.unique(merged)) == len(merged):
+            break
+        membership = merged[membership]
+    return membership
+
+
+def modularity(graph: AttentionGraph, membership: np.ndarray) -> float:
+    """Leicht and Newman's directed modularity of the matrix with its diagonal zeroed."""
+    outgoing, incoming = _strengths(graph)
+    within = 0.0
+    for rows, block in graph._blocks():
+        others = without_diagonal(block, rows)
+        if sparse.issparse(others):
+            same = membership[others.indices] == np.repeat(membership[rows], np.diff(others.indptr))
+        else:
+            same = (membership == membership[rows, None]).ravel()
+        within += float((values_of(others) * same).sum())
+    total = outgoing.sum()
+    if not membership.any():
+        return 0.0  # exactly, where rounding would leave 1e-8
+    return float(
+        within / total - np.bincount(membership, outgoing) @ np.bincount(membership, incoming) / total**2
+    )
+
+
+def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
+    """A library's partition of a directed graph, self-loops counted."""
+    # Rounded, so that noise in the last digits does not break ties.
+    edges = sparse.csr_matrix(edges / edges.max()).astype(np.float32).astype(np.float64)
+    if method == "louvain":
+        from sknetwork.clustering import Louvain
+
+        louvain = Louvain(modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False)
+        return np.asarray(louvain.fit_predict(edges))
+    import igraph
+
+    pairs = edges.tocoo()
+    network = igraph.Graph(edges.shape[0], np.column_stack([pairs.row, pairs.col]), directed=True)
+    with _igraph_generator_lock:
+        igraph.set_random_number_generator(random.Random(seed))
+        try:
+            # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
+            clustering = igraph.GraphBase.community_leiden(
+                network,
+                edge_weights=pairs.data.tolist(),
+                node_weights=edges.sum(axis=1).A1.tolist(),
+                node_in_weights=edges.sum(axis=0).A1.tolist(),
+                resolution=1 / edges.sum(),
+                normalize_resolution=False,
+                n_iterations=2,
+            )
+        finally:
+            igraph.set_random_number_generator(random)
+    return np.array(clustering[0])
+
+
+@shared
+def _strengths(graph: AttentionGraph) -> tuple[np.ndarray, np.ndarray]:
+    """Out- and in-strength without self-loops. Subtracting the diagonal would lose a faint remainder."""
+    outgoing, incoming = np.empty(graph.size), np.zeros(graph.size)
+    for rows, block in graph._blocks():
+        others = without_diagonal(block, rows)
+        outgoing[rows] = others.sum(axis=1)
+        incoming += np.ones(others.shape[0], others.dtype) @ others
+    if not outgoing.any():
+        raise UndefinedError("no node attends to another")
+    return outgoing, incoming
+
+
+def _thinned(graph: AttentionGraph, rng: np.random.Generator) -> sparse.csr_array:
+    """Each weight rounded at random to a whole number of its row's unit, a power of two."""
+    outgoing, blocks = _strengths(graph)[0], []
+    units = 2 ** np.floor(np.log2(np.maximum(outgoing, 1e-30) / _DRAWS_A_ROW))
+    for rows, block in graph._blocks():
+        others = without_diagonal(block, rows)
+        lengths = np.diff(others.indptr) if sparse.issparse(others) else np.full(len(others), graph.size)
+        draws = values_of(others) / np.repeat(units[rows].astype(others.dtype), lengths)
+        draws += rng.random(len(draws), np.float32)
+        kept = np.flatnonzero(draws >= 1)
+        sources = np.searchsorted(np.cumsum(lengths), kept, side="right")
+        targets = others.indices[kept] if sparse.issparse(others) else kept % graph.size
+        blocks.append(
+            sparse.csr_array((np.floor(draws[kept]) * units[rows][sources], (sources, targets)), others.shape)
+        )
+    return sparse.vstack(blocks, format="csr")
+
+
+def _move_nodes(
+    graph: AttentionGraph, membership: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """Move nodes between the heaviest communities while that gains. Also gives the graph between communities."""
+    outgoing, incoming = _strengths(graph)
+    total = outgoing.sum()
+    heaviest = np.argsort(-np.bincount(membership, outgoing + incoming), kind="stable")[:_MOST_REFINED]
+    best, best_score, moving_share = membership, -np.inf, 1.0
+    for _ in range(_MOST_SWEEPS):
+        members = membership[:, None] == heaviest
+        expected = np.outer(outgoing, incoming @ members) + np.outer(incoming, outgoing @ members)
+        # Twice a node's part in the modularity, if it were in each community and the others stayed.
+        worth = (
+            _links(graph, members) - (expected - 2 * (outgoing * incoming)[:, None] * members) / total
+        ) / total
+        score = worth[members].sum() / 2
+        if score > best_score:
+            best, best_score, choices = membership, score, worth.argmax(axis=1)
+            gains = np.where(members.any(axis=1), worth.max(axis=1) - (worth * members).sum(axis=1), 0)
+        else:  # nodes that move at once can undo each other's gain
+            moving_share /= 2
+        if gains.sum() * moving_share < _LEAST_GAIN:
+            break
+        membership = np.where((gains > 0) & (rng.random(graph.size) < moving_share), heaviest[choices], best)
+    best = np.unique(best, return_inverse=True)[1]
+    return best, _between(graph, best)
+
+
+def _links(graph: AttentionGraph, members: np.ndarray) -> np.ndarray:
+    """The weight between each node and each community, in both directions, self-loops apart."""
+    links = np.zeros(members.shape)
+    for rows, block in graph._blocks():
+        indicators = members.astype(block.dtype)
+        links[rows] += block @ indicators - 2 * diagonal_of(block, rows)[:, None] * indicators[rows]
+        links += (indicators[rows].T @ block).T
+    return links
+
+
+def _between(graph: AttentionGraph, membership: np.ndarray) -> sparse.csr_array:
+    members = sparse.csr_array((np.ones(graph.size, np.float32), (np.arange(graph.size), membership)))
+    between = sparse.csr_array((members.shape[1],) * 2)
+    for rows, block in graph._blocks():
+        between += sparse.csr_array((members[rows].T @ without_diagonal(block, rows)).astype(float) @ members)
+    return between

@@ -1,0 +1,154 @@
+"""A study is a set of runs. Here they are found, grouped by configuration, and averaged over seeds."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from attngraph_store.errors import AttngraphError, UsageError
+from attngraph_store.factored import FactoredMatrix
+from attngraph_store.input_graph import InputGraph
+from attngraph_store.matrix import Matrix
+from attngraph_store.priors import Prior
+from attngraph_store.reader import StrPath, find_run_files, read_record
+from attngraph_store.schema import Layer, Record
+
+from .aggregation import blend
+from .run import Run
+from .workspace import DEFAULT_MEMORY
+
+Source: TypeAlias = Run | StrPath
+OnError: TypeAlias = Callable[[str, Exception], None] | None
+
+
+@dataclass(frozen=True)
+class RunHandle:
+    """A run that can be sent to a worker, whose current folder may differ, and is opened there."""
+
+    source: Run | Path
+    folder: Path = field(default_factory=Path.cwd)
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+    def open(self, memory: int | str | None = None) -> Run:
+        if isinstance(self.source, Run):
+            return Run(self.source._record, self.source.path, memory or self.source._memory)
+        path = self.source if Path.cwd() == self.folder else self.folder / self.source
+        return Run(read_record(path), self.source, memory or DEFAULT_MEMORY)
+
+
+def find_runs(sources: Source | Iterable[Source]) -> list[RunHandle]:
+    """Runs as they are, and the run files that the paths name or hold."""
+    sources = [sources] if isinstance(sources, Run | str | PathLike) else list(sources)
+    if not sources:
+        raise UsageError("no run was given")
+    files = find_run_files(source for source in sources if not isinstance(source, Run))
+    return [RunHandle(source) for source in (*files, *(run for run in sources if isinstance(run, Run)))]
+
+
+def group_seeds(handles: Iterable[RunHandle], on_error: OnError = None) -> list[tuple[RunHandle, ...]]:
+    """The runs of each configuration. A seed that comes twice would shrink the spread, so it is refused."""
+    groups: dict[object, dict[object, RunHandle]] = {}
+    for handle in handles:
+        try:
+            run = handle.open()
+            group, seed = groups.setdefault(_configuration_key(run) or handle, {}), run._identity()["seed"]
+            if group.setdefault(seed, handle) is not handle:
+                raise AttngraphError(
+                    f"{handle} has the configuration and seed of {group[seed]}: leave one out"
+                )
+        except AttngraphError as error:
+            report_failure(str(handle), error, on_error)
+    return [
+        tuple(group[seed] for seed in sorted(group, key=lambda seed: (len(str(seed)), str(seed))))
+        for group in groups.values()
+    ]
+
+
+def open_together(handles: Sequence[RunHandle], memory: int | str | None) -> Run:
+    """One run, or the average of several."""
+    runs = [handle.open(memory) for handle in handles]
+    return runs[0] if len(runs) == 1 else average_runs(runs)
+
+
+def report_failure(name: str, error: Exception, on_error: OnError) -> None:
+    if on_error is None:
+        raise error
+    on_error(name, error)
+
+
+def _configuration_key(run: Run) -> str | None:
+    """Equal for runs of one model on the same data at the same epoch. None if the run does not say."""
+    provenance = run._record.provenance
+    if "config" not in provenance:
+        return None
+    config = {name: value for name, value in provenance["config"].items() if name != "seed"}
+    return json.dumps(
+        [provenance.get(part) for part in ("dataset", "data_digest", "epoch")] + [config], sort_keys=True
+    )
+
+
+def average_runs(runs: Iterable[Run]) -> Run:
+    """The mean attention, head by head, of runs on one graph. This is how the paper combines seeds.
+
+    Scores are averaged too. Node attributes that differ between the runs, such as the split, are dropped.
+    """
+    runs = list(runs)
+    if not runs:
+        raise UsageError("there are no runs to average")
+    records = [run._record for run in runs]
+    graph = _common_graph([record.graph for record in records])
+    if len({run.heads for run in runs}) > 1:
+        raise UsageError("runs with different numbers of layers or heads cannot be averaged")
+    layers = [_mean_layer(same, graph) for same in zip(*(record.layers for record in records), strict=True)]
+    provenances = [record.provenance for record in records]
+    provenance = _common(provenances)
+    provenance["config"] = _common([part.get("config", {}) for part in provenances])
+    provenance["averaged_seeds"] = [part.get("config", {}).get("seed") for part in provenances]
+    scores = [part.get("scores", {}) for part in provenances]
+    provenance["scores"] = {
+        name: float(np.mean([each[name] for each in scores]))
+        for name in scores[0]
+        if all(name in each for each in scores)
+    }
+    return Run(Record(graph, layers, provenance), memory=runs[0]._memory)
+
+
+def _common(tables: Sequence[Any]) -> dict[str, Any]:
+    def same(one: Any, other: Any) -> bool:
+        if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+            return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
+        return type(one) is type(other) and one == other
+
+    return {name: value for name, value in tables[0].items() if all(same(value, t.get(name)) for t in tables)}
+
+
+def _common_graph(graphs: Sequence[InputGraph]) -> InputGraph:
+    shapes = [
+        {part: getattr(graph, part) for part in ("size", "edges", "direction", "offsets")} for graph in graphs
+    ]
+    differing = shapes[0].keys() - _common(shapes).keys()
+    if differing:
+        raise UsageError(f"these runs are not on one graph: they differ in {' and '.join(sorted(differing))}")
+    return replace(graphs[0], node_data=_common([graph.node_data for graph in graphs]))
+
+
+def _mean_layer(layers: Sequence[Layer], graph: InputGraph) -> Layer:
+    def on_graph(head: Matrix) -> Matrix:
+        return head.using(graph.hops) if isinstance(head, FactoredMatrix) and head.bias else head
+
+    heads = [
+        blend([on_graph(head) for head in same]) for same in zip(*(lay.heads for lay in layers), strict=True)
+    ]
+    prior = layers[0].prior
+    if prior.kind in ("hops", "stored") or any(layer.prior.kind != prior.kind for layer in layers):
+        by_head = list(zip(*(layer.prior.matrices(layer.heads, graph) for layer in layers), strict=True))
+        means = {same: blend(same) for same in by_head}  # heads that shared a prior still do
+        assumed = any(layer.prior.assumed for layer in layers)
+        prior = Prior("stored", heads=[means[same] for same in by_head], assumed=assumed)
+    return replace(layers[0], heads=heads, prior=prior)

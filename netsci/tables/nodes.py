@@ -1,0 +1,55 @@
+"""One row for each node of a graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.errors import UndefinedError
+from attngraph_store.progress import log
+
+from ..graph import AttentionGraph
+from ..measures.centrality import hubs_and_authorities, in_strength, pagerank, reference_nodes, row_entropy
+from ..measures.communities import communities
+from ..measures.self_loops import self_loop_mass
+
+
+def node_table(graph: AttentionGraph) -> pd.DataFrame:
+    """Each node's index, name, stored attributes and measures. An undefined measure is null, with a warning."""
+    return pd.DataFrame(
+        {"node": np.arange(graph.size)}
+        | node_attributes(graph)
+        | _defined(
+            graph,
+            self_loop_mass_prior=lambda: self_loop_mass(graph.prior).per_node,
+            in_strength_prior=lambda: in_strength(graph.prior),
+            pagerank=lambda: pagerank(graph),
+            pagerank_prior=lambda: pagerank(graph.prior),
+            hub=lambda: hubs_and_authorities(graph).hubs,
+            authority=lambda: hubs_and_authorities(graph).authorities,
+            row_entropy=lambda: row_entropy(graph),
+            community=lambda: communities(graph).membership,
+        )
+    )
+
+
+def node_attributes(graph: AttentionGraph) -> dict[str, np.ndarray]:
+    """What an exported graph carries on its nodes."""
+    return {"name": graph.node_names, **graph._input.node_data} | _defined(
+        graph,
+        reference=lambda: np.isin(np.arange(graph.size), reference_nodes(graph)),
+        self_loop_mass=lambda: self_loop_mass(graph).per_node,
+        in_strength=lambda: in_strength(graph),
+    )
+
+
+def _defined(graph: AttentionGraph, **measures: Callable[[], Any]) -> dict[str, np.ndarray]:
+    columns = {}
+    for name, measure in measures.items():
+        try:
+            columns[name] = measure()
+        except UndefinedError as reason:
+            log.warning("%s is left empty: %s", name, reason)
+            columns[name] = np.full(graph.size, np.nan)
+    return columns

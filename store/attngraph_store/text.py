@@ -1,0 +1,25 @@
+"""Keep users' text from acting as anything but text."""
+
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def printable(text: str) -> str:
+    r"""Control characters as escapes, for terminals and XML.
+
+    >>> print(printable("a\x1b[2Jb"))
+    a\x1b[2Jb
+    """
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """An apostrophe before what a spreadsheet would run as a formula.
+
+    >>> spreadsheet_safe("=1+1"), spreadsheet_safe("-7")
+    ("'=1+1", '-7')
+    """
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
