@@ -1,6 +1,8 @@
 """Full-batch training for node classification."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +19,8 @@ from .models.paper import PaperModel
 from .models.sat import SatModel
 from .models.scopes import Described, Scope
 from .seeding import seeded
+
+_LARGEST_ON_ONE_THREAD = 400
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def build_model(config: Config, dataset: Dataset, device: str = "cpu") -> PaperM
 
 def train(config: Config, dataset: Dataset, device: str = "cpu") -> Trained:
     split = dataset.split(config.seed)
-    with seeded(config.seed, device):
+    with seeded(config.seed, device), _threads_for(dataset):
         model = build_model(config, dataset, device)
         curve, best_weights = _fit(
             model, torch.tensor(dataset.labels, dtype=torch.long, device=device), split
@@ -60,6 +64,17 @@ def train(config: Config, dataset: Dataset, device: str = "cpu") -> Trained:
     scores["best_val_epoch"] = int(curve["val_accuracy"].argmax()) + 1 if config.epochs else 0
     arrays = {name: weight.cpu().numpy() for name, weight in weights.items()}
     return Trained(model.graph, attention, predictions, arrays, curve, scores)
+
+
+@contextmanager
+def _threads_for(dataset: Dataset) -> Iterator[None]:
+    """On a small graph threads gain little, and on a busy machine they wait for each other 100 times over."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if dataset.size <= _LARGEST_ON_ONE_THREAD else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _fit(

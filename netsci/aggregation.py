@@ -53,7 +53,7 @@ class Blend(Matrix):
         return np.minimum(self.size, sum(part.row_counts().astype(np.int64) for part in self._parts))
 
     def block(self, rows: Rows) -> Block:
-        total = None
+        total: Block = None
         for part in self._parts:
             block = part.block(rows) if self.is_sparse else part.rows(rows)
             if total is None:
@@ -62,7 +62,6 @@ class Blend(Matrix):
                 total += block
             else:
                 total = total.maximum(block) if self.is_sparse else np.maximum(total, block, out=total)
-        assert total is not None
         if self._rule == "mean":
             total /= len(self._parts)
         return total

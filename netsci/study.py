@@ -48,7 +48,7 @@ def find_runs(sources: Source | Iterable[Source]) -> list[RunHandle]:
     if not sources:
         raise UsageError("no run was given")
     files = find_run_files(source for source in sources if not isinstance(source, Run))
-    return [RunHandle(source) for source in (*files, *(run for run in sources if isinstance(run, Run)))]
+    return [*map(RunHandle, files), *(RunHandle(run) for run in sources if isinstance(run, Run))]
 
 
 def group_seeds(handles: Iterable[RunHandle], on_error: OnError = None) -> list[tuple[RunHandle, ...]]:

@@ -93,7 +93,7 @@ class _BlockedAttention(torch.autograd.Function):
         gradient = (gradient / (totals * (1 - ctx.rate))).contiguous()
         transposed_keys, transposed_values = keys.mT.contiguous(), values.mT.contiguous()
         for_queries, for_keys, for_values = map(torch.zeros_like, (queries, keys, values))
-        for_strength = None if strength is None else torch.zeros_like(strength)
+        for_strength: Any = None if strength is None else torch.zeros_like(strength)
         for rows in _row_blocks(queries, keys):
             bias = None if hops is None else _inverse(hops[rows])
             weights = ctx.known.pop(rows.start, None)

@@ -23,6 +23,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"max_content_width": 110},
 )
 for command in (demo, capture, info, report, nodes, export, plot, reproduce):
     app.command()(command)

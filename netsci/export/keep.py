@@ -43,7 +43,7 @@ def keep_edges(graph: AttentionGraph, rule: str, reverse: bool, target: str) -> 
     """Zero weights are never edges. Among equal weights the lowest indices are kept."""
     select, work = _selector(graph, rule), f"a graph of {graph.size} nodes with these edges"
     if rule == "all" and not graph._lazy.is_sparse:
-        edges = sum(np.count_nonzero(block) for _, block in graph._blocks())
+        edges = sum(int(np.count_nonzero(block)) for _, block in graph._blocks())
         require_memory(edges * EDGE_BYTES[target], work, FEWER_EDGES)
     blocks, edges = [], 0
     for _, block in graph._blocks():

@@ -32,7 +32,9 @@ def _moments(matrices: Sequence[Matrix], entries: int) -> np.ndarray:
     """The means of the matrices' entries in the first line, and their covariances below."""
     size, count = matrices[0].size, len(matrices)
     all_sparse = all(matrix.is_sparse for matrix in matrices)
-    lengths = sum(matrix.row_counts() for matrix in matrices) if all_sparse else np.full(size, size * count)
+    lengths = (
+        np.sum([m.row_counts() for m in matrices], axis=0) if all_sparse else np.full(size, size * count)
+    )
     shift = 0 if all_sparse else 1 / size  # keeps the variance of nearly uniform attention exact
     sums, products = np.zeros(count), np.zeros((count, count))
     for rows in track(split_rows(lengths, 2 * entries), "correlating"):

@@ -129,7 +129,7 @@ def _title(graph: AttentionGraph) -> str:
     run = origin.run._identity()
     name = made["dataset"] or (made["file"] and Path(made["file"]).stem)
     words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
-    details = [
+    details: list[Any] = [
         f"mean of {run['runs']}" if run["runs"] > 1 else made["seed"] is not None and f"seed {made['seed']}",
         made["sample"] is not None and f"sample {made['sample']}",
         len(origin.layers) < run["layers"] and f"layer {made['layer']}",

@@ -63,14 +63,15 @@ class HopPanel:
         count = len(self.attention.pairs)
         step = max(1, -(-count // 7))
         ticks, apart = list(range(0, count, step)), count - 1 + 1.5 * step
-        for name, profile, style in (
-            ("attention", self.attention, {"color": BLUE, "marker": "o", "markersize": 3.5}),
-            ("prior", self.prior, {"color": GREY, "marker": "x", "markersize": 3.5, "linestyle": "--"}),
+        for name, profile, style, colour in (
+            ("attention", self.attention, "o-", BLUE),
+            ("prior", self.prior, "x--", GREY),
         ):
             weights = np.append(profile.mean_weight, [np.nan, profile.unreachable_mean_weight])
+            weights[weights == 0] = np.nan
             axes.plot(
-                [*range(count), np.nan, apart], np.where(weights > 0, weights, np.nan), label=name, **style
-            )  # type: ignore[arg-type]
+                [*range(count), np.nan, apart], weights, style, color=colour, markersize=3.5, label=name
+            )
         unreachable = self.attention.unreachable_pairs > 0
         axes.set_xticks(ticks + [apart] * unreachable, [*map(str, ticks)] + ["∞"] * unreachable)
         axes.set(xlabel="hops (0 = self)", ylabel="mean weight of a pair", yscale="log")

@@ -21,6 +21,8 @@ _AGGREGATES = {
 # Columns that stand in a study's table only if they tell its rows apart.
 _DISTINGUISHING = ("direction", "width", "dropout", "learning_rate", "epoch", "seed", "stack", "sample")
 _MOST_COLUMNS = 7
+# The gap is known to 1e-4, and the others are means of counts.
+_MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
 
 
 def render_report(table: pd.DataFrame, form: str) -> str:
@@ -123,14 +125,16 @@ def _cell(record: Record, name: str) -> str:
     value, spread = record[name], record.get(f"{name}_std")
     if record.get(f"{name}_low") is not None:
         return f"~{number(value)} [{number(record[f'{name}_low'])}, {number(record[f'{name}_high'])}]"
-    if name.startswith("spectral_gap") and value is not None:  # known to 1e-4, so further digits are noise
-        value, spread = round(value, 4), spread and round(spread, 4)
+    shown = number(value)
+    if isinstance(value, float) and name.removesuffix("_prior") in _MOST_DECIMALS:
+        decimals = _MOST_DECIMALS[name.removesuffix("_prior")]
+        if "e" in shown or len(shown.partition(".")[2]) > decimals:
+            shown = f"{value:.{decimals}f}" if round(value, decimals) else "0"
+        spread = spread and round(spread, decimals)
     if value is None or number(spread) in ("-", "0"):
-        return number(value)
-    decimals = len(number(value).partition(".")[2])
-    if "e" in number(value) or not decimals:
-        return f"{number(value)}±{spread:.0e}"
-    return f"{number(value)}±{spread:.{decimals}f}"
+        return shown
+    decimals = len(shown.partition(".")[2])
+    return f"{shown}±{spread:.0e}" if "e" in shown or not decimals else f"{shown}±{spread:.{decimals}f}"
 
 
 def _symbols(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:

@@ -35,7 +35,7 @@ def table_pages(tables: Mapping[str, pd.DataFrame]) -> dict[str, Page]:
         "Test accuracy at the best validation epoch": _page(
             tables["accuracy"],
             {"": lambda c: f"{c.value:.3f}{_spread(c.accuracy_std, 2)} ({c.published:.2f}){_mark(c)}"},
-            "Agreement is within 0.03, or 0.07 on Cornell, Texas and Wisconsin. ± is the deviation over seeds.",
+            "Agreement is within 0.03, or 0.07 on Cornell, Texas and Wisconsin. ± is the spread over seeds.",
         ),
         "Attention to non-neighbors over neighbors": _page(
             tables["nonneighbor_ratio"],

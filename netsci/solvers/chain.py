@@ -55,7 +55,7 @@ class Chain:
         """
         graph, reaches_all, reached_by_all, entries = self.graph, [], np.ones(self.size, bool), 0
         for _, block in graph._blocks():
-            entries += np.count_nonzero(values_of(block))
+            entries += int(np.count_nonzero(values_of(block)))
             if not sparse.issparse(block):
                 reaches_all.append(block.all(axis=1))
                 reached_by_all &= block.all(axis=0)

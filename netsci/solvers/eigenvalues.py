@@ -33,7 +33,7 @@ def _leading(values: np.ndarray, count: int) -> np.ndarray:
 
 def _all_near_one(values: np.ndarray, count: int) -> bool:
     """No modulus exceeds 1, so `count` values this close to it are leading ones, whatever else there is."""
-    return np.count_nonzero(np.abs(values) >= 1 - TOLERANCE) >= count
+    return bool(np.count_nonzero(np.abs(values) >= 1 - TOLERANCE) >= count)
 
 
 def _of_one_class(chain: Chain, count: int) -> np.ndarray:
@@ -63,7 +63,7 @@ def _of_one_class(chain: Chain, count: int) -> np.ndarray:
 
 
 def _cluster_at_one(chain: Chain, count: int) -> np.ndarray | None:
-    """Nearly closed groups of nodes crowd eigenvalues at 1, where only the inverse tells them apart quickly."""
+    """Nearly closed groups of nodes crowd eigenvalues at 1, where only the inverse parts them quickly."""
     if not chain.graph._workspace.fits(4 * chain.size**2):
         return None
     shifted = chain.to_array(np.float32)

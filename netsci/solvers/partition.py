@@ -128,7 +128,7 @@ def _thinned(graph: AttentionGraph, rng: np.random.Generator) -> sparse.csr_arra
 def _move_nodes(
     graph: AttentionGraph, membership: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, sparse.csr_array]:
-    """Move nodes between the heaviest communities while that gains. Also gives the graph between communities."""
+    """Move nodes between the heaviest communities while that gains. Also gives the graph between them."""
     outgoing, incoming = _strengths(graph)
     total = outgoing.sum()
     heaviest = np.argsort(-np.bincount(membership, outgoing + incoming), kind="stable")[:_MOST_REFINED]

@@ -194,5 +194,7 @@ def _as_table(rows: Sequence[Row], request: _Request) -> pd.DataFrame:
         request.by != "sample" and any(r.labels["samples"] > 1 for r in rows)
     )
     types = {name: "float64" for row in rows for name in row.values if name not in text}
-    types |= dict.fromkeys((*_WHOLE_NUMBERS, *(counts & request.identifiers if averaged else counts)), "Int64")
+    types |= dict.fromkeys(
+        (*_WHOLE_NUMBERS, *(counts & request.identifiers if averaged else counts)), "Int64"
+    )
     return table.astype({name: kind for name, kind in types.items() if name in table})

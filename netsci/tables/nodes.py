@@ -16,7 +16,7 @@ from ..measures.self_loops import self_loop_mass
 
 
 def node_table(graph: AttentionGraph) -> pd.DataFrame:
-    """Each node's index, name, stored attributes and measures. An undefined measure is null, with a warning."""
+    """Each node's index, name, stored attributes and measures. What is undefined is null, with a warning."""
     return pd.DataFrame(
         {"node": np.arange(graph.size)}
         | node_attributes(graph)

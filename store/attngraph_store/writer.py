@@ -32,7 +32,7 @@ def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_fa
     with atomic_file(path, overwrite=overwrite) as raw:
         file = FirstErrorFile(raw)
         try:
-            # This layout version checksums HDF5's own structures; with no cache, a failed write shows at once.
+            # This libver checksums HDF5's own structures; with no cache, a failed write shows at once.
             with h5py.File(file, "w", libver=("v110", "v110"), rdcc_nbytes=0) as hdf5:
                 _write_contents(record, encodings, hdf5, ArrayWriter(hdf5, file))
         finally:
@@ -125,7 +125,7 @@ def _checked(pieces: Iterable[np.ndarray], group: str) -> Iterable[np.ndarray]:
         yield piece
 
 
-def _on_one_pattern(heads: Sequence[Matrix]) -> Sequence[Matrix]:
+def _on_one_pattern(heads: Sequence[Matrix]) -> Sequence[Any]:
     """The same heads on the union of their patterns."""
     first = heads[0]
     if isinstance(first, SparseMatrix) and all(

@@ -1,7 +1,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,7 +19,8 @@ def capture(
     dataset: Annotated[
         str,
         Argument(
-            help="planted, cora, citeseer, cornell, texas, wisconsin, chameleon, squirrel, minesweeper, tolokers, questions, roman-empire or amazon-ratings."
+            help="planted, cora, citeseer, cornell, texas, wisconsin, chameleon, squirrel, minesweeper, "
+            "tolokers, questions, roman-empire or amazon-ratings."
         ),
     ],
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder for the run files.")],
@@ -53,8 +54,8 @@ def capture(
     ] = False,
 ) -> None:
     """Train models and save their attention, one file a run. Run it again to resume."""
-    sizes = {"layers": options.numbers("--layers", layers), "heads": options.numbers("--heads", heads)}
-    planted = {
+    depths, head_counts = options.numbers("--layers", layers), options.numbers("--heads", heads)
+    planted: dict[str, Any] = {
         name: value for name, value in (("nodes", nodes), ("homophily", homophily)) if value is not None
     }
     if planted and dataset.lower() != "planted":
@@ -62,20 +63,23 @@ def capture(
 
     import attention_capture
 
-    recipe = {
-        "epochs": epochs,
-        "direction": direction,
-        "width": width,
-        "dropout": dropout,
-        "learning_rate": learning_rate,
-    }
-    configs = attention_capture.grid(options.words(variant), seeds=seeds, **sizes, **recipe)  # type: ignore[arg-type]
+    configs = attention_capture.grid(
+        options.words(variant),
+        layers=depths,
+        heads=head_counts,
+        seeds=seeds,
+        epochs=epochs,
+        direction=direction,
+        width=width,
+        dropout=dropout,
+        learning_rate=learning_rate,
+    )
     data = (
         attention_capture.planted_graph(**planted)
         if planted
         else attention_capture.load_dataset(dataset, data_root)
-    )  # type: ignore[arg-type]
-    if "sc" in options.words(variant) and sizes["heads"] != [1]:
+    )
+    if "sc" in options.words(variant) and head_counts != [1]:
         say("sc has constant weights, so it runs with one head")
     failures = Failures()
     with workers(jobs, scheduler) as executor:

@@ -12,7 +12,7 @@ def demo(
         Path, Option("-o", "--output", metavar="DIR", help="The folder for the run files.")
     ] = Path("demo-runs"),
 ) -> None:
-    """Train all five models on a small built-in graph and print their report."""
+    """Train all five models on a built-in graph and report."""
     import attention_capture
     import netsci
     from netsci.report.pages import render_report

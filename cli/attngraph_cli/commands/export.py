@@ -16,7 +16,7 @@ def export(
         str,
         Option(
             metavar="RULE",
-            help="all, top:K of each row, mass:SHARE of each row, min:WEIGHT, or quasi (the quasi-adjacency).",
+            help="all, top:K or mass:SHARE of each row, min:WEIGHT, or quasi (the quasi-adjacency).",
         ),
     ] = "all",
     reverse: Annotated[
@@ -32,7 +32,7 @@ def export(
     overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
 ) -> None:
-    """Write an attention graph for igraph, Gephi, pandas, NumPy or SciPy."""
+    """Write an attention graph for igraph, Gephi or NumPy."""
     import netsci
 
     graph = netsci.load(run, memory=memory).graph(

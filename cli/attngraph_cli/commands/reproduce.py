@@ -32,7 +32,7 @@ def reproduce(
     scheduler: options.Scheduler = None,
     memory: options.Memory = "2GB",
 ) -> None:
-    """Run the grid of the Attention Graphs paper and set its tables beside the published ones. It resumes."""
+    """Reproduce the Attention Graphs paper. It trains the grid, resumably, and compares the tables."""
     import netsci
     from attngraph_store.resources import parse_size
     from netsci.reproduction.comparison import published

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test benchmarks
+
+demo: .venv/installed
+	$(BIN)/attngraph demo
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+benchmarks: .venv/installed
+	$(BIN)/python -m benchmarks
+
+# torch goes in first and pinned, or the package's wide range would fetch the newest.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet --editable '.[capture,dask,dev]'
+	touch $@
