@@ -66,7 +66,8 @@ class _BlockedAttention(torch.autograd.Function):
         strength: Any,
         known: Any,
     ) -> Tensor:
-        ctx.rate, ctx.seed, ctx.known = rate, int(torch.randint(2**62, ())) if rate else 0, known
+        ctx.rate, ctx.known = rate, known
+        ctx.seed = int(torch.randint(2**62, (), device="cpu")) if rate else 0
         generator = torch.Generator(queries.device).manual_seed(ctx.seed)
         output = values.new_empty(*queries.shape[:2], values.shape[2])
         totals = queries.new_empty(*queries.shape[:2], 1)

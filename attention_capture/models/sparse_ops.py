@@ -45,7 +45,7 @@ class Pattern:
 
     def _dot_products(self, left: Tensor, right: Tensor) -> Tensor:
         where = torch.sparse_csr_tensor(
-            self.indptr, self.columns, self.values, self.shape, check_invariants=False
+            self.indptr, self.columns, self.values, self.shape, device=left.device, check_invariants=False
         )
         return torch.sparse.sampled_addmm(where, left.detach(), right.detach().T, beta=0).values()
 

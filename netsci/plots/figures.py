@@ -29,6 +29,7 @@ KINDS: dict[str, tuple[str, Callable[[AttentionGraph, str], Panel]]] = {
     "heads": ("Head against head", lambda graph, _: PairPanel.of_heads(graph)),
     "layers": ("Layer against layer", lambda graph, _: PairPanel.of_layers(graph)),
 }
+_WITH_COLOUR_BARS = ("attention", "heads", "layers")
 _MOST_ACROSS = 6
 _PANEL_INCHES, _DOTS_AN_INCH = 3.1, 150
 
@@ -104,11 +105,10 @@ class Sheet:
                 else UsageError("no graph was given")
             )
         across = max(map(len, rows))
-        width = (
-            across * _PANEL_INCHES * (1.2 if kind in ("attention", "heads", "layers") else 1)
-        )  # for colour bars
+        width = across * (_PANEL_INCHES + 0.6 * (kind in _WITH_COLOUR_BARS))
+        height = len(rows) * (_PANEL_INCHES + 0.3 * (kind == "matrices")) + 0.3  # for captions and the title
         with rc_context({"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}):
-            figure = Figure((width, len(rows) * _PANEL_INCHES + 0.3), _DOTS_AN_INCH, layout="constrained")
+            figure = Figure((width, height), _DOTS_AN_INCH, layout="constrained")
             figure.suptitle(KINDS[kind][0])
             grid = figure.add_gridspec(len(rows), across)
             for down, row in enumerate(rows):

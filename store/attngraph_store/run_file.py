@@ -82,8 +82,14 @@ class RunFile:
         if not h5py.is_hdf5(self._absolute):
             raise RunFileError(f"{self.path} is not an attngraph run: it is not an HDF5 file")
         try:
-            return h5py.File(self._absolute, "r", locking=False, rdcc_nbytes=0)
+            # Locking stays at its default, or the user could not open the file with h5py meanwhile.
+            return h5py.File(self._absolute, "r", rdcc_nbytes=0)
         except OSError as error:
+            if "unable to lock" in str(error):
+                raise RunFileError(
+                    f"cannot lock {self.path}: close the program that is changing it, or on a file system "
+                    "without locks set HDF5_USE_FILE_LOCKING=FALSE"
+                ) from error
             if "truncated" in str(error):
                 raise RunFileError(f"{self.path} is truncated: copy or capture it again") from error
             raise
