@@ -16,6 +16,7 @@ from .commands.plot import plot
 from .commands.report import report
 from .commands.reproduce import reproduce
 from .output import NoticeHandler, say
+from .startup import tune_process
 
 app = typer.Typer(
     help="Network science on attention: capture it once, then analyse it without torch.",
@@ -30,6 +31,7 @@ for command in (demo, capture, info, report, nodes, export, plot, reproduce):
 
 
 def main() -> None:
+    tune_process()
     log = logging.getLogger("attngraph")
     log.handlers, log.propagate = [NoticeHandler()], False
     log.setLevel(logging.INFO)

@@ -13,6 +13,8 @@ from typing import Any
 from attngraph_store.errors import AttngraphError, UsageError
 from attngraph_store.resources import available_memory, parse_size
 
+from .startup import import_igraph_without_plotting
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -90,6 +92,7 @@ def _prepare(threads: int) -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[name] = str(threads)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    import_igraph_without_plotting()
 
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()

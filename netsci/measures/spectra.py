@@ -6,12 +6,14 @@ import numpy as np
 
 from attngraph_store.errors import UndefinedError, UsageError
 
-from ..blocks import reciprocal, scale_rows, values_of
+from ..blocks import reciprocal, scale_rows, values_of, working_type
 from ..graph import AttentionGraph, shared
 from ..solvers.chain import Chain
 from ..solvers.eigenvalues import leading_eigenvalues
 from ..solvers.krylov import symmetric_eigenpairs
 from .column import Column
+
+_WITHIN_SINGLE_PRECISION = 1e-5  # of the residual; the error of an isolated eigenvalue is its square
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ def stable_rank(graph: AttentionGraph) -> float:
     squares = sum(float(np.square(share, out=share).sum()) for share in shares) + np.count_nonzero(
         row_sums == 0
     )
-    return float(squares / gram_eigenpairs(graph, 1, normalised=True, tolerance=1e-6)[0][0])
+    return float(
+        squares / gram_eigenpairs(graph, 1, normalised=True, tolerance=_WITHIN_SINGLE_PRECISION)[0][0]
+    )
 
 
 @shared
@@ -89,12 +93,13 @@ def gram_eigenpairs(
     """Squared singular values, and right singular vectors as columns."""
     row_sums = graph._margins.row_sums
     weights = reciprocal(row_sums) ** 2 if normalised else np.ones(graph.size)
+    kind = working_type(graph._lazy) if tolerance >= _WITHIN_SINGLE_PRECISION else np.float64
 
     def gram(vectors: np.ndarray) -> np.ndarray:
         image = vectors * ((row_sums == 0) & normalised)[:, None]
         for rows, block in graph._blocks():
-            block = block.astype(np.float64, copy=False)
-            image += (((block @ vectors) * weights[rows, None]).T @ block).T
+            block = block.astype(kind, copy=False)
+            image += (((block @ vectors.astype(kind)) * weights[rows, None]).astype(kind).T @ block).T
         return image
 
     return symmetric_eigenpairs(gram, graph.size, count, tolerance)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.csgraph import connected_components
 
 from attngraph_store.errors import TooLargeError, UndefinedError
 from attngraph_store.resources import format_size
@@ -10,6 +11,7 @@ from .chain import Chain
 from .krylov import NOT_CONVERGED, arnoldi, worth_iterating
 
 TOLERANCE = 5e-5  # half of what is promised
+_COMPONENTS_AN_EIGENVALUE = 6
 _SHIFT = 1 + 2e-5
 _PASSES_BEFORE_SHIFTING, _SHIFTED_PASSES = 5, 30
 
@@ -40,6 +42,9 @@ def _of_one_class(chain: Chain, count: int) -> np.ndarray:
     dense_bytes = 9 * chain.size**2
     fits_dense = chain.graph._workspace.fits(dense_bytes)
     if worth_iterating(chain.size, count):
+        near_one = _of_closed_components(chain, count)
+        if near_one is not None:
+            return near_one
         # Give up when iterating has cost about what the dense method will.
         most_passes = max(40, chain.size // 8) if fits_dense else np.inf
         for ritz in arnoldi(chain.times, chain.size, count):
@@ -60,6 +65,26 @@ def _of_one_class(chain: Chain, count: int) -> np.ndarray:
             f"{count} eigenvalues need --memory {format_size(3 * dense_bytes)}: or ask for fewer"
         )
     return linalg.eigvals(chain.to_array().T, overwrite_a=True, check_finite=False)
+
+
+def _of_closed_components(chain: Chain, count: int) -> np.ndarray | None:
+    """A component of the input graph that attention hardly leaves gives an eigenvalue within its leak of 1.
+
+    One pass shows whether there are enough of them, as under a hop bias on a citation graph.
+    """
+    if chain.graph._input.edges is None:
+        return None
+    membership = connected_components(chain.graph._input.adjacency, connection="weak")[1][chain.nodes]
+    components = np.unique(membership)[: _COMPONENTS_AN_EIGENVALUE * count]
+    if len(components) < count:
+        return None
+    members = (membership[:, None] == components).astype(float)
+    into = chain.times(members)
+    leaks = (members * (1 - into)).max(axis=0)
+    closed = np.flatnonzero(leaks <= TOLERANCE / 2)
+    if len(closed) < count:
+        return None
+    return linalg.eigvals((members.T @ into / members.sum(axis=0)[:, None])[np.ix_(closed, closed)])
 
 
 def _cluster_at_one(chain: Chain, count: int) -> np.ndarray | None:

@@ -75,13 +75,13 @@ def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
     import igraph
 
     pairs = edges.tocoo()
-    network = igraph.Graph(edges.shape[0], np.column_stack([pairs.row, pairs.col]), directed=True)
+    ends = zip(pairs.row.tolist(), pairs.col.tolist(), strict=True)  # igraph reads an array far more slowly
+    network = igraph.GraphBase(edges.shape[0], ends, directed=True)
     with _igraph_generator_lock:
         igraph.set_random_number_generator(random.Random(seed))
         try:
             # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
-            clustering = igraph.GraphBase.community_leiden(
-                network,
+            clustering = network.community_leiden(
                 edge_weights=pairs.data.tolist(),
                 node_weights=edges.sum(axis=1).A1.tolist(),
                 node_in_weights=edges.sum(axis=0).A1.tolist(),

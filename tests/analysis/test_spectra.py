@@ -55,6 +55,13 @@ def test_the_iterative_solver_equals_dense_eigenvalues_where_arpack_fails(name):
     np.testing.assert_allclose(np.abs(found), moduli(HARD[name])[:10], atol=1e-4)
 
 
+@pytest.mark.parametrize("leak", [1e-8, 3e-7, 1e-6, 1e-5, 1])
+def test_components_of_the_input_graph_stand_for_eigenvalues_only_if_attention_stays_in_them(leak):
+    weights, membership = nearly_closed(400, 40, leak), planted_blocks(400, 40, 0)[1]
+    found = netsci.spectrum(graph_of(weights, adjacency=membership[:, None] == membership)).eigenvalues
+    np.testing.assert_allclose(np.abs(found), moduli(weights)[:10], atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["repeated", "empty rows", "crowded at one"])
 def test_iterative_symmetric_spectra_equal_dense_ones(name):
     graph, singular = graph_of(HARD[name]), np.linalg.svd(chain(HARD[name]), compute_uv=False)

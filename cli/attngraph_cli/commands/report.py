@@ -4,6 +4,7 @@ from typer import Option
 
 from .. import options
 from ..output import Failures, check_output, deliver
+from ..startup import import_igraph_without_plotting
 from ..workers import analysis_jobs, workers
 
 
@@ -52,6 +53,7 @@ def report(
 
     form, files, failures = options.table_format(form, output), find_run_files(paths), Failures()
     check_output(output, overwrite)
+    import_igraph_without_plotting()
     if jobs is None and scheduler is None:
         jobs = analysis_jobs(len(files), memory)
     with workers(jobs, scheduler) as executor:
