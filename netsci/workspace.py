@@ -23,8 +23,8 @@ class Workspace:
                 f"is {format_size(self.memory)}: raise it with --memory"
             )
         self.spare = self.memory // 2
-        self.block_entries = min(BLOCK_ENTRIES, self.memory // 256)
-        # Products of matrices run at full speed only on panels of many rows.
+        # Recomputing rows, and still more multiplying matrices, runs at full speed only on many rows at once.
+        self.block_entries = min(max(BLOCK_ENTRIES, 32 * nodes), self.memory // 256)
         self.panel_entries = min(max(4 * BLOCK_ENTRIES, 1024 * nodes), self.memory // 64)
 
     def fits(self, size: float) -> bool:

@@ -9,7 +9,7 @@ from .matrix import Rows, row_numbers
 
 UNREACHABLE = -1
 
-_STRIPE = 512  # sources searched together: one cache line of bits a node
+_STRIPE = 256  # sources searched together: 32 bytes a node, the widest that NumPy gathers on its fast path
 _MAX_BIT_LEVELS = 127  # past this depth a queue beats sweeping the whole graph once a level
 _SWEPT_NEIGHBORS = 32
 
@@ -33,7 +33,8 @@ class Hops:
             return np.concatenate([self._search(rows[i : i + _STRIPE]) for i in range(0, len(rows), _STRIPE)])
         start, stop, _ = rows.indices(self._size)
         firsts = range(start - start % _STRIPE, stop, _STRIPE)
-        return np.concatenate([self._stripe(first)[max(start - first, 0) : stop - first] for first in firsts])
+        parts = [self._stripe(first)[max(start - first, 0) : stop - first] for first in firsts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _stripe(self, first: int) -> np.ndarray:
         if first not in self._stripes:
