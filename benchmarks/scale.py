@@ -9,15 +9,15 @@ from .synthetic import SINKS
 
 
 def capture(folder):
-    """Whole trainings on the largest real graphs."""
+    """The largest real graphs. Memory is at its peak from the second epoch, so a few will do."""
     rows = []
     for dataset, nodes in (("squirrel", 5201), ("minesweeper", 10_000)):
         for variant in ("dl", "dlb"):
-            path, cost = captured(folder / dataset, dataset, variant, "--overwrite")
+            path, cost = captured(folder / dataset, dataset, variant, "--epochs", 10, "--overwrite")
             size, dense = path.stat().st_size, 16 * nodes**2
             share = f"1/{dense / size:.0f} of {format_size(dense)}"
             rows.append([f"{dataset} {variant.upper()}", nodes, cost, format_size(size), share])
-    show("Capture, 2L2H, 99 epochs", ["run", "nodes", "capture", "factored file", "against dense"], rows)
+    show("Capture, 2L2H, 10 epochs", ["run", "nodes", "capture", "factored file", "against dense"], rows)
 
 
 def growth(folder):

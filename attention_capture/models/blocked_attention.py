@@ -1,5 +1,6 @@
 """Dense attention a few rows at a time, so that memory does not grow with the square of the nodes."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,10 +10,12 @@ from .dropout import zero_dropped
 
 # Weights this far below a row's largest vanish in float32 sums; left smaller still they become
 # denormal numbers, on which a CPU is many times slower.
-_LOWEST_LOGIT = -40.0
+_LOWEST_EXPONENT = -58.0  # of 2
+_LOG2_E = math.log2(math.e)
 _CPU_BLOCK_ENTRIES = 2**20
 _GPU_BLOCK_ENTRIES = 2**26
 _LEAST_ROWS = 64
+_SMALL_PRODUCT = 2**23  # multiplications
 _KEPT_ENTRIES = 2**24  # a layer keeps about this many weights between passes, and recomputes the rest
 
 
@@ -41,6 +44,19 @@ def _row_blocks(queries: Tensor, keys: Tensor) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for each head. It would go to MKL, which on AMD processors is half as fast as oneDNN."""
+    if not (
+        left.is_cpu
+        and left.numel() * right.shape[2] > _SMALL_PRODUCT
+        and torch.backends.mkldnn.is_available()
+    ):
+        return left @ right
+    linear = torch.ops.mkldnn._linear_pointwise
+    heads = [linear(one, other.T, None, "none", [], "") for one, other in zip(left, right, strict=True)]
+    return torch.stack(heads) if len(heads) > 1 else heads[0][None]
+
+
 def _inverse(hops: Tensor) -> Tensor:
     return hops.float().reciprocal_().nan_to_num_(posinf=0)
 
@@ -48,10 +64,10 @@ def _inverse(hops: Tensor) -> Tensor:
 def _unnormalised_weights(
     queries: Tensor, transposed_keys: Tensor, bias: Tensor | None, strength: Any
 ) -> Tensor:
-    logits = queries @ transposed_keys
+    exponents = _product(queries * _LOG2_E, transposed_keys)  # exp2 is several times faster than exp
     if bias is not None:
-        logits.addcmul_(bias, strength)
-    return logits.sub_(logits.amax(2, keepdim=True)).clamp_min_(_LOWEST_LOGIT).exp_()
+        exponents.addcmul_(bias, strength * _LOG2_E)
+    return exponents.sub_(exponents.amax(2, keepdim=True)).clamp_min_(_LOWEST_EXPONENT).exp2_()
 
 
 class _BlockedAttention(torch.autograd.Function):
@@ -80,7 +96,7 @@ class _BlockedAttention(torch.autograd.Function):
                 if rows.start * len(keys) * keys.shape[1] < _KEPT_ENTRIES:
                     known[rows.start] = weights
             totals[:, rows] = weights.sum(2, keepdim=True)
-            output[:, rows] = (zero_dropped(weights, rate, generator) if rate else weights) @ values
+            output[:, rows] = _product(zero_dropped(weights, rate, generator) if rate else weights, values)
         output /= totals * (1 - rate)
         ctx.save_for_backward(queries, keys, values, hops, strength, output, totals)
         return output
@@ -93,7 +109,9 @@ class _BlockedAttention(torch.autograd.Function):
         softmax_term = (gradient * output).sum(2, keepdim=True) / totals
         gradient = (gradient / (totals * (1 - ctx.rate))).contiguous()
         transposed_keys, transposed_values = keys.mT.contiguous(), values.mT.contiguous()
-        for_queries, for_keys, for_values = map(torch.zeros_like, (queries, keys, values))
+        for_queries, for_keys, for_values = map(
+            torch.zeros_like, (queries, transposed_keys, transposed_values)
+        )
         for_strength: Any = None if strength is None else torch.zeros_like(strength)
         for rows in _row_blocks(queries, keys):
             bias = None if hops is None else _inverse(hops[rows])
@@ -101,11 +119,11 @@ class _BlockedAttention(torch.autograd.Function):
             if weights is None:
                 weights = _unnormalised_weights(queries[:, rows], transposed_keys, bias, strength)
             kept = zero_dropped(weights, ctx.rate, generator) if ctx.rate else weights
-            for_values.baddbmm_(kept.mT, gradient[:, rows])
-            for_logits = (gradient[:, rows] @ transposed_values).mul_(kept)
+            for_values += _product(gradient[:, rows].mT, kept)
+            for_logits = _product(gradient[:, rows], transposed_values).mul_(kept)
             for_logits.addcmul_(weights, softmax_term[:, rows], value=-1)
-            for_queries[:, rows] = for_logits @ keys
-            for_keys.baddbmm_(for_logits.mT, queries[:, rows])
+            for_queries[:, rows] = _product(for_logits, keys)
+            for_keys += _product(queries[:, rows].mT, for_logits)
             if bias is not None:
                 for_strength += sum(head.flatten() @ bias.flatten() for head in for_logits)
-        return for_queries, for_keys, for_values, None, None, for_strength, None
+        return for_queries, for_keys.mT, for_values.mT, None, None, for_strength, None

@@ -17,21 +17,22 @@ from ..measures.self_loops import self_loop_mass
 
 def node_table(graph: AttentionGraph) -> pd.DataFrame:
     """Each node's index, name, stored attributes and measures. What is undefined is null, with a warning."""
-    return pd.DataFrame(
-        {"node": np.arange(graph.size)}
-        | node_attributes(graph)
-        | _defined(
-            graph,
-            self_loop_mass_prior=lambda: self_loop_mass(graph.prior).per_node,
-            in_strength_prior=lambda: in_strength(graph.prior),
-            pagerank=lambda: pagerank(graph),
-            pagerank_prior=lambda: pagerank(graph.prior),
-            hub=lambda: hubs_and_authorities(graph).hubs,
-            authority=lambda: hubs_and_authorities(graph).authorities,
-            row_entropy=lambda: row_entropy(graph),
-            community=lambda: communities(graph).membership,
-        )
+    attributes = node_attributes(graph)
+    mass, strength = attributes.pop("self_loop_mass"), attributes.pop("in_strength")
+    measures = _defined(
+        graph,
+        self_loop_mass=lambda: mass,
+        self_loop_mass_prior=lambda: self_loop_mass(graph.prior).per_node,
+        in_strength=lambda: strength,
+        in_strength_prior=lambda: in_strength(graph.prior),
+        pagerank=lambda: pagerank(graph),
+        pagerank_prior=lambda: pagerank(graph.prior),
+        hub=lambda: hubs_and_authorities(graph).hubs,
+        authority=lambda: hubs_and_authorities(graph).authorities,
+        row_entropy=lambda: row_entropy(graph),
+        community=lambda: communities(graph).membership,
     )
+    return pd.DataFrame({"node": np.arange(graph.size)} | attributes | measures)
 
 
 def node_attributes(graph: AttentionGraph) -> dict[str, np.ndarray]:
