@@ -125,7 +125,8 @@ def test_a_dataset_that_cannot_be_had_names_its_files(attngraph, monkeypatch):
 
 def run_without(modules, *arguments, cwd=None):
     """The command in a process where importing any of the modules fails."""
-    script = f"import sys; sys.modules.update(dict.fromkeys({modules})); from attngraph_cli.main import main; main()"
+    script = f"import sys; sys.modules.update(dict.fromkeys({modules}))\n"
+    script += "from attngraph_cli.main import main; main()"
     return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, cwd=cwd)
 
 
