@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from attngraph_store.atomic import clear_leftovers
-from attngraph_store.errors import AttngraphError, one_line
+from attngraph_store.errors import AttngraphError, UsageError, one_line
 from attngraph_store.jobs import run_jobs
 from attngraph_store.progress import log
 from attngraph_store.reader import StrPath
@@ -47,6 +47,8 @@ def sweep(
     paths = {config: Path(folder) / config.file_name(dataset.name) for config in configs}
     if len(set(paths.values())) < len(paths):
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
+    if Path(folder).is_file():
+        raise UsageError(f"{folder} is a file: name a folder for the runs")
     if executor is None:  # a cluster's workers may have a device that this machine lacks
         require_device(device)
     _announce_encodings(paths, dataset, encoding)
@@ -114,6 +116,6 @@ def _require_match(file: RunFile, dataset: Dataset, config: Config, encoding: st
     if differences:
         raise AttngraphError(
             f"the file that is there was made with {'; '.join(differences)}. It was left alone: "
-            "choose another folder, or replace it with --overwrite"
+            "choose another folder, or delete it to train it again"
         )
     file.check()

@@ -18,11 +18,15 @@ AGGREGATES = ("product", "rollout", "mean")
 HEAD_RULES = ("mean", "max")
 
 
-def aggregate_layers(layers: Sequence[Matrix], how: str, residual: float, workspace: Workspace) -> Matrix:
-    """`layers` runs from first to last."""
+def require_aggregate(how: str, residual: float) -> None:
     require_choice("aggregate", how, AGGREGATES)
     if not 0 <= residual <= 1:
         raise UsageError(f"the residual weight must lie between 0 and 1, not {residual}")
+
+
+def aggregate_layers(layers: Sequence[Matrix], how: str, residual: float, workspace: Workspace) -> Matrix:
+    """`layers` runs from first to last."""
+    require_aggregate(how, residual)
     if how == "mean":
         return blend(layers)
     if how == "rollout":

@@ -75,9 +75,14 @@ def _heads(layer: Any, number: int) -> list[Matrix]:
 
 
 def _edges(adjacency: Any, size: int) -> np.ndarray:
+    if hasattr(adjacency, "get_adjacency_sparse"):  # an igraph graph
+        adjacency = adjacency.get_adjacency_sparse()
     matrix = adjacency if sparse.issparse(adjacency) else np.asarray(adjacency)
     if matrix.shape != (size, size):
-        raise UsageError(f"the adjacency has shape {matrix.shape}, and the attention ({size}, {size})")
+        raise UsageError(
+            f"the adjacency has shape {matrix.shape}, and the attention ({size}, {size}): "
+            "give an array, a SciPy matrix or an igraph graph of as many nodes"
+        )
     return np.stack(matrix.nonzero())
 
 

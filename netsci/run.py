@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -35,6 +35,11 @@ class Run:
     def __repr__(self) -> str:
         name = self.path.name if self.path else self._record.provenance.get("dataset", "from arrays")
         return f"<Run {name}: {self.size} nodes, {self.samples} graph(s), heads by layer {list(self.heads)}>"
+
+    if not TYPE_CHECKING:  # or every misspelt name would pass the type check
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"a Run has no {name!r}: measures, figures and exports need run.graph()")
 
     @property
     def size(self) -> int:
@@ -108,7 +113,7 @@ class Run:
             prior = combined(layer.prior.matrices(layer.heads, nodes) for layer in chosen)
         identity = self._identity()
         description = {
-            **{name: identity[name] for name in ("file", "dataset", "variant", "seed", "epoch")},
+            **{name: identity[name] for name in ("file", "dataset", "variant", "seed", "epoch", "direction")},
             "sample": sample,
             "layer": ",".join(map(str, numbers)),
             "head": combine_heads if head is None else str(head),
@@ -125,6 +130,8 @@ class Run:
 
     def _layer_numbers(self, layer: int | Iterable[int] | None) -> tuple[int, ...]:
         chosen = range(self.layers) if layer is None else layer if isinstance(layer, Iterable) else [layer]
+        if isinstance(layer, str):
+            raise UsageError(f"give layers as a number or as in range(0, 2), not as the text {layer!r}")
         numbers = tuple(int(number) for number in chosen)
         for number in numbers:
             require_index("layer", number, self.layers)

@@ -93,14 +93,16 @@ def _configuration_key(run: Run) -> str | None:
     )
 
 
-def average_runs(runs: Iterable[Run]) -> Run:
-    """The mean attention, head by head, of runs on one graph. This is how the paper combines seeds.
+def average_runs(runs: Source | Iterable[Source]) -> Run:
+    """The mean attention, head by head, of one model's runs. This is how the paper combines seeds.
 
     Scores are averaged too. Node attributes that differ between the runs, such as the split, are dropped.
     """
-    runs = list(runs)
-    if not runs:
-        raise UsageError("there are no runs to average")
+    handles = find_runs(runs)
+    runs = [handle.open() for handle in handles]
+    if len({_configuration_key(run) for run in runs}) > 1:
+        raise UsageError("only runs that differ in nothing but their seed can be averaged")
+    group_seeds(handles)  # refuses a seed that comes twice
     records = [run._record for run in runs]
     graph = _common_graph([record.graph for record in records])
     if len({run.heads for run in runs}) > 1:

@@ -49,10 +49,10 @@ def attngraph(monkeypatch, capfd, tmp_path):
     from attngraph_cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("attngraph_cli.main.tune_process", lambda: None)
+    log = logging.getLogger("attngraph")
     for name in ("handlers", "propagate"):  # main() changes them
-        monkeypatch.setattr(
-            logging.getLogger("attngraph"), name, getattr(logging.getLogger("attngraph"), name)
-        )
+        monkeypatch.setattr(log, name, getattr(log, name))
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["attngraph", *map(str, arguments)])

@@ -56,6 +56,8 @@ Jobs = Annotated[
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
 
+_FORMAT_OF_SUFFIX = {"": "text", ".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
+
 
 def words(text: str) -> list[str]:
     return [word.strip().lower() for word in text.split(",")]
@@ -72,16 +74,20 @@ def layer_range(text: str | None) -> range | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", text.strip())
-    if not match:
-        raise UsageError(f"--layer takes a number from 0 or a range such as 0-2, not {text!r}")
+    if not match or int(match[2] or match[1]) < int(match[1]):
+        raise UsageError(f"--layer takes a number from 0 or a rising range such as 0-2, not {text!r}")
     return range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
 def table_format(form: str | None, output: Path | None) -> str:
     from netsci.report.formats import FORMATS
 
-    form = form or {".csv": "csv", ".json": "json", ".md": "markdown"}.get(
-        output.suffix.lower() if output else "", "text"
-    )
+    if form is None:
+        suffix = output.suffix.lower() if output else ""
+        if suffix not in _FORMAT_OF_SUFFIX:
+            raise UsageError(
+                f"no format goes by the suffix {suffix}: use .txt, .md, .csv or .json, or --format"
+            )
+        form = _FORMAT_OF_SUFFIX[suffix]
     require_choice("format", form, FORMATS)
     return form

@@ -111,6 +111,11 @@ def _quasi_adjacency(graph: AttentionGraph) -> Callable[[Block], Block]:
     tied, above = (graph._matrix.block(slice(0, 1)).dtype.type(level) for level in tie_band(recovery.cut))
     places = recovery.kept - sum(np.count_nonzero(values_of(b) > above) for _, b in graph._blocks())
 
+    reaching = sum(np.count_nonzero((values_of(b) >= tied) & (values_of(b) > 0)) for _, b in graph._blocks())
+    if reaching > recovery.kept:
+        ties = reaching - recovery.kept + places
+        log.warning("%d entries tie for the last %d places, which go to the lowest indices", ties, places)
+
     def select(block: Block) -> Block:
         nonlocal places
         kept = values_of(block) > above

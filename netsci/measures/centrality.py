@@ -90,10 +90,7 @@ def reference_nodes(
     >>> reference_nodes(from_arrays([[[0.05, 0.05, 0.9]] * 3]).graph()).tolist()
     [2]
     """
-    if odds_ratio < 1 or not 0 < min_excess <= 1:
-        raise UsageError(
-            "a reference node's odds ratio must be at least 1, and its excess above 0 and at most 1"
-        )
+    require_reference_limits(odds_ratio, min_excess)
     _require_attention(graph)
     if graph.size == 1:
         raise UndefinedError("there is only one node")
@@ -138,6 +135,13 @@ def top_node(graph: AttentionGraph) -> int:
     _require_attention(graph)
     strength = graph._margins.in_strength
     return int(np.argmax(strength >= strength.max() * (1 - _TIE)))
+
+
+def require_reference_limits(odds_ratio: float, min_excess: float) -> None:
+    if not (1 <= odds_ratio < np.inf and 0 < min_excess <= 1):
+        raise UsageError(
+            "a reference node's odds ratio must be at least 1, and its excess above 0 and at most 1"
+        )
 
 
 def _require_attention(graph: AttentionGraph) -> None:

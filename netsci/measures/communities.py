@@ -54,7 +54,7 @@ def score_partition(graph: AttentionGraph, membership: Sequence[Any] | np.ndarra
     groups = np.asarray(getattr(membership, "membership", membership))
     if groups.shape != (graph.size,):
         raise UsageError(
-            f"a partition needs one group for each of the {graph.size} nodes, not {groups.shape}"
+            f"a partition must list the group of each of the {graph.size} nodes, as in [0, 0, 1, ...]"
         )
     _, first, codes, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     codes = np.argsort(np.lexsort((first, -sizes)))[codes]

@@ -58,6 +58,7 @@ class Sheet:
         self.kinds, self._threshold = kinds, threshold
         self._rows: dict[str, dict[Any, list[Titled]]] = {kind: {} for kind in kinds}
         self._reasons: dict[str, str] = {}
+        self.left_out: dict[str, list[str]] = {kind: [] for kind in kinds}
 
     def __bool__(self) -> bool:
         """Whether any graph was added."""
@@ -77,6 +78,7 @@ class Sheet:
                 panel = KINDS[kind][1](graph, self._threshold)
             except UndefinedError as reason:
                 self._reasons[kind] = str(reason)
+                self.left_out[kind].append(_title(graph))
                 continue
             if same_input not in rows and kind == "matrices":
                 rows[same_input] = [(f"{made['dataset'] or 'input'} adjacency", EdgePanel.of_input(graph))]

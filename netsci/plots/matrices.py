@@ -63,7 +63,9 @@ class EdgePanel:
         counts = np.zeros((pooling.shape[1],) * 2)
         for rows, block in graph._blocks():
             counts += (pooling[rows].T @ sparse.csr_array(block > least) @ pooling).toarray()
-        return cls(graph.size, counts, f"{int(counts.sum()):,} edges, F1 {recovery.f1:.2f}")
+        drawn = int(counts.sum())
+        edges = f"{drawn:,} edges" + " with ties" * (drawn > recovery.kept)
+        return cls(graph.size, counts, f"{edges}, F1 {recovery.f1:.2f}")
 
     def draw(self, axes: "Axes") -> None:
         density = np.log(np.maximum(self.counts, 1)) / np.log(max(2, _cell_width(self.size)))
@@ -102,4 +104,5 @@ class AttentionPanel:
         low = np.clip(self.largest[self.largest > 0].min(), high / 1e4, high / 10)
         image = _show(axes, self.largest, self.size, cmap="magma_r", norm=LogNorm(low, high))
         label = "weight" if _cell_width(self.size) == 1 else "largest weight in a cell"
-        axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.05, 1)), label=label)  # type: ignore[arg-type]
+        bar, clipped = axes.inset_axes((1.03, 0, 0.05, 1)), self.largest[self.largest > 0].min() < low
+        axes.figure.colorbar(image, cax=bar, label=label, extend="min" if clipped else "neither")  # type: ignore[arg-type]

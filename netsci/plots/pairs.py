@@ -40,7 +40,7 @@ class PairPanel:
         """The head means of the graph's first and last layers."""
         run, layers = graph._origin.run, graph._origin.layers
         if len(layers) == 1:
-            raise UndefinedError("there is only one layer")
+            raise UndefinedError("the graph has only one layer")
         return cls._of({f"layer {layer}": run.graph(layer=layer) for layer in (layers[0], layers[-1])})
 
     @classmethod
@@ -70,6 +70,8 @@ class PairPanel:
         )
         axes.plot(span, span, color=GREY, linewidth=0.6)
         if np.isfinite(self.correlation):
-            axes.annotate(f"r = {self.correlation:.2f}", (0.04, 0.96), xycoords="axes fraction", va="top")
+            axes.annotate(
+                f"r of raw weights = {self.correlation:.2f}", (0.04, 0.96), xycoords="axes fraction", va="top"
+            )
         axes.set(xlabel=f"log10 weight, {self.names[0]}", ylabel=f"log10 weight, {self.names[1]}")
         axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.05, 1)), label="pairs")

@@ -13,14 +13,10 @@ from .formats import Page, number, render_table, wrap_name
 Record = Mapping[str, Any]
 
 _PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
-_AGGREGATES = {
-    "product": "layers multiplied",
-    "rollout": "layers mixed with the identity and multiplied",
-    "mean": "layers averaged",
-}
+_AGGREGATES = {"product": "multiplied", "rollout": "multiplied", "mean": "averaged"}
 # Columns that stand in a study's table only if they tell its rows apart.
 _DISTINGUISHING = ("direction", "width", "dropout", "learning_rate", "epoch", "seed", "stack", "sample")
-_MOST_COLUMNS = 7
+_MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
 # The gap is known to 1e-4, and the others are means of counts.
 _MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
 
@@ -39,7 +35,7 @@ def _run_page(record: Record, columns: Sequence[Column]) -> Page:
     numeric = [column for column in columns if column.kind is not str]
     rows = [[c.name, _cell(record, c.name), _cell(record, f"{c.name}_prior"), c.meaning] for c in numeric]
     named = [f"{c.meaning}: {record[c.name]}" for c in columns if c.kind is str and record[c.name]]
-    below = [*named, _PRIOR, *_symbols([record], numeric), *_notes([record], numeric)]
+    below = [*named, _PRIOR, *_symbols([record], numeric), *_notes([record], numeric, [""])]
     return Page(["measure", "attention", "prior", "what it is"], rows, _describe(record), below)
 
 
@@ -72,13 +68,23 @@ def _method(records: Sequence[Record]) -> str:
     if "layer" not in first:
         chosen = {record["aggregated_layers"] for record in records}
         whole = all(record["aggregated_layers"].count(",") + 1 == record["layers"] for record in records)
-        parts.append(_AGGREGATES[first["aggregate"]] + ("" if whole else f" ({' or '.join(sorted(chosen))})"))
-    elif first["aggregate"] == "rollout":
-        parts.append("each layer mixed with the identity")
+        which = "layers" if whole else f"layers {' or '.join(sorted(chosen))}"
+        single = not whole and all("," not in layers for layers in chosen)
+        parts.append(
+            which.replace("layers", "layer") + " alone"
+            if single
+            else f"{which} {_AGGREGATES[first['aggregate']]}"
+        )
+    if first["aggregate"] == "rollout":
+        parts.append(f"each mixed with the identity at weight {first['residual']:g}")
     if any(record["average_seeds"] for record in records):
         parts.insert(0, "attention averaged over seeds")
     if first["threshold"] == "grid" and "recovery_f1" in first:
         parts.append("recovery by the paper's threshold grid")
+    if (first["odds_ratio"], first["min_excess"]) != (5, 0.01) and "reference_nodes" in first:
+        parts.append(
+            f"reference nodes from odds ratio {first['odds_ratio']:g} and excess {first['min_excess']:g}"
+        )
     return f"Graph: {', '.join(parts)}."
 
 
@@ -91,15 +97,14 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     names = ["test_accuracy"] * scored + [column.name for column in columns]
     rows = []
     for index, record in enumerate(records):
-        rows.append([values[index] for values in labels.values()] + [_cell(record, name) for name in names])
+        rows.append([*(values[index] for values in labels.values()), "", *(_cell(record, n) for n in names)])
         if any(column.baseline for column in columns):
-            rows.append(
-                [""] * (len(labels) - 1) + ["prior"] + [_cell(record, f"{name}_prior") for name in names]
-            )
+            rows.append([*[""] * len(labels), "prior", *(_cell(record, f"{name}_prior") for name in names)])
     width = max(len(column.name) for column in columns)
     legend = [f"{column.name + ':':{width + 1}} {column.meaning}" for column in columns]
-    below = [*legend, _PRIOR, *_symbols(records, columns), *_notes(records, columns)]
-    return Page([*labels, *map(wrap_name, names)], rows, [_method(records)], below)
+    row_names = [" ".join(parts) for parts in zip(*labels.values(), strict=True)]
+    below = [*legend, _PRIOR, *_symbols(records, columns), *_notes(records, columns, row_names)]
+    return Page([*labels, "", *map(wrap_name, names)], rows, [_method(records)], below)
 
 
 def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
@@ -113,7 +118,10 @@ def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
     if any(record["runs"] > 1 for record in records):
         labels.pop("seed", None)
         labels["runs"] = column("runs")
-    if len(set(zip(*labels.values(), strict=True))) < len(records):
+    unnamed = any(record["dataset"] is None and record["file"] for record in records)
+    if (unnamed and len(set(column("file"))) > 1) or len(set(zip(*labels.values(), strict=True))) < len(
+        records
+    ):
         short = [Path(file).name for file in column("file")]
         labels = {"file": short if len(set(short)) == len(set(column("file"))) else column("file")} | labels
     return labels
@@ -134,6 +142,8 @@ def _cell(record: Record, name: str) -> str:
     if value is None or number(spread) in ("-", "0"):
         return shown
     decimals = len(shown.partition(".")[2])
+    if decimals and "e" not in shown and not round(spread or 0, decimals):
+        return shown
     return f"{shown}±{spread:.0e}" if "e" in shown or not decimals else f"{shown}±{spread:.{decimals}f}"
 
 
@@ -148,13 +158,24 @@ def _symbols(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
     return [meaning for symbol, meaning in meanings.items() if symbol in cells]
 
 
-def _notes(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
+def _notes(records: Sequence[Record], columns: Sequence[Column], row_names: Sequence[str]) -> list[str]:
     """The rows' notes, once each, without the columns that this page does not show."""
     shown = {column.name + end for column in columns for end in ("", "_prior")}
-    notes = []
-    for note in dict.fromkeys(note for record in records for note in record["notes"].split(" | ") if note):
-        subjects, colon, reason = note.partition(": ")
-        names = [name for name in subjects.split(", ") if name in shown]
-        if names or not colon:
-            notes.append(f"Note: {', '.join(names)}: {reason}." if colon else f"Note: {note}.")
-    return list(dict.fromkeys(notes))
+    rows_by_note: dict[str, list[str]] = {}
+    for record, row in zip(records, row_names, strict=True):
+        for note in filter(None, record["notes"].split(" | ")):
+            subjects, colon, reason = note.partition(": ")
+            names = [name for name in subjects.split(", ") if name in shown]
+            if names or not colon:
+                rows_by_note.setdefault(f"{', '.join(names)}: {reason}" if colon else note, []).append(row)
+
+    def scope(rows: list[str]) -> str:
+        if len(rows) == len(records):
+            return ""
+        return (
+            f" on {'; '.join(rows)}"
+            if len(rows) <= _MOST_NAMED_ROWS
+            else f" on {len(rows)} of {len(records)} rows"
+        )
+
+    return [f"Note{scope(rows)}: {note}." for note, rows in rows_by_note.items()]

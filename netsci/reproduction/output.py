@@ -73,6 +73,8 @@ def _write_figures(measured: Sequence[Measured], folder: Path) -> list[str]:
             sheets.setdefault(f"{each.key[2]}L{each.key[3]}H", Sheet(FIGURES, "grid")).extend(each.sheet)
     names = []
     for kind in FIGURES:
+        for earlier in folder.glob(f"{kind}-[12]L[12]H.png"):  # it may show runs that the new tables lack
+            earlier.unlink()
         for size, sheet in sheets.items():
             with suppress(UndefinedError):  # one head has no other to stand against
                 save_figure(sheet.figure(kind), folder / f"{kind}-{size}.png", overwrite=True)

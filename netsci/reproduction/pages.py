@@ -35,7 +35,8 @@ def table_pages(tables: Mapping[str, pd.DataFrame]) -> dict[str, Page]:
         "Test accuracy at the best validation epoch": _page(
             tables["accuracy"],
             {"": lambda c: f"{c.value:.3f}{_spread(c.accuracy_std, 2)} ({c.published:.2f}){_mark(c)}"},
-            "Agreement is within 0.03, or 0.07 on Cornell, Texas and Wisconsin. ± is the spread over seeds.",
+            "Agreement is within 0.03, or 0.07 on Cornell, Texas and Wisconsin. ± is the spread over seeds. "
+            "SC gathers along incoming edges here (direction in), as in the authors' code.",
         ),
         "Attention to non-neighbors over neighbors": _page(
             tables["nonneighbor_ratio"],
@@ -50,7 +51,8 @@ def table_pages(tables: Mapping[str, pd.DataFrame]) -> dict[str, Page]:
                 "prior alone": lambda c: f"{c.f1_prior:.1f}",
             },
             "Agreement is within 10 points for DLB, and under 5 for DL. † is not counted, as it does not "
-            "average ten runs. All three rows use the paper's threshold grid.",
+            "average ten runs. All three rows use the paper's threshold grid, which "
+            " keeps all of uniform attention or none, so DL's prior scores 0.",
         ),
     }
 

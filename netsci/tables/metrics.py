@@ -12,8 +12,9 @@ from attngraph_store.jobs import run_jobs
 from attngraph_store.progress import track
 from attngraph_store.resources import parse_size
 
-from ..aggregation import AGGREGATES, HEAD_RULES
+from ..aggregation import HEAD_RULES, require_aggregate
 from ..measures import FAMILIES
+from ..measures.centrality import require_reference_limits
 from ..measures.column import Column
 from ..measures.recovery import THRESHOLDS
 from ..run import Run
@@ -66,11 +67,12 @@ def metrics(
     """
     for what, value, choices in (
         ("level", by, LEVELS),
-        ("aggregate", aggregate, AGGREGATES),
         ("head rule", combine_heads, HEAD_RULES),
         ("threshold", threshold, THRESHOLDS),
     ):
         require_choice(what, value, choices)
+    require_aggregate(aggregate, residual)
+    require_reference_limits(odds_ratio, min_excess)
     columns, always_exact = _choose_columns(only, exact)
     request = _Request(
         by,
@@ -137,11 +139,9 @@ class _Request:
         run = open_together(handles, self.memory)
         identity, rows = run._identity(), []
         scores = {name: identity.pop(name) for name in SCORES}
-        method = {
-            "average_seeds": identity["runs"] > 1,
-            **{name: self.graph_options[name] for name in ("combine_heads", "aggregate")},
-            "threshold": self.measure_options["threshold"],
-        }
+        method = {"average_seeds": identity["runs"] > 1, **self.graph_options, **self.measure_options}
+        if method["aggregate"] != "rollout":
+            method["residual"] = None
         for labels, part in self._parts(run):
             measured = [
                 self._measure(run, part, sample) for sample in track(range(run.samples), "measuring graphs")

@@ -14,7 +14,9 @@ from .errors import AttngraphError
 
 def refuse_existing(path: Path) -> None:
     if path.exists():
-        raise AttngraphError(f"{path} exists already: choose another name, or replace it with --overwrite")
+        raise AttngraphError(
+            f"{path} exists already: choose another name, or pass --overwrite (in Python, overwrite=True)"
+        )
 
 
 @contextmanager

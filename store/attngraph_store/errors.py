@@ -24,6 +24,8 @@ class UndefinedError(AttngraphError):
 
 
 def require_choice(what: str, value: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str):
+        raise UsageError(f"the {what} must be one of {', '.join(choices)}, not a {type(value).__name__}")
     if value not in choices:
         raise UsageError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")
 

@@ -53,7 +53,9 @@ class RunFile:
             self.array(name).check()
 
     def damaged(self, cause: str) -> RunFileError:
-        return RunFileError(f"{self.path} is damaged: {cause}")
+        return RunFileError(
+            f"{self.path} is damaged ({cause}): copy it again, or delete it and capture it again"
+        )
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -82,6 +82,18 @@ def test_runs_on_different_graphs_are_not_averaged():
         netsci.average_runs(netsci.from_arrays([FIRST], adjacency=adjacency(seed=seed)) for seed in range(2))
 
 
+def test_only_different_seeds_of_one_model_are_averaged(study, dl_file):
+    with pytest.raises(UsageError, match="nothing but their seed"):
+        netsci.average_runs(study.glob("*-2L2H-seed0.h5"))
+    with pytest.raises(netsci.AttngraphError, match="configuration and seed"):
+        netsci.average_runs([netsci.load(dl_file)] * 2)
+
+
+def test_a_run_in_place_of_its_graph_says_what_to_do():
+    with pytest.raises(AttributeError, match=r"run\.graph\(\)"):
+        netsci.pagerank(netsci.from_arrays(LAYERS))
+
+
 def test_layers_of_different_stacks_are_never_multiplied():
     record = factored_record(10, biased=False)
     run = netsci.Run(Record(record.graph, [record.layers[0], replace(record.layers[1], stack="local")]))

@@ -60,6 +60,12 @@ def test_edges_carry_their_attributes_either_way(reverse):
     assert network.distances(*((2, 0) if reverse else (0, 2)), weights="length") == [[1 / 0.375 + 1 / 0.75]]
 
 
+def test_ties_that_decide_the_quasi_adjacency_are_announced(caplog):
+    caplog.set_level("WARNING", "attngraph")
+    assert graph_of(np.ones((3, 3)), adjacency=igraph.Graph(3, [(0, 1)])).to_scipy(keep="quasi").nnz == 5
+    assert caplog.messages == ["9 entries tie for the last 5 places, which go to the lowest indices"]
+
+
 def test_a_weight_of_one_has_a_length_that_betweenness_accepts():
     assert graph_of(np.eye(3, k=1)).to_igraph().betweenness(weights="length") == [0, 1, 0]
 

@@ -67,6 +67,28 @@ def test_names_stay_text_in_the_terminal_in_markdown_and_in_spreadsheets(attngra
     assert "0,'=a|[b]" in attngraph("nodes", "run.h5", "--format", "csv").out
 
 
+def test_rows_and_notes_name_their_files_and_the_options_are_recorded(attngraph):
+    netsci.from_arrays([np.eye(2)], mask="causal").save("masked.h5")
+    netsci.from_arrays([np.eye(2)] * 2).save("plain.h5")
+    options = [
+        "report",
+        ".",
+        "--only",
+        "self_loops",
+        "--aggregate",
+        "rollout",
+        "--residual",
+        0.9,
+        "--jobs",
+        1,
+    ]
+    text = attngraph(*options).out
+    assert "\nmasked.h5  1L1H" in text
+    assert "Note on plain.h5 2L1H: no mask was given" in text
+    assert "identity at weight 0.9" in text
+    assert json.loads(attngraph(*options, "--format", "json").out)[0]["residual"] == 0.9
+
+
 def test_plot_writes_the_kinds_that_apply_and_names_the_rest(attngraph, study, tmp_path):
     done = attngraph(
         "plot", *study.glob("*-sc-*"), "--average-seeds", "-o", "figures", "--kind", "hops,heads"
@@ -92,7 +114,11 @@ def test_one_bad_file_is_named_and_the_rest_are_reported(attngraph, dl_file, tmp
         (["report", "RUN", "--layer", 2], 2, "layers are 0 to 1"),
         (["report", "RUN", "--only", "magic"], 2, "unknown family"),
         (["report", "RUN", "--memory", "lots"], 2, "not a size"),
-        (["report", "RUN", "-o", "run.h5"], 2, "named like a run file"),
+        (["report", "RUN", "-o", "run.h5", "--format", "csv"], 2, "named like a run file"),
+        (["report", "RUN", "-o", "report.xlsx"], 2, "no format goes by the suffix"),
+        (["report", "RUN", "--layer", "1-0"], 2, "rising range"),
+        (["report", "STUDY", "--residual", 2], 2, "between 0 and 1"),
+        (["report", "STUDY", "--odds-ratio", 0], 2, "at least 1"),
         (["export", "RUN", "-o", "graph.graphml", "--layer", 5], 2, "layers are 0 to 1"),
         (["export", "RUN", "-o", "graph.dot"], 2, "unknown file type"),
         (["export", "RUN", "-o", "graph.csv", "--keep", "some"], 2, "top:K"),
@@ -105,7 +131,7 @@ def test_one_bad_file_is_named_and_the_rest_are_reported(attngraph, dl_file, tmp
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_no_file(attngraph, dl_file, tmp_path, arguments, status, message):
-    done = attngraph(*(dl_file if argument == "RUN" else argument for argument in arguments))
+    done = attngraph(*({"RUN": dl_file, "STUDY": dl_file.parent}.get(word, word) for word in arguments))
     [line] = done.err.splitlines()
     assert (done.status, line.startswith("error: "), message in line) == (status, True, True)
     assert not list(tmp_path.iterdir())

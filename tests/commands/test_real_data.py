@@ -57,6 +57,9 @@ def test_reproduce_follows_the_protocol_and_writes_its_tables(attngraph, data_ro
         np.mean([run.provenance["scores"]["test_accuracy_best_val"] for run in runs])
     )
     assert len(list(tmp_path.glob("out/figures/*-2L2H.png"))) == 5
+    narrower = attngraph("reproduce", "-o", "out", "--variant", "sc", "--tables-only")
+    assert "leave out 2 runs" in narrower.err
+    assert not list(tmp_path.glob("out/figures/*"))
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,10 @@ def plot(
     for name, path in files.items() if sheet else ():
         try:
             save_figure(sheet.figure(name), path, overwrite=overwrite)
-            say(f"wrote {path}")
+            left_out = "; ".join(sheet.left_out[name])
+            say(
+                f"wrote {path}" + f", without the runs that it does not apply to: {left_out}" * bool(left_out)
+            )
         except UndefinedError as reason:
             if kind:
                 failures.add(f"no {name} figure", reason)

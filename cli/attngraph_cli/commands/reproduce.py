@@ -34,6 +34,7 @@ def reproduce(
 ) -> None:
     """Reproduce the Attention Graphs paper. It trains the grid, resumably, and compares the tables."""
     import netsci
+    from attngraph_store.reader import find_run_files
     from attngraph_store.resources import parse_size
     from netsci.reproduction.comparison import published
     from netsci.reproduction.pages import summary_page
@@ -77,4 +78,7 @@ def reproduce(
         )
     deliver(summary_page(tables).text())
     say(f"wrote {output / 'reproduction.md'}, with the tables and figures")
+    left_out = len(find_run_files([runs])) - tables["accuracy"].runs.sum()
+    if left_out > 0:
+        say(f"they leave out {left_out} runs in {runs}; for the whole grid, pass only -o and --tables-only")
     failures.exit_if_any()
