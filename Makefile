@@ -20,5 +20,5 @@ benchmarks: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[capture,dask,dev]'
+	$(BIN)/pip install --quiet --editable '.[capture,dask,ogb,dev]'
 	touch $@

@@ -11,7 +11,9 @@ except ModuleNotFoundError as error:
     ) from error
 
 from .config import Config, grid, paper_grid
+from .datasets.block_models import generated_graphs
 from .datasets.dataset import Dataset
+from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.planted import planted_graph
 from .runs import capture
@@ -21,8 +23,10 @@ __all__ = [
     "AttngraphError",
     "Config",
     "Dataset",
+    "GraphSet",
     "Outcome",
     "capture",
+    "generated_graphs",
     "grid",
     "load_dataset",
     "paper_grid",

@@ -1,19 +1,45 @@
 """Everything, besides the data, that decides the result of a training."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any
 
 from attngraph_store.errors import UsageError, require_choice
 from attngraph_store.input_graph import DIRECTIONS
 
+from .seeding import seeded
+
 VARIANTS = ("sc", "sl", "dlb", "dl", "sat")
+BASE_GNNS = ("gcn", "sage", "gin", "gine", "pna")
+SET_OPTIONS = ("readout", "batch_size", "weight_decay", "warmup")
+
+_CHOICES = {
+    "variant": (*VARIANTS, "gnn"),
+    "direction": DIRECTIONS,
+    "extractor": ("subtree", "subgraph"),
+    "positions": ("none", "rwpe", "laplacian"),
+    "readout": ("mean", "sum", "cls"),
+}
+_LEAST = {
+    **dict.fromkeys(("layers", "heads", "width", "position_width", "batch_size"), 1),
+    **dict.fromkeys(("epochs", "seed", "k", "warmup", "weight_decay"), 0),
+}
+_ONE_HEAD = ("sc", "gnn")
+_WITHOUT_CLS = ("sc", "sl", "gnn")  # they follow edges, and a [CLS] token has none
+_USERS = {"k": ["sat"], "extractor": ["sat"]} | {
+    name: ["sat", "gnn"] for name in ("gnn", "positions", "position_width")
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """One model and one seed. The defaults are the recipe of the Attention Graphs paper."""
+    """One model and one seed. The defaults are the recipe of the Attention Graphs paper.
+
+    `k` and `extractor` shape SAT. `gnn` and `positions` shape SAT and the variant "gnn", its base GNN alone.
+    `gnn` is a name, or anything that makes a PyG layer when called as `gnn(width, width)`. The last four
+    apply to sets of graphs.
+    """
 
     variant: str
     layers: int = 1
@@ -24,15 +50,28 @@ class Config:
     width: int = 128
     dropout: float = 0.5
     learning_rate: float = 0.001
+    k: int = 2
+    extractor: str = "subtree"
+    gnn: str | Callable[[int, int], Any] = "gcn"
+    positions: str = "none"
+    position_width: int = 16
+    readout: str = "mean"
+    batch_size: int = 128
+    weight_decay: float = 0.0
+    warmup: int = 0
 
     def __post_init__(self) -> None:
-        require_choice("variant", self.variant, VARIANTS)
-        require_choice("direction", self.direction, DIRECTIONS)
-        for name, least in (("layers", 1), ("heads", 1), ("width", 1), ("epochs", 0), ("seed", 0)):
-            if getattr(self, name) < least:
+        for name, choices in _CHOICES.items():
+            require_choice(name, getattr(self, name), choices)
+        if not callable(self.gnn):
+            require_choice("base GNN", self.gnn, BASE_GNNS)
+        for name, least in _LEAST.items():
+            if not getattr(self, name) >= least:
                 raise UsageError(f"{name} must be at least {least}, not {getattr(self, name)}")
-        if self.variant == "sc" and self.heads != 1:
-            raise UsageError(f"sc has constant weights and so one head, not {self.heads}")
+        if self.variant in _ONE_HEAD and self.heads != 1:
+            raise UsageError(f"{self.variant} learns no attention and so has one head, not {self.heads}")
+        if self.variant in _WITHOUT_CLS and self.readout == "cls":
+            raise UsageError(f"{self.variant} follows edges, which [CLS] lacks: use the mean or sum readout")
         if self.width % self.heads:
             raise UsageError(f"{self.heads} heads do not divide the width {self.width}: change one of them")
         if not 0 <= self.dropout < 1:
@@ -40,28 +79,71 @@ class Config:
         if not 0 < self.learning_rate < float("inf"):
             raise UsageError(f"the learning rate must be above 0, not {self.learning_rate}")
 
-    def file_name(self, dataset: str) -> str:
-        return f"{dataset}-{self.variant}-{self.layers}L{self.heads}H-seed{self.seed}.h5"
+    @property
+    def encoding(self) -> tuple[str, int]:
+        """The kind and width of the absolute encoding that this variant adds to its input."""
+        if self.variant in _USERS["positions"]:
+            return self.positions, self.position_width
+        return ("laplacian", 16) if self.variant == "dl" else ("none", 0)
+
+    def in_effect(self) -> dict[str, Any]:
+        """The options that this model uses, as plain values."""
+        options = {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if self.variant in _USERS.get(field.name, [self.variant])
+        }
+        if self.variant == "sat" and self.k == 0:
+            del options["extractor"], options["gnn"]
+        if options.get("positions") == "none":
+            del options["position_width"]
+        if callable(options.get("gnn")):
+            with seeded(0):
+                layer = options["gnn"](self.width, self.width)
+            options |= {"gnn": type(layer).__name__, "gnn_layer": repr(layer)}
+        return options
+
+    def file_name(self, dataset: str, recipe: Mapping[str, Any] | None = None) -> str:
+        """Choices of architecture show in the name where they differ from the dataset's recipe."""
+        [usual] = grid([self.variant], recipe=recipe)
+        options = self.in_effect()
+        tags = [
+            f"k{self.k}" if name == "k" else options[name].lower().replace("none", "nopos")
+            for name in ("k", "extractor", "gnn", "positions", "readout")
+            if name in options and options[name] != getattr(usual, name)
+        ]
+        return "-".join([dataset, self.variant, *tags, f"{self.layers}L{self.heads}H", f"seed{self.seed}.h5"])
 
 
 def grid(
     variants: Iterable[str] = VARIANTS,
     *,
-    layers: Iterable[int] = (1,),
-    heads: Iterable[int] = (1,),
+    layers: Iterable[int] | None = None,
+    heads: Iterable[int] | None = None,
     seeds: int = 1,
+    recipe: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> list[Config]:
-    """Every combination, with seeds 0 to `seeds` - 1. SC runs with one head whatever `heads` says.
+    """Every combination, with seeds 0 to `seeds` - 1. `options` override `recipe`, such as a dataset's.
 
-    Seeds vary slowest, so a sweep that is stopped early still covers every configuration.
+    SC and the base GNN alone run with one head. Where a recipe reads out through [CLS], the variants that
+    follow edges use the mean. Seeds vary slowest, so a sweep that stops early covers every configuration.
     """
     if seeds < 1:
         raise UsageError(f"seeds must be at least 1, not {seeds}")
-    configs = (
-        Config(variant=variant, layers=depth, heads=1 if variant == "sc" else count, seed=seed, **options)
-        for seed, variant, depth, count in product(range(seeds), variants, layers, heads)
+    recipe = dict(recipe or {})
+    if (dropout := recipe.pop("subgraph_dropout", None)) and options.get("extractor") == "subgraph":
+        recipe["dropout"] = dropout
+    depths, head_counts = (
+        [recipe.get(name, 1)] if given is None else given
+        for name, given in (("layers", layers), ("heads", heads))
     )
+    configs = []
+    for seed, variant, depth, count in product(range(seeds), variants, depths, head_counts):
+        chosen = {"variant": variant, "layers": depth, "heads": 1 if variant in _ONE_HEAD else count}
+        if variant in _WITHOUT_CLS and recipe.get("readout") == "cls":
+            chosen["readout"] = "mean"
+        configs.append(Config(**recipe | chosen | options, seed=seed))
     return list(dict.fromkeys(configs))
 
 

@@ -1,66 +1,101 @@
 """Train one model and save it as one run file."""
 
-from dataclasses import asdict, replace
+import json
+import zlib
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from attngraph_store.atomic import refuse_existing
+from attngraph_store.atomic import clear_leftovers, refuse_existing
 from attngraph_store.errors import UsageError, require_choice
 from attngraph_store.reader import StrPath
 from attngraph_store.resources import require_disk, require_memory
 from attngraph_store.schema import Layer, Record
 from attngraph_store.writer import write_record
 
-from .config import Config
-from .datasets.dataset import Dataset
+from .config import SET_OPTIONS, Config
+from .datasets.dataset import PARTS, Dataset
+from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
-from .training import Trained, train
+from .training.epochs import Trained
+from .training.many_graphs import saved_samples, train_set
+from .training.one_graph import train
 
 ENCODINGS = ("auto", "dense", "factored")
 LARGEST_AUTO_DENSE = 200 * 10**6
 
+Data = Dataset | GraphSet
+
 
 def capture(
-    dataset: Dataset | str,
+    dataset: Data | str,
     config: Config,
     folder: StrPath,
     *,
     encoding: str = "auto",
+    split: str = "test",
     device: str = "cpu",
     overwrite: bool = False,
 ) -> Path:
-    """Train `config` on a dataset, or on the one of that name, and return the run file made in `folder`."""
-    if isinstance(dataset, str):
-        dataset = load_dataset(dataset)
-    path = Path(folder) / config.file_name(dataset.name)
-    dense = choose_encoding(config, dataset.size, encoding) == "dense"
+    """Train `config` on a dataset, or on the one of that name, and return the run file made in `folder`.
+
+    Of a set of graphs, `split` says whose attention is saved: train, val, test or all. A training that was
+    stopped continues from its checkpoint in `folder`.
+    """
+    data = load_dataset(dataset) if isinstance(dataset, str) else dataset
+    path = Path(folder) / config.file_name(data.name, data.recipe)
+    dense = choose_encoding(config, data, encoding) == "dense"
+    identity = identity_of(config, data, split)
     require_device(device)
     if not overwrite:
         refuse_existing(path)
-    if dense:
-        require_disk(dense_bytes(config, dataset.size), path.parent, path.name, "use --encoding factored")
-    remedy = (
-        "use --variant dl or sl, which hold no hop distances" if config.variant == "dlb" else "lower --width"
-    )
-    require_memory(_training_bytes(config, dataset.size), f"training {path.stem}", remedy)
-    record = _to_record(train(config, dataset, device), config, dataset, device)
-    write_record(record, path, overwrite=overwrite, keep_factored=not dense)
+    same_training = json.dumps([identity["config"], data.digest], sort_keys=True)
+    checkpoint = path.with_name(f".{path.stem}.{zlib.crc32(same_training.encode()):08x}.checkpoint")
+    if isinstance(data, GraphSet):
+        _require_room_for_set(config, data, split, path)
+        trained = train_set(config, data, split, device, checkpoint)
+    else:
+        _require_room_for_graph(config, data, dense, path)
+        trained = train(config, data, device, checkpoint)
+    write_record(_to_record(trained, identity, device), path, overwrite=overwrite, keep_factored=not dense)
+    clear_leftovers(checkpoint)
+    checkpoint.unlink(missing_ok=True)
     return path
+
+
+def identity_of(config: Config, data: Data, split: str) -> dict[str, Any]:
+    """The part of a run's provenance that is settled before training."""
+    require_choice("split", split, (*PARTS, "all"))
+    options = config.in_effect()
+    identity = {"dataset": data.name, "data_digest": data.digest, "config": options, "epoch": config.epochs}
+    if isinstance(data, Dataset):
+        changed = [name for name in SET_OPTIONS if options.pop(name) != getattr(Config, name)]
+        if changed or split not in ("test", "all"):
+            raise UsageError(
+                f"{(changed or ['split'])[0]} applies to sets of graphs, and {data.name} is one graph"
+            )
+        return identity
+    if data.is_node_task and config.readout != "mean":
+        raise UsageError(f"{data.name} classifies nodes, so it has no readout to choose")
+    return identity | {"metric": data.metric, "split": split}
 
 
 def dense_bytes(config: Config, nodes: int) -> int:
     return 4 * config.layers * config.heads * nodes**2
 
 
-def choose_encoding(config: Config, nodes: int, encoding: str) -> str:
+def choose_encoding(config: Config, data: Data, encoding: str) -> str | None:
+    """None for a model without attention."""
     require_choice("encoding", encoding, ENCODINGS)
-    if config.variant in ("sc", "sl"):
+    if config.variant == "gnn":
+        return None
+    if config.variant in ("sc", "sl") or isinstance(data, GraphSet):
         return "sparse"
     if encoding == "auto":
-        return "dense" if dense_bytes(config, nodes) <= LARGEST_AUTO_DENSE else "factored"
+        return "dense" if dense_bytes(config, data.size) <= LARGEST_AUTO_DENSE else "factored"
     return encoding
 
 
@@ -71,38 +106,31 @@ def require_device(device: str) -> None:
         raise UsageError(f"device {device!r} cannot be used: {str(error).splitlines()[0]}") from error
 
 
-def _training_bytes(config: Config, nodes: int) -> int:
-    # Hop distances take a byte a pair, for all nodes and again for the training and validation rows.
-    hops = 3 * nodes**2 if config.variant == "dlb" else 0
-    return hops + 4 * nodes * config.width * (20 + 20 * config.layers)
+def _require_room_for_graph(config: Config, data: Dataset, dense: bool, path: Path) -> None:
+    if dense:
+        require_disk(dense_bytes(config, data.size), path.parent, path.name, "use --encoding factored")
+    needed, remedy = 4 * data.size * config.width * (20 + 20 * config.layers), "lower --width"
+    if config.variant == "dlb":
+        # Hop distances take a byte a pair, for all nodes and again for the training and validation rows.
+        needed, remedy = needed + 3 * data.size**2, "use --variant dl or sl, which hold no hop distances"
+    require_memory(needed, f"training {path.stem}", remedy)
 
 
-def _to_record(trained: Trained, config: Config, dataset: Dataset, device: str) -> Record:
-    features = dataset.features
+def _require_room_for_set(config: Config, data: GraphSet, split: str, path: Path) -> None:
+    if config.variant in ("dlb", "dl", "sat"):
+        pairs = (np.diff(data.offsets)[saved_samples(data, config.seed, split)] ** 2).sum()
+        size, remedy = 4 * config.layers * (config.heads + 1) * pairs, "choose a smaller --split or model"
+        require_disk(size, path.parent, path.name, remedy)
+        require_memory(2 * size, f"saving {path.stem}", remedy)
+
+
+def _to_record(trained: Trained, identity: dict[str, Any], device: str) -> Record:
     arrays = {
-        "features/shape": np.array(features.shape),
-        "features/indptr": features.indptr,
-        "features/indices": features.indices,
-        "features/values": features.data,
-        **({"positional_encoding": dataset.positional_encoding} if config.variant == "dl" else {}),
+        **trained.inputs,
         **{f"curve/{name}": values for name, values in trained.curve.items()},
         **{f"weights/{name}": values for name, values in trained.weights.items()},
     }
-    provenance = {
-        "dataset": dataset.name,
-        "data_digest": dataset.digest,
-        "config": asdict(config),
-        "epoch": config.epochs,
-        "scores": trained.scores,
-        "device": device,
-        "versions": {
-            name: version(name) for name in ("attngraph", "torch", "torch-geometric", "numpy", "scipy")
-        },
-    }
-    node_data = {
-        "label": dataset.labels,
-        "split": dataset.split(config.seed),
-        "prediction": trained.predictions,
-    }
+    versions = {name: version(name) for name in ("attngraph", "torch", "torch-geometric", "numpy", "scipy")}
+    provenance = identity | {"scores": trained.scores, "device": device, "versions": versions}
     layers = [Layer(f"layers.{i}", heads, prior) for i, (heads, prior) in enumerate(trained.attention)]
-    return Record(replace(trained.graph, node_data=node_data), layers, provenance, arrays)
+    return Record(trained.graph, layers, provenance, arrays)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from attngraph_store.atomic import clear_leftovers
 from attngraph_store.errors import AttngraphError, UsageError, one_line
@@ -16,8 +17,7 @@ from attngraph_store.resources import format_size
 from attngraph_store.run_file import RunFile
 
 from .config import Config
-from .datasets.dataset import Dataset
-from .runs import capture, choose_encoding, dense_bytes, require_device
+from .runs import Data, capture, choose_encoding, dense_bytes, identity_of, require_device
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,12 @@ class Outcome:
 
 
 def sweep(
-    dataset: Dataset,
+    dataset: Data,
     configs: Iterable[Config],
     folder: StrPath,
     *,
     encoding: str = "auto",
+    split: str = "test",
     device: str = "cpu",
     overwrite: bool = False,
     executor: Executor | None = None,
@@ -42,9 +43,9 @@ def sweep(
     """Train each configuration that `folder` does not hold yet. A failure does not stop the others.
 
     A file that is there is reused if its configuration and data match. Otherwise that run fails and
-    the file stays, unless `overwrite` is set, which trains everything again.
+    the file stays, unless `overwrite` is set, which trains everything again. The rest is as for `capture`.
     """
-    paths = {config: Path(folder) / config.file_name(dataset.name) for config in configs}
+    paths = {config: Path(folder) / config.file_name(dataset.name, dataset.recipe) for config in configs}
     if len(set(paths.values())) < len(paths):
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
     if Path(folder).is_file():
@@ -52,10 +53,13 @@ def sweep(
     if executor is None:  # a cluster's workers may have a device that this machine lacks
         require_device(device)
     _announce_encodings(paths, dataset, encoding)
-    if any(config.variant == "dl" and (overwrite or not path.exists()) for config, path in paths.items()):
-        with suppress(AttngraphError):  # each run that needs it will report the failure
-            _ = dataset.positional_encoding  # computed once, it travels to the workers with the dataset
-    job = partial(_capture_or_reuse, dataset, Path(folder).absolute(), encoding, device, overwrite)
+    for config, path in paths.items():
+        identity_of(config, dataset, split)  # refuses options that do not fit the data
+        if overwrite or not path.exists():
+            with suppress(AttngraphError):  # each run that needs it will report the failure
+                dataset.positions(*config.encoding)
+    options = {"encoding": encoding, "split": split, "device": device, "overwrite": overwrite}
+    job = partial(_capture_or_reuse, dataset, Path(folder).absolute(), options)
     outcomes = {}
     for done, (config, result) in enumerate(
         run_jobs(job, list(paths), executor, f"runs on {dataset.name}"), 1
@@ -68,46 +72,48 @@ def sweep(
             )
         else:
             outcomes[config] = Outcome(paths[config], result[0])
-            log.info(
-                "[%d/%d] %s %s, test accuracy %.3f", done, len(paths), result[0], paths[config], result[1]
-            )
+            log.info("[%d/%d] %s %s, %s", done, len(paths), result[0], paths[config], result[1])
     return [outcomes[config] for config in paths]
 
 
-def _announce_encodings(paths: dict[Config, Path], dataset: Dataset, encoding: str) -> None:
-    switched = [config for config in paths if choose_encoding(config, dataset.size, encoding) == "factored"]
+def _announce_encodings(paths: dict[Config, Path], dataset: Data, encoding: str) -> None:
+    switched = [config for config in paths if choose_encoding(config, dataset, encoding) == "factored"]
     if encoding == "auto" and switched:
-        size = format_size(max(dense_bytes(config, dataset.size) for config in switched))
+        size = format_size(max(dense_bytes(config, dataset.graph.size) for config in switched))
         log.info(
             "saving %d of %d runs factored, as dense files would reach %s", len(switched), len(paths), size
         )
 
 
 def _capture_or_reuse(
-    dataset: Dataset, folder: Path, encoding: str, device: str, overwrite: bool, config: Config
-) -> tuple[str, float]:
-    path = folder / config.file_name(dataset.name)
+    dataset: Data, folder: Path, options: dict[str, Any], config: Config
+) -> tuple[str, str]:
+    path = folder / config.file_name(dataset.name, dataset.recipe)
     status = "reused"
-    if overwrite or not path.exists():
+    if options["overwrite"] or not path.exists():
         try:
-            capture(dataset, config, folder, encoding=encoding, device=device, overwrite=overwrite)
+            capture(dataset, config, folder, **options)
             status = "trained"
         except AttngraphError:
-            if overwrite or not path.exists():  # otherwise another sweep finished this run first
+            if options["overwrite"] or not path.exists():  # otherwise another sweep finished this run first
                 raise
     file = RunFile(path)
     if status == "reused":
-        _require_match(file, dataset, config, encoding)
+        _require_match(file, dataset, config, options["encoding"], options["split"])
         clear_leftovers(path)
-    return status, file.manifest["provenance"]["scores"]["test_accuracy"]
-
-
-def _require_match(file: RunFile, dataset: Dataset, config: Config, encoding: str) -> None:
     provenance = file.manifest["provenance"]
-    found = {**provenance.get("config", {}), "encoding": file.manifest["layers"][0]["encoding"]}
-    wanted = asdict(config)
+    metric = provenance.get("metric", "accuracy")
+    return status, f"test {metric} {provenance['scores'][f'test_{metric}']:.3f}"
+
+
+def _require_match(file: RunFile, dataset: Data, config: Config, encoding: str, split: str) -> None:
+    provenance, identity = file.manifest["provenance"], identity_of(config, dataset, split)
+    found, wanted = (
+        {**each.get("config", {}), "split": each.get("split")} for each in (provenance, identity)
+    )
     if encoding != "auto":
-        wanted["encoding"] = choose_encoding(config, dataset.size, encoding)
+        found["encoding"] = next((layer["encoding"] for layer in file.manifest["layers"]), None)
+        wanted["encoding"] = choose_encoding(config, dataset, encoding)
     differences = [
         f"{name} {found.get(name)}, not {value}" for name, value in wanted.items() if found.get(name) != value
     ]

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import analysis, scale, training
+from . import analysis, graph_sets, scale, training
 
 PARTS = {
     "training": training.run,
@@ -12,6 +12,7 @@ PARTS = {
     "capture": scale.capture,
     "growth": scale.growth,
     "sampled": scale.sampled,
+    "sets": graph_sets.run,
 }
 
 if __name__ == "__main__":

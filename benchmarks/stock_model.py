@@ -28,7 +28,7 @@ class StockModel(nn.Module):
             self.bias = torch.where(hops.isinf(), -1, 1 / hops).fill_diagonal_(0)
             self.bias_strength = nn.Parameter(torch.tensor(10.0))
         else:
-            self.positions = torch.tensor(dataset.positional_encoding)
+            self.positions = torch.tensor(dataset.positions(*config.encoding))
             self.embed_positions = nn.Linear(self.positions.shape[1], width)
 
     def forward(self) -> tuple[Tensor, list[Tensor]]:

@@ -31,7 +31,7 @@ def time_one(side, name, variant, size):
     from dataclasses import replace
 
     from attention_capture import Config, load_dataset, planted_graph
-    from attention_capture.training import train
+    from attention_capture.training.one_graph import train
 
     from .stock_model import train_stock
 
@@ -40,7 +40,7 @@ def time_one(side, name, variant, size):
 
     trainer = train_stock if side == "stock" else train_ours
     config, dataset = Config(variant=variant, layers=size, heads=size), load_dataset(name)
-    _ = dataset.positional_encoding
+    dataset.positions(*config.encoding)
     trainer(replace(config, epochs=1), planted_graph(20))
     start = time.perf_counter()
     accuracy = trainer(config, dataset)

@@ -15,6 +15,7 @@ from .measures.centrality import (
 from .measures.communities import communities, score_partition
 from .measures.homophily import homophily
 from .measures.locality import attention_between_classes, attention_by_hop, nonneighbor_ratio
+from .measures.motifs import motif_recovery, readout_attention
 from .measures.recovery import structure_recovery
 from .measures.self_loops import self_loop_mass
 from .measures.similarity import similarity
@@ -43,10 +44,12 @@ __all__ = [
     "laplacian_spectrum",
     "load",
     "metrics",
+    "motif_recovery",
     "node_table",
     "nonneighbor_ratio",
     "pagerank",
     "plot",
+    "readout_attention",
     "reference_nodes",
     "reproduce",
     "row_entropy",

@@ -1,6 +1,6 @@
 """A run from arrays in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ def from_arrays(
     adjacency: Any = None,
     labels: Sequence[Any] | np.ndarray | None = None,
     node_names: Sequence[str] | np.ndarray | None = None,
+    node_data: Mapping[str, Any] | None = None,
     mask: str | None = None,
     memory: int | str = DEFAULT_MEMORY,
 ) -> Run:
@@ -29,6 +30,7 @@ def from_arrays(
 
     `adjacency[i, j]` is non-zero if j is a neighbor of i. `mask` is "causal", or "graph" for neighbors and
     self; without it the baseline is uniform attention. A negative, NaN or empty label means unlabelled.
+    `node_data` holds any other node attributes, such as a true/false "motif".
 
     >>> from_arrays([[[0.5, 0.5], [0, 1]], [[0, 1], [1, 0]]]).graph().to_numpy().tolist()
     [[0.0, 1.0], [0.5, 0.5]]
@@ -43,7 +45,7 @@ def from_arrays(
     if not heads_by_layer:
         raise UsageError("a run needs at least one layer")
     size = heads_by_layer[0][0].size
-    node_data = {}
+    node_data = {name: np.array(column) for name, column in (node_data or {}).items()}
     if node_names is not None:
         node_data["name"] = np.array([str(name) for name in node_names], dtype=object)
     if labels is not None:

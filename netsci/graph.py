@@ -1,8 +1,7 @@
 """Attention as a weighted directed graph."""
 
-import copy
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -178,7 +177,7 @@ class AttentionGraph:
         if not len(nodes):
             raise UndefinedError("every node is an extra token")
         matrix = DenseMatrix(self._matrix.rows(nodes)[None, :, nodes], 0)
-        return AttentionGraph(matrix, None, self._input.subgraph(nodes), self._workspace, self._origin)
+        return AttentionGraph(matrix, None, self._input.without_extra_tokens, self._workspace, self._origin)
 
 
 def shared(
@@ -194,9 +193,19 @@ def shared(
                 graph._results[key] = measure(graph, *arguments, **options)
             except UndefinedError as error:
                 graph._results[key] = UndefinedError(str(error))  # a traceback would keep the graph alive
-        result = copy.deepcopy(graph._results[key])
+        result = _copied(graph._results[key])
         if isinstance(result, UndefinedError):
             raise UndefinedError(str(result))
         return result
 
     return remembering
+
+
+def _copied(result: Any) -> Any:
+    """Results are arrays, or tuples and records of them. On small graphs `deepcopy` would dominate."""
+    if isinstance(result, np.ndarray):
+        return result.copy()
+    if isinstance(result, tuple):
+        return tuple(map(_copied, result))
+    kind: Any = type(result)
+    return kind(*map(_copied, vars(result).values())) if is_dataclass(result) else result

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from attngraph_store.errors import UsageError, require_index
+from attngraph_store.errors import UndefinedError, UsageError, require_index
 from attngraph_store.matrix import Matrix
 from attngraph_store.reader import StrPath, read_record
 from attngraph_store.schema import Record
@@ -16,6 +16,9 @@ from attngraph_store.writer import write_record
 from .aggregation import aggregate_layers, blend
 from .graph import AttentionGraph, Origin
 from .workspace import DEFAULT_MEMORY, Workspace
+
+MODEL_OPTIONS = ("k", "extractor", "gnn", "positions", "readout", "width", "dropout", "learning_rate")
+NO_LAYERS = "this model has no attention"
 
 
 def load(path: StrPath, *, memory: int | str = DEFAULT_MEMORY) -> "Run":
@@ -71,6 +74,11 @@ class Run:
     def provenance(self) -> dict[str, Any]:
         return copy.deepcopy(dict(self._record.provenance))
 
+    @property
+    def sample_data(self) -> dict[str, np.ndarray]:
+        """What is known of each graph, such as its `index` in the dataset, `target` and `prediction`."""
+        return {name: column.copy() for name, column in self._record.graph.sample_data.items()}
+
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         write_record(self._record, Path(path), overwrite=overwrite)
 
@@ -89,6 +97,8 @@ class Run:
         Heads are combined by their mean or max. Layers are then combined by `product` (later on the left),
         by `rollout` (the product of `residual * I + (1 - residual) * A`, rows normalised first) or by `mean`.
         """
+        if not self.layers:
+            raise UndefinedError(NO_LAYERS)
         numbers = self._layer_numbers(layer)
         if head is not None:
             if len(numbers) > 1:
@@ -145,18 +155,21 @@ class Run:
         """The columns that say which run a table's row is about."""
         provenance, graph = self._record.provenance, self._record.graph
         config, scores = provenance.get("config", {}), provenance.get("scores", {})
+        metric = provenance.get("metric", "accuracy" if scores else None)
         return {
             "file": None if self.path is None else str(self.path),
             "dataset": provenance.get("dataset"),
             "variant": config.get("variant"),
-            "layers": self.layers,
-            "heads": max(self.heads),
+            "layers": self.layers or config.get("layers"),
+            "heads": max(self.heads, default=0),
             "direction": None if graph.edges is None else graph.direction,
-            **{name: config.get(name) for name in ("width", "dropout", "learning_rate")},
+            **{name: config.get(name) for name in MODEL_OPTIONS},
             "epoch": provenance.get("epoch"),
             "seed": config.get("seed"),
             "runs": len(provenance.get("averaged_seeds", [None])),
             "nodes": self.size,
             "samples": self.samples,
             **{name: scores.get(name) for name in ("test_accuracy", "test_accuracy_best_val")},
+            "metric": metric,
+            "test_score": scores.get(f"test_{metric}"),
         }

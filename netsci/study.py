@@ -89,7 +89,8 @@ def _configuration_key(run: Run) -> str | None:
         return None
     config = {name: value for name, value in provenance["config"].items() if name != "seed"}
     return json.dumps(
-        [provenance.get(part) for part in ("dataset", "data_digest", "epoch")] + [config], sort_keys=True
+        [provenance.get(part) for part in ("dataset", "data_digest", "epoch", "split")] + [config],
+        sort_keys=True,
     )
 
 
@@ -137,7 +138,10 @@ def _common_graph(graphs: Sequence[InputGraph]) -> InputGraph:
     differing = shapes[0].keys() - _common(shapes).keys()
     if differing:
         raise UsageError(f"these runs are not on one graph: they differ in {' and '.join(sorted(differing))}")
-    return replace(graphs[0], node_data=_common([graph.node_data for graph in graphs]))
+    tables = {
+        name: _common([getattr(graph, name) for graph in graphs]) for name in ("node_data", "sample_data")
+    }
+    return replace(graphs[0], node_data=tables["node_data"], sample_data=tables["sample_data"])
 
 
 def _mean_layer(layers: Sequence[Layer], graph: InputGraph) -> Layer:

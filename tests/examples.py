@@ -77,3 +77,14 @@ def factored_record(size, *, biased, seed=0, sinks=()):
         keys[:, list(sinks), 0] = np.log(size)
         layers.append(Layer(f"l{number}", [FactoredMatrix(queries, keys, h, bias) for h in range(2)], prior))
     return Record(graph, layers)
+
+
+def graph_set(count=24, seed=0):
+    """Directed graphs of 1 to 11 nodes, as PyG lays them out. The class says if most nodes are of kind 1."""
+    rng, graphs = np.random.default_rng(seed), []
+    for size in 1 + np.arange(count) * 5 % 11:
+        kinds = (rng.random(size) < rng.random()).astype(int)
+        edges = np.array(((rng.random((size, size)) < 2 / size) & ~np.eye(size, dtype=bool)).nonzero())
+        bonds = rng.integers(3, size=edges.shape[1])
+        graphs.append({"x": kinds, "edge_index": edges, "edge_attr": bonds, "y": int(kinds.mean() > 0.5)})
+    return graphs

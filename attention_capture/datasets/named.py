@@ -1,20 +1,24 @@
-"""The benchmark graphs by name, through PyG."""
+"""The benchmark datasets by name."""
 
 import os
-from contextlib import redirect_stderr
-from io import StringIO
+from collections.abc import Callable
 from pathlib import Path
 
 from torch_geometric import datasets
 
-from attngraph_store.errors import AttngraphError, require_choice
+from attngraph_store.errors import require_choice
 from attngraph_store.reader import StrPath
 
+from . import ogb_sets
+from .block_models import generated_graphs, load_block_model
 from .dataset import Dataset
+from .graph_set import GraphSet
+from .molecules import load_tu, load_zinc
 from .planted import planted_graph
+from .pyg import open_pyg
 
 # name: (folder under the data root, PyG's class, PyG's name)
-_SOURCES = {
+_SINGLE_GRAPHS = {
     "cora": ("Planetoid", datasets.Planetoid, "Cora"),
     "citeseer": ("Planetoid", datasets.Planetoid, "CiteSeer"),
     **{name: ("WebKB", datasets.WebKB, name) for name in ("cornell", "texas", "wisconsin")},
@@ -26,30 +30,27 @@ _SOURCES = {
 }
 
 
-def load_dataset(name: str, data_root: StrPath | None = None) -> Dataset:
-    """Load from `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph. PyG downloads what is missing."""
+def load_dataset(name: str, data_root: StrPath | None = None) -> Dataset | GraphSet:
+    """Load from `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph. What is missing is downloaded."""
     name = name.lower().replace("_", "-")
-    require_choice("dataset", name, ["planted", *_SOURCES])
-    if name == "planted":
-        return planted_graph()
+    require_choice("dataset", name, _LOADERS)
     root = Path(data_root or os.environ.get("ATTNGRAPH_DATA") or "~/.cache/attngraph").expanduser()
-    folder, source, pyg_name = _SOURCES[name]
+    return _LOADERS[name](name, root)
 
-    def download(self: datasets.Planetoid) -> None:
-        try:
-            source.download(self)
-        except Exception as error:  # urllib, fsspec and aiohttp each raise their own kinds
-            missing = [Path(path).name for path in self.raw_paths if not Path(path).exists()]
-            raise AttngraphError(
-                f"{name} is not in {root} and could not be downloaded: put {', '.join(missing)} "
-                f"(from {self.url}) in {self.raw_dir}, or name another folder with --data-root"
-            ) from error
 
-    try:
-        with redirect_stderr(StringIO()):  # PyG narrates each step
-            data = type(source.__name__, (source,), {"download": download})(str(root / folder), pyg_name)[0]
-    except AttngraphError:
-        raise
-    except Exception as error:  # a damaged raw file fails in any way that PyG's parser happens to
-        raise AttngraphError(f"cannot load {name} from {root / folder}: {error!r}") from error
+def _load_single_graph(name: str, root: Path) -> Dataset:
+    folder, source, pyg_name = _SINGLE_GRAPHS[name]
+    data = open_pyg(source, name, root, folder, pyg_name)[0]
     return Dataset(name, data.x.numpy(), data.y.numpy(), data.edge_index.numpy())
+
+
+_LOADERS: dict[str, Callable[[str, Path], Dataset | GraphSet]] = {
+    "planted": lambda *_: planted_graph(),
+    **dict.fromkeys(_SINGLE_GRAPHS, _load_single_graph),
+    **dict.fromkeys(("mutagenicity", "mutag"), load_tu),
+    "zinc": load_zinc,
+    **dict.fromkeys(("pattern", "cluster"), load_block_model),
+    "generated-pattern": lambda *_: generated_graphs("pattern"),
+    "generated-cluster": lambda *_: generated_graphs("cluster"),
+    **dict.fromkeys(ogb_sets.NAMES, ogb_sets.load_ogb),
+}

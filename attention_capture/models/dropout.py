@@ -11,11 +11,12 @@ def keep_mask(
 ) -> Tensor:
     """int32 with every bit set where an entry is kept, to be and-ed onto the bits of a float32."""
     count = math.prod(shape)
-    if rate != 0.5:
-        return (torch.rand(shape, device=device, generator=generator) >= rate).int().neg_()
-    words = torch.empty(-(-count // 64), dtype=torch.int64, device=device)
-    words = words.random_(-(2**63), None, generator=generator).view(torch.int32)
-    each_bit_as_sign = words << torch.arange(32, dtype=torch.int32, device=device)[:, None]
+    words = torch.empty(-(-count // (64 if rate == 0.5 else 4)), dtype=torch.int64, device=device)
+    words.random_(-(2**63), None, generator=generator)
+    if rate != 0.5:  # 16 bits an entry, which meets the rate to 1e-5
+        draws = words.view(torch.int16)[:count].view(shape).int()
+        return draws.add_(round(rate * 2**16) - 2**15).bitwise_right_shift_(31)
+    each_bit_as_sign = words.view(torch.int32) << torch.arange(32, dtype=torch.int32, device=device)[:, None]
     return each_bit_as_sign.bitwise_right_shift_(31).view(-1)[:count].view(shape)
 
 

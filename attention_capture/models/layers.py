@@ -3,21 +3,31 @@
 import torch
 from torch import Tensor, nn
 
+from ..config import Config
+from ..datasets.dataset import Dataset
+from .padded import PaddedScope
 from .scopes import ConstantScope, DenseScope, Described, NeighborScope, Projection
 from .sparse_ops import Pattern
 
 
-class SparseInput(nn.Module):
-    """A linear map of features that are mostly zeros, initialised as `nn.Linear` is."""
+class GraphInput(nn.Module):
+    """Linear maps of one graph's features, which are mostly zeros, and of its absolute encoding if any."""
 
-    def __init__(self, features: int, width: int) -> None:
+    def __init__(self, config: Config, dataset: Dataset, device: torch.device) -> None:
         super().__init__()
-        linear = nn.Linear(features, width)
+        linear, positions = (
+            nn.Linear(dataset.features.shape[1], config.width),
+            dataset.positions(*config.encoding),
+        )
         self.weight = nn.Parameter(linear.weight.detach().T.contiguous())  # (features, width)
         self.bias = linear.bias
+        self.positions = None if positions is None else nn.Linear(positions.shape[1], config.width)
+        self._features = Pattern(dataset.features, device)
+        self._positions = None if positions is None else torch.tensor(positions, device=device)
 
-    def forward(self, features: Pattern) -> Tensor:
-        return features.times(features.values, self.weight).add_(self.bias)
+    def forward(self) -> Tensor:
+        states = self._features.times(self._features.values, self.weight).add_(self.bias)
+        return states if self.positions is None else states + self.positions(self._positions)
 
 
 class ConstantAttention(nn.Module):
@@ -41,10 +51,7 @@ class ConstantAttention(nn.Module):
     ) -> Tensor:
         if trace is not None:
             trace.append(scope.describe())
-        return self.convolve(projection.values, scope)
-
-    def convolve(self, states: Tensor, scope: ConstantScope) -> Tensor:
-        return nn.functional.linear(scope.mix(states), self.weight, self.bias)
+        return nn.functional.linear(scope.mix(projection.values), self.weight, self.bias)
 
 
 class MultiHeadAttention(nn.Module):
@@ -70,7 +77,7 @@ class MultiHeadAttention(nn.Module):
         self,
         matched: Tensor,
         projection: Projection,
-        scope: NeighborScope | DenseScope,
+        scope: NeighborScope | DenseScope | PaddedScope,
         rate: float,
         trace: list[Described] | None,
     ) -> Tensor:

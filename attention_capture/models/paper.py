@@ -11,9 +11,8 @@ from attngraph_store.matrix import Rows
 from ..config import Config
 from ..datasets.dataset import Dataset
 from .dropout import dropout
-from .layers import ConstantAttention, MultiHeadAttention, SparseInput
+from .layers import ConstantAttention, GraphInput, MultiHeadAttention
 from .scopes import ConstantScope, DenseScope, Described, NeighborScope, Projection, Scope
-from .sparse_ops import Pattern
 
 INITIAL_BIAS_STRENGTH = 10.0
 
@@ -25,11 +24,7 @@ class PaperModel(nn.Module):
         super().__init__()
         self.config, self.graph, self.device = config, graph, device
         width, variant = config.width, config.variant
-        self.features = Pattern(dataset.features, device)
-        self.embed = SparseInput(dataset.features.shape[1], width)
-        if variant == "dl":
-            self.positions = torch.tensor(dataset.positional_encoding, device=device)
-            self.embed_positions = nn.Linear(self.positions.shape[1], width)
+        self.embed = GraphInput(config, dataset, device)
         self.bias_strength = nn.Parameter(torch.tensor(INITIAL_BIAS_STRENGTH)) if variant == "dlb" else None
         self.layers: Any = nn.ModuleList(
             ConstantAttention(width) if variant == "sc" else MultiHeadAttention(width, config.heads)
@@ -48,9 +43,7 @@ class PaperModel(nn.Module):
 
     def opening(self) -> tuple[Tensor, Projection]:
         """The work before the first dropout, which an evaluation shares with the next training step."""
-        states = self.embed(self.features)  # (nodes, width)
-        if self.config.variant == "dl":
-            states = states + self.embed_positions(self.positions)
+        states = self.embed()  # (nodes, width)
         return states, self.layers[0].project(states, states)
 
     def forward(

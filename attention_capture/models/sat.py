@@ -1,84 +1,59 @@
-"""The Structure-Aware Transformer with the k-subtree extractor on a GCN, for one large graph."""
+"""A layer of the Structure-Aware Transformer, and one of its base GNN alone."""
 
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Rows
-
 from ..config import Config
-from ..datasets.dataset import Dataset
 from .dropout import dropout
-from .layers import ConstantAttention, MultiHeadAttention, SparseInput
-from .scopes import ConstantScope, DenseScope, Described, Scope
-from .sparse_ops import Pattern
+from .extractors import BaseGnn, Extractor
+from .layers import MultiHeadAttention
+from .scopes import Described
+from .structure import Structure
 
-SUBTREE_DEPTH = 2
 
+@dataclass(frozen=True)
+class Context:
+    """What all layers of one pass share. Each layer's attention is appended to `trace`."""
 
-class SubtreeExtractor(nn.Module):
-    """The input and the output of each GCN layer, concatenated, normalised and projected."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.convolutions: Any = nn.ModuleList(ConstantAttention(width) for _ in range(SUBTREE_DEPTH))
-        self.norm = nn.BatchNorm1d((SUBTREE_DEPTH + 1) * width)
-        self.project = nn.Linear((SUBTREE_DEPTH + 1) * width, width)
-
-    def forward(self, states: Tensor, neighbors: ConstantScope) -> Tensor:
-        depths = [states]
-        for convolution in self.convolutions:
-            depths.append(convolution.convolve(depths[-1], neighbors).relu())
-        return self.project(self.norm(torch.cat(depths, dim=1)))
+    structure: Structure
+    edge_states: Tensor | None
+    scope: Any
+    dropout: float
+    trace: list[Described] | None
 
 
 class SatLayer(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, config: Config, has_edge_features: bool) -> None:
         super().__init__()
-        self.extract = SubtreeExtractor(width)
-        self.attention = MultiHeadAttention(width, heads, bias=False)
+        width, self.scales_by_degree = config.width, config.readout != "cls"
+        self.extract = Extractor(config, has_edge_features)
+        self.attention = MultiHeadAttention(width, config.heads, bias=False)
         self.widen, self.narrow = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
         self.first_norm, self.second_norm = nn.BatchNorm1d(width), nn.BatchNorm1d(width)
 
-    def forward(
-        self, states: Tensor, model: "SatModel", rate: float, trace: list[Described] | None
-    ) -> Tensor:
-        structure = self.extract(states, model.neighbors)
-        projection = self.attention.project(structure, states)
-        attended = self.attention(structure, projection, model.everyone, rate, trace)
-        states = self.first_norm(states + dropout(attended * model.degree_scale, rate))
+    def forward(self, states: Tensor, context: Context) -> Tensor:
+        rate = context.dropout
+        matched = self.extract(states, context.structure, context.edge_states)  # (nodes, width)
+        projection = self.attention.project(matched, states)
+        attended = self.attention(matched, projection, context.scope, rate, context.trace)
+        if self.scales_by_degree:
+            attended = attended * context.structure.degree_scale
+        states = self.first_norm(states + dropout(attended, rate))
         fed_forward = self.narrow(dropout(self.widen(states).relu(), rate))
         return self.second_norm(states + dropout(fed_forward, rate))
 
 
-class SatModel(nn.Module):
-    def __init__(self, config: Config, dataset: Dataset, graph: InputGraph, device: torch.device) -> None:
+class GnnLayer(nn.Module):
+    def __init__(self, config: Config, has_edge_features: bool) -> None:
         super().__init__()
-        self.config, self.graph, self.device = config, graph, device
-        width = config.width
-        self.features = Pattern(dataset.features, device)
-        self.neighbors = ConstantScope(graph, slice(None), device)
-        self.everyone = DenseScope(graph, slice(None), device)
-        degrees = np.diff(graph.adjacency.indptr)[:, None]
-        self.degree_scale = torch.tensor((1 + degrees) ** -0.5, dtype=torch.float32, device=device)
-        self.embed = SparseInput(dataset.features.shape[1], width)
-        self.layers = nn.ModuleList(SatLayer(width, config.heads) for _ in range(config.layers))
-        self.classify = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, dataset.classes))
-        self.to(device)
+        self.gnn, self.norm = BaseGnn(config, has_edge_features), nn.BatchNorm1d(config.width)
 
-    def scope(self, rows: Rows) -> Scope:
-        return Scope(self.graph, rows, self.device)
+    def forward(self, states: Tensor, context: Context) -> Tensor:
+        passed = self.gnn(states, context.structure.messages, context.edge_states)
+        return states + dropout(self.norm(passed).relu(), context.dropout)
 
-    def opening(self) -> Tensor:
-        """The work that is the same in training and in evaluation."""
-        return self.embed(self.features)  # (nodes, width)
 
-    def forward(self, states: Tensor, scored: Scope, trace: list[Described] | None = None) -> Tensor:
-        """Class logits for the nodes of `scored`. Batch norm needs every node, even in the last layer."""
-        rate = self.config.dropout if self.training else 0.0
-        for layer in self.layers:
-            states = layer(states, self, rate, trace)
-        return self.classify(scored.pick(states))
+def make_head(width: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs))

@@ -32,6 +32,11 @@ class Projection:
     known_weights: dict["Scope", dict[int, Tensor]] = field(default_factory=dict)
 
 
+def hop_bias_table(strength: Tensor, farthest: int) -> np.ndarray:
+    """DLB's bias at 0, 1, ... `farthest` hops, and last for unreachable pairs."""
+    return (strength.item() * np.array([0, *(1 / np.arange(1, farthest + 1)), -1])).astype(np.float32)
+
+
 class Scope:
     def __init__(self, graph: InputGraph, rows: Rows, device: torch.device) -> None:
         self.graph = graph
@@ -111,8 +116,7 @@ class DenseScope(Scope):
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         bias, prior = None, Prior("uniform")
         if self._hops is not None and self._strength is not None:
-            inverse_hops = np.array([0, *(1 / np.arange(1, int(self._hops.max()) + 1)), -1])
-            table = (self._strength.item() * inverse_hops).astype(np.float32)
+            table = hop_bias_table(self._strength, int(self._hops.max()))
             bias, prior = HopBias(table, self.graph.hops), Prior("hops", table)
         factors = [part.transpose(0, 1).numpy(force=True) for part in (queries, keys)]
         return [FactoredMatrix(factors[0], factors[1], head, bias) for head in range(queries.shape[1])], prior

@@ -70,6 +70,13 @@ def numbers(option: str, text: str) -> list[int]:
         raise UsageError(f"{option} takes whole numbers with commas between, not {text!r}") from None
 
 
+def conditions(text: str | None) -> dict[str, str]:
+    parts = [] if text is None else [part.partition("=") for part in text.split(",")]
+    if not all(equals for _, equals, _ in parts):
+        raise UsageError(f"--where takes NAME=VALUE, with commas between several, not {text!r}")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
 def layer_range(text: str | None) -> range | None:
     if text is None:
         return None

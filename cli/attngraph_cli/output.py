@@ -2,7 +2,10 @@
 
 import logging
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 from tqdm import tqdm
@@ -11,14 +14,28 @@ from attngraph_store.atomic import refuse_existing, write_text
 from attngraph_store.errors import AttngraphError, UsageError, one_line
 from attngraph_store.text import printable
 
+if TYPE_CHECKING:
+    from attention_capture import Outcome
+
 
 def say(message: str) -> None:
     tqdm.write(printable(message), file=sys.stderr)  # above any progress bar
 
 
 class NoticeHandler(logging.Handler):
+    """A warning is given once, however many of a run's graphs raise it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            say(message)
+        elif message not in self._warned:
+            self._warned.add(message)
+            say(f"warning: {message}")
 
 
 def check_output(path: Path | None, overwrite: bool) -> None:
@@ -56,3 +73,12 @@ class Failures:
     def exit_if_any(self) -> None:
         if self._errors:
             raise typer.Exit(2 if all(isinstance(error, UsageError) for error in self._errors) else 1)
+
+
+def summarise(outcomes: Sequence["Outcome"], folder: Path, failures: Failures) -> str:
+    """Names the runs that failed, and returns a line of counts."""
+    for outcome in outcomes:
+        if outcome.error is not None:
+            failures.add_message(outcome.path.name, outcome.error)
+    counts = Counter(outcome.status for outcome in outcomes)
+    return f"{folder}: {', '.join(f'{count} {status}' for status, count in counts.items())}\n"

@@ -1,6 +1,6 @@
 """The measures, one family a module. A module's COLUMNS are its part of the report."""
 
-from . import centrality, communities, homophily, locality, recovery, self_loops, similarity, spectra
+from . import centrality, communities, homophily, locality, motifs, recovery, self_loops, similarity, spectra
 from .column import Column
 
 FAMILIES: dict[str, list[Column]] = {
@@ -11,4 +11,5 @@ FAMILIES: dict[str, list[Column]] = {
     "communities": communities.COLUMNS,
     "spectra": spectra.COLUMNS,
     "similarity": similarity.COLUMNS,
+    "motifs": motifs.COLUMNS,
 }

@@ -52,7 +52,7 @@ class Column:
     measure: Callable[..., Any]
     _: KW_ONLY
     baseline: bool = True
-    shown: Literal["always", "for one run", "never"] = "for one run"
+    shown: Literal["always", "if defined", "for one run", "never"] = "for one run"
     passes: int = 0
     options: tuple[str, ...] = ()
     kind: type = float

@@ -8,6 +8,7 @@ import numpy as np
 
 from attngraph_store.errors import UndefinedError, UsageError, require_choice
 
+from ..blocks import without_diagonal
 from ..graph import AttentionGraph, shared
 from ..solvers.partition import METHODS, detect, find_partition, modularity
 from .column import Column
@@ -77,8 +78,7 @@ def _input_communities(graph: AttentionGraph) -> np.ndarray:
     if run._input_communities is None:
         if graph._input.edges is None:
             raise UndefinedError("the run has no input graph")
-        edges = graph._input.adjacency.astype(float)
-        edges.setdiag(0)
+        edges = without_diagonal(graph._input.adjacency, slice(None))
         edges.eliminate_zeros()
         if not edges.nnz:
             raise UndefinedError("the input graph has no edge between two nodes")

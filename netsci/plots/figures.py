@@ -1,8 +1,11 @@
 """Panels laid out as figures: a row for each dataset, a panel for each run."""
 
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from attngraph_store.atomic import atomic_file
 from attngraph_store.errors import UndefinedError, UsageError, require_choice
@@ -11,6 +14,7 @@ from attngraph_store.text import printable
 from ..graph import AttentionGraph
 from ..measures.recovery import THRESHOLDS
 from .matrices import AttentionPanel, EdgePanel
+from .molecules import MoleculePanel
 from .pairs import PairPanel
 from .panel import Panel
 from .weights import HopPanel, NeighborPanel
@@ -28,16 +32,17 @@ KINDS: dict[str, tuple[str, Callable[[AttentionGraph, str], Panel]]] = {
     "hops": ("Attention by hop distance", lambda graph, _: HopPanel.of(graph)),
     "heads": ("Head against head", lambda graph, _: PairPanel.of_heads(graph)),
     "layers": ("Layer against layer", lambda graph, _: PairPanel.of_layers(graph)),
+    "molecule": ("The readout's attention", lambda graph, _: MoleculePanel.of(graph)),
 }
-_WITH_COLOUR_BARS = ("attention", "heads", "layers")
-_MOST_ACROSS = 6
+_WITH_COLOUR_BARS = ("attention", "heads", "layers", "molecule")
+_MOST_ACROSS, _TITLE_WIDTH = 6, 40
 _PANEL_INCHES, _DOTS_AN_INCH = 3.1, 150
 
 
 def plot(
     kind: str, graphs: AttentionGraph | Iterable[AttentionGraph], *, threshold: str = "topk"
 ) -> "Figure":
-    """A matplotlib figure of one kind: attention, matrices, neighbors, hops, heads or layers.
+    """A matplotlib figure of one kind: attention, matrices, neighbors, hops, heads, layers or molecule.
 
     Each graph gets a panel, and those on one dataset share a row. `heads` sets the first two heads of the
     graph's first layer against each other, and `layers` its first and last layers.
@@ -69,7 +74,7 @@ class Sheet:
         same_input = (
             made["dataset"],
             made["sample"],
-            graph.size,
+            graph.size - np.count_nonzero(nodes.node_data.get("extra_token", 0)),
             nodes.direction,
             nodes.edges is None or nodes.edges.tobytes(),
         )
@@ -117,7 +122,7 @@ class Sheet:
                 for right, (title, panel) in enumerate(row):
                     axes = figure.add_subplot(grid[down, right])
                     panel.draw(axes)
-                    axes.set_title(printable(title), parse_math=False)
+                    axes.set_title(textwrap.fill(printable(title), _TITLE_WIDTH), parse_math=False)
         return figure
 
 
@@ -131,6 +136,7 @@ def _title(graph: AttentionGraph) -> str:
     run = origin.run._identity()
     name = made["dataset"] or (made["file"] and Path(made["file"]).stem)
     words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
+    words += [f"k={run['k']}"] * (run["k"] is not None)
     details: list[Any] = [
         f"mean of {run['runs']}" if run["runs"] > 1 else made["seed"] is not None and f"seed {made['seed']}",
         made["sample"] is not None and f"sample {made['sample']}",

@@ -1,6 +1,7 @@
 """The report for people: one screen for a run, one table for a study."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from ..measures import FAMILIES
 from ..measures.column import Column
+from ..run import MODEL_OPTIONS
 from .formats import Page, number, render_table, wrap_name
 
 Record = Mapping[str, Any]
@@ -15,7 +17,7 @@ Record = Mapping[str, Any]
 _PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
 _AGGREGATES = {"product": "multiplied", "rollout": "multiplied", "mean": "averaged"}
 # Columns that stand in a study's table only if they tell its rows apart.
-_DISTINGUISHING = ("direction", "width", "dropout", "learning_rate", "epoch", "seed", "stack", "sample")
+_DISTINGUISHING = ("direction", "metric", "epoch", "seed", "stack", "sample")
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
 # The gap is known to 1e-4, and the others are means of counts.
 _MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
@@ -27,6 +29,8 @@ def render_report(table: pd.DataFrame, form: str) -> str:
         return render_table(table, form)
     records = table.astype(object).where(table.notna(), None).to_dict("records")
     columns = [c for family in FAMILIES.values() for c in family if c.name in table and c.shown != "never"]
+    if any(column.shown != "if defined" for column in columns):
+        columns = [c for c in columns if c.shown != "if defined" or table[c.name].notna().any()]
     page = _run_page(records[0], columns) if len(records) == 1 else _study_page(records, columns)
     return page.render(form)
 
@@ -40,17 +44,23 @@ def _run_page(record: Record, columns: Sequence[Column]) -> Page:
 
 
 def _describe(record: Record) -> list[str]:
-    model = " ".join(
-        filter(None, [(record["variant"] or "").upper(), f"{record['layers']}L{record['heads']}H"])
-    )
-    graphs = f" in {record['samples']} graphs" if record["samples"] > 1 else ""
+    model = " ".join(filter(None, [(record["variant"] or "").upper(), _size(record)]))
+    graphs = f", {record['samples']} graphs" if record["samples"] > 1 and "sample" not in record else ""
     facts = [
         f"{model} on {record['dataset'] or 'unnamed data'} ({record['nodes']} nodes{graphs})",
-        *(f"{name} {record[name]}" for name in ("seed", "epoch", "sample") if record.get(name) is not None),
+        *(
+            f"{name} {record[name]}"
+            for name in ("k", "extractor", "gnn", "positions", "seed", "epoch", "sample")
+            if record.get(name) is not None
+        ),
         *([f"mean of {record['runs']} runs"] if record["runs"] > 1 else []),
     ]
     lines = [(f"{record['file']}: " if record["file"] else "") + ", ".join(facts)]
-    if record["test_accuracy"] is not None:
+    if record["readout"] is not None and record["test_score"] is not None:
+        lines.append(
+            f"Test {record['metric']} {_cell(record, 'test_score')}, with the best-validation weights."
+        )
+    elif record["test_accuracy"] is not None:
         best = _cell(record, "test_accuracy_best_val")
         lines.append(
             f"Test accuracy {_cell(record, 'test_accuracy')} as saved, {best} at the best validation epoch."
@@ -66,8 +76,9 @@ def _method(records: Sequence[Record]) -> str:
         else "heads " + {"mean": "averaged", "max": "at their maximum"}[first["combine_heads"]]
     ]
     if "layer" not in first:
-        chosen = {record["aggregated_layers"] for record in records}
-        whole = all(record["aggregated_layers"].count(",") + 1 == record["layers"] for record in records)
+        attending = [record for record in records if record["aggregated_layers"]]
+        chosen = {record["aggregated_layers"] for record in attending}
+        whole = all(record["aggregated_layers"].count(",") + 1 == record["layers"] for record in attending)
         which = "layers" if whole else f"layers {' or '.join(sorted(chosen))}"
         single = not whole and all("," not in layers for layers in chosen)
         parts.append(
@@ -85,16 +96,23 @@ def _method(records: Sequence[Record]) -> str:
         parts.append(
             f"reference nodes from odds ratio {first['odds_ratio']:g} and excess {first['min_excess']:g}"
         )
+    if "sample" not in first and any(record["samples"] > 1 for record in records):
+        parts.append("each of a run's graphs measured alone and then averaged")
+    if first["where"]:
+        parts.append(f"only graphs with {first['where']}")
     return f"Graph: {', '.join(parts)}."
 
 
 def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     columns = [column for column in columns if column.kind is not str]
     if len(columns) > _MOST_COLUMNS:
-        columns = [column for column in columns if column.shown == "always"] or columns
+        columns = [column for column in columns if column.shown in ("always", "if defined")] or columns
     labels = _labels(records)
-    scored = any(record["test_accuracy"] is not None for record in records)
-    names = ["test_accuracy"] * scored + [column.name for column in columns]
+    metrics = {record["metric"] for record in records} - {None}
+    names = ["test_score"] * bool(metrics) + [column.name for column in columns]
+    headings = [
+        f"test_{min(metrics)}" if name == "test_score" and len(metrics) == 1 else name for name in names
+    ]
     rows = []
     for index, record in enumerate(records):
         rows.append([*(values[index] for values in labels.values()), "", *(_cell(record, n) for n in names)])
@@ -104,7 +122,7 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     legend = [f"{column.name + ':':{width + 1}} {column.meaning}" for column in columns]
     row_names = [" ".join(parts) for parts in zip(*labels.values(), strict=True)]
     below = [*legend, _PRIOR, *_symbols(records, columns), *_notes(records, columns, row_names)]
-    return Page([*labels, "", *map(wrap_name, names)], rows, [_method(records)], below)
+    return Page([*labels, "", *map(wrap_name, headings)], rows, [_method(records)], below)
 
 
 def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
@@ -112,8 +130,10 @@ def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
         return ["-" if record.get(name) is None else str(record[name]) for record in records]
 
     labels = {name: column(name) for name in ("dataset", "variant") if set(column(name)) != {"-"}}
-    labels["size"] = [f"{record['layers']}L{record['heads']}H" for record in records]
-    labels |= {name: column(name) for name in _DISTINGUISHING if len(set(column(name))) > 1}
+    labels["size"] = [_size(record) for record in records]
+    if any(options := _differing_options(records)):
+        labels["options"] = options
+    labels |= {name: column(name) for name in _DISTINGUISHING if len(set(column(name)) - {"-"}) > 1}
     labels |= {name: column(name) for name in ("layer", "head") if name in records[0]}
     if any(record["runs"] > 1 for record in records):
         labels.pop("seed", None)
@@ -125,6 +145,25 @@ def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
         short = [Path(file).name for file in column("file")]
         labels = {"file": short if len(set(short)) == len(set(column("file"))) else column("file")} | labels
     return labels
+
+
+def _size(record: Record) -> str:
+    return f"{record['layers']}L" + f"{record['heads']}H" * bool(record["heads"])
+
+
+def _differing_options(records: Sequence[Record]) -> list[str]:
+    """For each row, the options in which its variant's rows on its dataset are not all alike."""
+    seen: dict[tuple[str, ...], set[Any]] = {}
+    for record, name in product(records, MODEL_OPTIONS):
+        seen.setdefault((record["dataset"], record["variant"], name), {None}).add(record[name])
+    return [
+        " ".join(
+            f"{name}={record[name]}"
+            for name in MODEL_OPTIONS
+            if record[name] is not None and len(seen[record["dataset"], record["variant"], name]) > 2
+        )
+        for record in records
+    ]
 
 
 def _cell(record: Record, name: str) -> str:
@@ -149,7 +188,7 @@ def _cell(record: Record, name: str) -> str:
 
 def _symbols(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
     cells = "".join(
-        _cell(record, name) for record in records for name in ("test_accuracy", *(c.name for c in columns))
+        _cell(record, name) for record in records for name in ("test_score", *(c.name for c in columns))
     )
     meanings = {
         "±": "±: standard deviation over seeds.",

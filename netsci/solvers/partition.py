@@ -28,9 +28,8 @@ _igraph_generator_lock = threading.Lock()
 def find_partition(graph: AttentionGraph, method: str, seed: int) -> np.ndarray:
     _strengths(graph)  # raises if modularity is undefined
     if graph._matrix.row_counts().sum() <= _MOST_DIRECT_EDGES:
-        edges = sparse.vstack(
-            [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph._blocks()]
-        )
+        blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph._blocks()]
+        edges = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks)
         edges.eliminate_zeros()
         return detect(edges, method, seed)
     rng = np.random.default_rng(seed)
@@ -66,26 +65,29 @@ def modularity(graph: AttentionGraph, membership: np.ndarray) -> float:
 def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
     """A library's partition of a directed graph, self-loops counted."""
     # Rounded, so that noise in the last digits does not break ties.
-    edges = sparse.csr_matrix(edges / edges.max()).astype(np.float32).astype(np.float64)
+    size, edges = edges.shape[0], edges.tocsr()
+    weights = (edges.data / float(edges.data.max())).astype(np.float32).astype(np.float64)
     if method == "louvain":
         from sknetwork.clustering import Louvain
 
         louvain = Louvain(modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False)
-        return np.asarray(louvain.fit_predict(edges))
+        return np.asarray(
+            louvain.fit_predict(sparse.csr_matrix((weights, edges.indices, edges.indptr), edges.shape))
+        )
     import igraph
 
-    pairs = edges.tocoo()
-    ends = zip(pairs.row.tolist(), pairs.col.tolist(), strict=True)  # igraph reads an array far more slowly
-    network = igraph.GraphBase(edges.shape[0], ends, directed=True)
+    sources = np.repeat(np.arange(size), np.diff(edges.indptr))
+    ends = zip(sources.tolist(), edges.indices.tolist(), strict=True)  # igraph reads an array far more slowly
+    network = igraph.GraphBase(size, ends, directed=True)
     with _igraph_generator_lock:
         igraph.set_random_number_generator(random.Random(seed))
         try:
             # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
             clustering = network.community_leiden(
-                edge_weights=pairs.data.tolist(),
-                node_weights=edges.sum(axis=1).A1.tolist(),
-                node_in_weights=edges.sum(axis=0).A1.tolist(),
-                resolution=1 / edges.sum(),
+                edge_weights=weights.tolist(),
+                node_weights=np.bincount(sources, weights, size).tolist(),
+                node_in_weights=np.bincount(edges.indices, weights, size).tolist(),
+                resolution=1 / weights.sum(),
                 normalize_resolution=False,
                 n_iterations=2,
             )

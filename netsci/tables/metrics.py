@@ -1,10 +1,11 @@
 """The report as a DataFrame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from attngraph_store.errors import UsageError, require_choice
@@ -17,15 +18,16 @@ from ..measures import FAMILIES
 from ..measures.centrality import require_reference_limits
 from ..measures.column import Column
 from ..measures.recovery import THRESHOLDS
-from ..run import Run
+from ..run import NO_LAYERS, Run
 from ..study import OnError, RunHandle, Source, find_runs, group_seeds, open_together, report_failure
-from .row import Row, mean_row, measure_row
+from .row import Row, mean_row, measure_row, undefined_row
 
 LEVELS = ("run", "layer", "head", "sample", "config")
-SCORES = ("test_accuracy", "test_accuracy_best_val")
+SCORES = ("test_accuracy", "test_accuracy_best_val", "test_score")
 _WHOLE_NUMBERS = (
     "layers",
     "heads",
+    "k",
     "width",
     "epoch",
     "seed",
@@ -51,6 +53,8 @@ def metrics(
     threshold: str = "topk",
     odds_ratio: float = 5.0,
     min_excess: float = 0.01,
+    motif: str = "motif",
+    where: Mapping[str, Any] | None = None,
     exact: bool = False,
     memory: int | str | None = None,
     executor: Executor | None = None,
@@ -62,6 +66,9 @@ def metrics(
     over seeds and `<name>_std`. With `average_seeds` the attention itself is averaged first, as in the paper.
     An undefined value is null, and `notes` says why. Past 30,000 nodes, dense attention is sampled unless
     `exact` is set, and `estimated` names the columns that have `_low` and `_high` bounds.
+
+    A run of many graphs gives the unweighted mean over them, or over those whose `Run.sample_data` match
+    `where`, as in `{"target": 0}`. `motif` names the true/false node attribute that motif recovery looks for.
 
     A run that cannot be measured raises its error, unless `on_error(name, error)` is given to receive it.
     """
@@ -80,7 +87,13 @@ def metrics(
         always_exact,
         layers=None if layer is None else list(layer) if isinstance(layer, Iterable) else [layer],
         graph_options={"aggregate": aggregate, "combine_heads": combine_heads, "residual": residual},
-        measure_options={"threshold": threshold, "odds_ratio": odds_ratio, "min_excess": min_excess},
+        measure_options={
+            "threshold": threshold,
+            "odds_ratio": odds_ratio,
+            "min_excess": min_excess,
+            "motif": motif,
+        },
+        where=dict(where or {}),
         memory=None if memory is None else parse_size(memory),
     )
     handles = find_runs(runs)
@@ -125,6 +138,7 @@ class _Request:
     layers: list[int] | None
     graph_options: dict[str, Any]
     measure_options: dict[str, Any]
+    where: dict[str, Any]
     memory: int | None
 
     @property
@@ -142,21 +156,31 @@ class _Request:
         method = {"average_seeds": identity["runs"] > 1, **self.graph_options, **self.measure_options}
         if method["aggregate"] != "rollout":
             method["residual"] = None
-        for labels, part in self._parts(run):
-            measured = [
-                self._measure(run, part, sample) for sample in track(range(run.samples), "measuring graphs")
-            ]
+        samples = _matching_samples(run, self.where)
+        identity["samples"], method["where"] = (
+            len(samples),
+            ", ".join(f"{k}={v}" for k, v in self.where.items()),
+        )
+        parts = list(self._parts(run))
+        by_sample = [
+            self._measure(run, [part for _, part in parts], s) for s in track(samples, "measuring graphs")
+        ]
+        for (labels, _), measured in zip(parts, zip(*by_sample, strict=True), strict=True):
             if self.by != "sample" and run.samples > 1:
-                measured = [mean_row(measured, "graphs", self.identifiers, spread=False)]
-            for sample, row in enumerate(measured):
-                row.labels = {**identity, **labels, **({"sample": sample} if self.by == "sample" else {})}
-                row.labels |= method
+                measured = (mean_row(measured, "graphs", self.identifiers, spread=False),)
+            for sample, row in zip(samples, measured, strict=False):
+                own = _sample_labels(run, sample) if self.by == "sample" else {}
+                row.labels = identity | labels | own | method
                 row.values = scores | row.values
                 rows.append(row)
         return rows
 
     def _parts(self, run: Run) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """For each row, the columns that tell it from the run's others, and the arguments of its graph."""
+        if not run.layers:
+            names = {"layer": ["layer", "layer_name"], "head": ["layer", "layer_name", "head"]}
+            yield dict.fromkeys(["stack", *names.get(self.by, ["aggregated_layers"])]), {}
+            return
         chains = [self.layers] if self.layers is not None else list(run.stacks.values())
         for chain in map(run._layer_numbers, chains):
             stack = {"stack": run._record.layers[chain[0]].stack}
@@ -170,10 +194,32 @@ class _Request:
                 ):
                     yield labels | head, {"layer": layer} | head
 
-    def _measure(self, run: Run, part: dict[str, Any], sample: int) -> Row:
+    def _measure(self, run: Run, parts: Sequence[dict[str, Any]], sample: int) -> list[Row]:
+        if not run.layers:
+            return [undefined_row(self.columns, NO_LAYERS)]
         always_exact = [column for family in self.exact_families for column in FAMILIES[family]]
-        graph = run.graph(sample=sample, **part, **self.graph_options)
-        return measure_row(graph, self.columns, self.measure_options, always_exact)
+        alone = run._sample(sample)
+        graphs = (alone.graph(**part, **self.graph_options) for part in parts)
+        return [measure_row(graph, self.columns, self.measure_options, always_exact) for graph in graphs]
+
+
+def _matching_samples(run: Run, where: Mapping[str, Any]) -> list[int]:
+    chosen, table = np.ones(run.samples, bool), run._record.graph.sample_data
+    for name, value in where.items():
+        if name not in table:
+            raise UsageError(f"its graphs have no attribute {name!r}, only: {', '.join(table) or 'none'}")
+        is_text = table[name].dtype.kind in "OU"
+        chosen &= table[name] == (str(value) if is_text else pd.to_numeric(value, errors="coerce"))
+    if not chosen.any():
+        raise UsageError(f"none of its graphs has {', '.join(f'{k}={v}' for k, v in where.items())}")
+    return np.flatnonzero(chosen).tolist()
+
+
+def _sample_labels(run: Run, sample: int) -> dict[str, Any]:
+    graph = run._record.graph
+    nodes = graph.sample_nodes(sample)
+    attributes = {f"sample_{name}": column.item(sample) for name, column in graph.sample_data.items()}
+    return {"nodes": int(nodes.stop - nodes.start), "sample": sample, **attributes}
 
 
 def _over_seeds(rows: Sequence[Row], request: _Request) -> Row:

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from attngraph_store.errors import UndefinedError
-from attngraph_store.progress import log
+from attngraph_store.progress import log, track
 
 from ..graph import AttentionGraph
 from ..measures.centrality import hubs_and_authorities, in_strength, pagerank, reference_nodes, row_entropy
 from ..measures.communities import communities
+from ..measures.motifs import readout_attention
 from ..measures.self_loops import self_loop_mass
+from ..run import Run
 
 
 def node_table(graph: AttentionGraph) -> pd.DataFrame:
@@ -25,6 +27,7 @@ def node_table(graph: AttentionGraph) -> pd.DataFrame:
         self_loop_mass_prior=lambda: self_loop_mass(graph.prior).per_node,
         in_strength=lambda: strength,
         in_strength_prior=lambda: in_strength(graph.prior),
+        readout_attention=lambda: readout_attention(graph),
         pagerank=lambda: pagerank(graph),
         pagerank_prior=lambda: pagerank(graph.prior),
         hub=lambda: hubs_and_authorities(graph).hubs,
@@ -33,6 +36,13 @@ def node_table(graph: AttentionGraph) -> pd.DataFrame:
         community=lambda: communities(graph).membership,
     )
     return pd.DataFrame({"node": np.arange(graph.size)} | attributes | measures)
+
+
+def nodes_of_all_samples(run: Run, **options: Any) -> pd.DataFrame:
+    """`node_table` for each graph of a run, one below the other. `options` are those of `Run.graph`."""
+    samples = track(range(run.samples), "measuring graphs")
+    tables = {sample: node_table(run.graph(sample=sample, **options)) for sample in samples}
+    return pd.concat(tables, names=["sample"]).reset_index("sample").reset_index(drop=True)
 
 
 def node_attributes(graph: AttentionGraph) -> dict[str, np.ndarray]:

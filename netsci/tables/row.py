@@ -73,6 +73,11 @@ def measure_row(
     return row
 
 
+def undefined_row(columns: Sequence[Column], reason: str) -> Row:
+    names = [name for c in columns for name in (c.name, f"{c.name}_prior")[: 1 + c.baseline]]
+    return Row({}, dict.fromkeys(names), remarks=[reason])
+
+
 def _cost_of_exact(graph: AttentionGraph, columns: Sequence[Column]) -> str:
     origin, entries = graph._origin, graph.size**2
     heads = sum(origin.run.heads[layer] for layer in origin.layers)

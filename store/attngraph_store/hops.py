@@ -12,6 +12,7 @@ UNREACHABLE = -1
 _STRIPE = 256  # sources searched together: 32 bytes a node, the widest that NumPy gathers on its fast path
 _MAX_BIT_LEVELS = 127  # past this depth a queue beats sweeping the whole graph once a level
 _SWEPT_NEIGHBORS = 32
+_SMALL_GRAPH = 64  # nodes; up to here, setting up the search by bits costs more than it saves
 
 
 class Hops:
@@ -45,14 +46,14 @@ class Hops:
         return self._stripes[first]
 
     def _search(self, sources: np.ndarray) -> np.ndarray:
-        hops = self._search_by_bits(sources)
+        hops = self._search_by_bits(sources) if self._size > _SMALL_GRAPH else None
         if hops is not None:
             return hops
         from scipy.sparse.csgraph import dijkstra
 
         distances = dijkstra(self._adjacency, indices=sources, unweighted=True)
         distances[np.isinf(distances)] = UNREACHABLE
-        return distances.astype(np.int16 if distances.max() < 2**15 else np.int32)
+        return distances.astype(np.min_scalar_type(-1 - int(distances.max())))
 
     @cached_property
     def _predecessors(self) -> tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]:

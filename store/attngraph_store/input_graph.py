@@ -90,8 +90,41 @@ class InputGraph:
         require_index("sample", sample, self.samples)
         return slice(0, self.size) if self.offsets is None else slice(*self.offsets[sample : sample + 2])
 
-    def subgraph(self, nodes: np.ndarray) -> "InputGraph":
-        """The single graph induced on `nodes`, renumbered in their order."""
+    @property
+    def sample_starts(self) -> np.ndarray:
+        return np.zeros(1, int) if self.offsets is None else self.offsets[:-1]
+
+    def sample_edges(self, sample: int) -> np.ndarray:
+        """The numbers of one graph's edges."""
+        order, bounds = self._edges_by_sample
+        return order[bounds[sample] : bounds[sample + 1]]
+
+    @cached_property
+    def _edges_by_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.edges is not None
+        sources, targets = np.searchsorted(self.sample_starts, self.edges, side="right") - 1
+        if (sources != targets).any():
+            raise UsageError("an edge joins two graphs of the set")
+        order = np.argsort(sources, kind="stable")
+        return order, np.searchsorted(sources[order], np.arange(self.samples + 1))
+
+    def sample(self, sample: int) -> "InputGraph":
+        """One of the graphs, with its nodes numbered from 0."""
+        nodes = self.sample_nodes(sample)
+        size, node_data = (
+            int(nodes.stop - nodes.start),
+            {name: c[nodes] for name, c in self.node_data.items()},
+        )
+        if self.edges is None:
+            return InputGraph(size, node_data=node_data)
+        kept = self.sample_edges(sample)
+        edge_data = {name: column[kept] for name, column in self.edge_data.items()}
+        return InputGraph(size, self.edges[:, kept] - nodes.start, self.direction, node_data, edge_data)
+
+    @cached_property
+    def without_extra_tokens(self) -> "InputGraph":
+        """The single graph induced on the other nodes."""
+        nodes = np.flatnonzero(~self.node_data["extra_token"])
         node_data = {name: column[nodes] for name, column in self.node_data.items()}
         if self.edges is None:
             return InputGraph(len(nodes), node_data=node_data)

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from .errors import UsageError
 from .progress import track
 
 Rows: TypeAlias = slice | np.ndarray
@@ -84,8 +85,7 @@ class SparseMatrix(Matrix):
 
     def __init__(self, indptr: np.ndarray, indices: Sliceable, values: Sliceable, head: int) -> None:
         self.size = len(indptr) - 1
-        self.indptr, self.indices = indptr, indices
-        self._values, self._head = values, head
+        self.indptr, self.indices, self.values, self._head = indptr, indices, values, head
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "SparseMatrix":
@@ -102,8 +102,18 @@ class SparseMatrix(Matrix):
         start, stop, _ = rows.indices(self.size)
         indptr = self.indptr[start : stop + 1]
         entries = slice(int(indptr[0]), int(indptr[-1]))
-        parts = self._values[self._head, entries], self.indices[entries], indptr - indptr[0]
+        parts = self.values[self._head, entries], self.indices[entries], indptr - indptr[0]
         return sparse.csr_array(parts, shape=(stop - start, self.size))
+
+    def square(self, nodes: slice) -> np.ndarray:
+        """The entries among consecutive nodes, dense. For small graphs this beats going through SciPy."""
+        indptr, size = self.indptr[nodes.start : nodes.stop + 1], nodes.stop - nodes.start
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        columns, values = self.indices[entries] - nodes.start, self.values[self._head, entries]
+        if len(columns) and not 0 <= columns.min() <= columns.max() < size:
+            raise UsageError("attention joins two graphs of the run")
+        places = np.repeat(np.arange(0, size * size, size), np.diff(indptr)) + columns
+        return np.bincount(places, values, size * size).astype(values.dtype).reshape(size, size)
 
 
 def densify(block: Block) -> np.ndarray:
@@ -121,6 +131,8 @@ def split_rows(row_counts: np.ndarray, entries: int) -> list[slice]:
     [slice(0, 2, None), slice(2, 3, None), slice(3, 4, None)]
     """
     ends = np.cumsum(row_counts)
+    if len(ends) and ends[-1] <= entries:
+        return [slice(0, len(ends))]
     groups, start = [], 0
     while start < len(ends):
         limit = ends[start] - row_counts[start] + entries

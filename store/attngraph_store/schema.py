@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .errors import UsageError
 from .input_graph import InputGraph
-from .matrix import DenseMatrix, Matrix, Sliceable
+from .matrix import DenseMatrix, Matrix, Sliceable, SparseMatrix
 from .priors import Prior
 
 FORMAT_NAME = "attngraph"
@@ -27,7 +27,10 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`provenance` is plain JSON. `arrays` holds the training curve and all that reruns the model."""
+    """`provenance` is plain JSON. `arrays` holds the training curve and all that reruns the model.
+
+    A model without attention, trained for comparison, has no layers.
+    """
 
     graph: InputGraph
     layers: Sequence[Layer]
@@ -35,8 +38,6 @@ class Record:
     arrays: Mapping[str, Sliceable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not self.layers:
-            raise UsageError("a run needs at least one layer")
         for number, layer in enumerate(self.layers):
             if not layer.heads:
                 raise UsageError(f"layer {number} has no head")
@@ -57,10 +58,11 @@ class Record:
             return self
 
         def crop(heads: Sequence[Matrix]) -> list[Matrix]:
-            return [DenseMatrix(head.block(nodes)[:, nodes].toarray()[None], 0) for head in heads]
+            weights = np.array([cast(SparseMatrix, head).square(nodes) for head in heads])
+            return [DenseMatrix(weights, head) for head in range(len(heads))]
 
         layers = [
             replace(layer, heads=crop(layer.heads), prior=replace(layer.prior, heads=crop(layer.prior.heads)))
             for layer in self.layers
         ]
-        return Record(self.graph.subgraph(np.arange(nodes.start, nodes.stop)), layers, self.provenance)
+        return Record(self.graph.sample(sample), layers, self.provenance)

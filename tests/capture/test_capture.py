@@ -6,7 +6,7 @@ from scipy import special
 
 import netsci
 from attention_capture import AttngraphError, Config, capture, planted_graph
-from attention_capture.training import build_model, train
+from attention_capture.training.one_graph import build_model, train
 from attngraph_store.reader import read_record
 
 SMALL = planted_graph(60)
@@ -34,7 +34,7 @@ def test_the_saved_attention_and_weights_give_the_saved_predictions(study, varia
         SMALL.features @ record.arrays["weights/embed.weight"][...] + record.arrays["weights/embed.bias"][...]
     )
     if variant.startswith("dl-"):
-        states += linear("embed_positions", record.arrays["positional_encoding"][...])
+        states += linear("embed.positions", record.arrays["positional_encoding"][...])
     for layer in range(2):
         values = np.split(linear(f"layers.{layer}.value", states), 2, axis=1)
         mixed = np.hstack([run.graph(layer=layer, head=h).to_numpy() @ values[h] for h in range(2)])
@@ -47,10 +47,10 @@ def test_the_saved_attention_and_weights_give_the_saved_predictions(study, varia
 
 @pytest.mark.parametrize("variant", ["sc", "sl", "dlb", "dl", "sat"])
 def test_the_best_validation_score_is_that_of_a_training_stopped_there(variant):
-    long = train(quick(variant, epochs=30, learning_rate=0.02, width=16), SMALL)
+    long = train(quick(variant, epochs=40, learning_rate=0.02, width=16), SMALL)
     best = long.scores["best_val_epoch"]
     short = train(quick(variant, epochs=best, learning_rate=0.02, width=16), SMALL)
-    assert best < 30
+    assert best < 40
     assert short.scores["val_accuracy"] == long.curve["val_accuracy"].max()
     assert (long.curve["val_accuracy"][: best - 1] < short.scores["val_accuracy"]).all()
     assert short.scores["test_accuracy"] == long.scores["test_accuracy_best_val"]

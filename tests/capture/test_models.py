@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv
 from attention_capture import Config, Dataset
 from attention_capture.models import blocked_attention as blocked
 from attention_capture.models.dropout import dropout
-from attention_capture.training import build_model
+from attention_capture.training.one_graph import build_model
 from benchmarks.stock_model import StockModel
 
 
@@ -33,7 +33,11 @@ def perturbed(config, dataset):
 
 
 def in_stock_layout(ours, layers):
-    stock = {name: value for name, value in ours.items() if not name.startswith("layers.")}
+    stock = {
+        name.replace(".positions", "_positions"): value
+        for name, value in ours.items()
+        if not name.startswith("layers.")
+    }
     stock["embed.weight"] = ours["embed.weight"].T
     for layer in range(layers):
         for part in ("weight", "bias"):
@@ -139,9 +143,9 @@ def test_sat_layer_equals_the_recipe_on_stock_modules(directed):
     layer, edges = model.layers[0], torch.tensor(np.unique(directed.edges, axis=1))
     states = torch.tensor(directed.features.toarray()) @ model.embed.weight + model.embed.bias
     depths = [states]
-    for ours in layer.extract.convolutions:
+    for ours in layer.extract.gnns:
         convolution = GCNConv(16, 16, flow="target_to_source")
-        convolution.load_state_dict({"lin.weight": ours.weight, "bias": ours.bias})
+        convolution.load_state_dict(ours.layer.state_dict())
         depths.append(convolution(depths[-1], edges).relu())
     structure = layer.extract.project(layer.extract.norm(torch.cat(depths, dim=1)))
     stock, maps = torch.nn.MultiheadAttention(16, 2).eval(), layer.attention

@@ -1,5 +1,8 @@
 """Published figures, and the paper's protocol written out in NumPy."""
 
+import io
+
+import igraph
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +81,25 @@ def test_a_cell_agrees_only_within_its_tolerance(table, key, name, inside, outsi
     tables = [compare([Measured(key, {"runs": 10, name: v}, statistics, None)]) for v in (inside, outside)]
     assert [each[table].agrees.tolist() for each in tables] == [[True], [False]]
     assert not tables[0]["datasets"].agrees.any()
+
+
+def test_molecules_go_from_capture_to_every_command(attngraph, data_root):
+    quick = ["capture", "mutag", "--variant", "sat", "--epochs", 1, "--width", 16, "-o", "runs"]
+    assert attngraph(*quick).status == attngraph(*quick, "--k", 0, "--positions", "rwpe").status == 0
+    assert "split test, not all" in attngraph(*quick, "--split", "all").err
+    run = "runs/mutag-sat-k0-rwpe-2L8H-seed0.h5"
+
+    def table(*arguments):
+        return pd.read_csv(io.StringIO(attngraph(*arguments, run, "--layer", 1, "--format", "csv").out))
+
+    by_sample, nodes = table("report", "--by", "sample"), table("nodes")
+    shares = nodes[nodes.motif].groupby("sample").readout_attention.sum()
+    np.testing.assert_allclose(by_sample.motif_share, shares)
+    [chosen] = table("report", "--where", "target=1").itertuples()
+    assert chosen.motif_share == pytest.approx(shares[by_sample.sample_target == 1].mean())
+    assert chosen.samples == (by_sample.sample_target == 1).sum() < 19
+    assert "k=0 positions=rwpe" in attngraph("report", "runs", "--by", "config", "--jobs", 1).out
+    assert attngraph("plot", "runs", "--sample", 3, "--kind", "molecule", "-o", ".").status == 0
+    attngraph("export", run, "--sample", 3, "-o", "graph.graphml")
+    assert igraph.read("graph.graphml").vs["name"] == nodes.name[nodes["sample"] == 3].tolist()
+    assert {"C", "N", "O", "[CLS]"} <= set(nodes.name)

@@ -1,51 +1,43 @@
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from attngraph_store.errors import UsageError
 
 from .. import options
-from ..output import Failures, deliver, say
+from .. import training_options as training
+from ..output import Failures, deliver, say, summarise
 from ..workers import workers
-
-if TYPE_CHECKING:
-    from attention_capture import Outcome
 
 
 def capture(
-    dataset: Annotated[
-        str,
-        Argument(
-            help="planted, cora, citeseer, cornell, texas, wisconsin, chameleon, squirrel, minesweeper, "
-            "tolokers, questions, roman-empire or amazon-ratings."
-        ),
-    ],
+    dataset: Annotated[str, Argument(help=training.DATASETS)],
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder for the run files.")],
     variant: options.Variants = "sc,sl,dlb,dl,sat",
-    layers: options.Layers = "1",
-    heads: options.Heads = "1",
+    layers: training.Layers = None,
+    heads: training.Heads = None,
     seeds: options.Seeds = 1,
-    epochs: Annotated[int, Option(metavar="N", help="Training steps. 0 saves the untrained model.")] = 99,
-    direction: Annotated[
-        str, Option(metavar="out|in|both", help="Which edges lead to a node's neighbors.")
-    ] = "out",
-    width: Annotated[int, Option(metavar="N", help="The size of a node's state.")] = 128,
-    dropout: Annotated[float, Option(metavar="RATE", help="On states and on attention weights.")] = 0.5,
-    learning_rate: Annotated[float, Option(metavar="RATE", help="For Adam.")] = 0.001,
-    nodes: Annotated[
-        int | None, Option(metavar="N", help="The size of the planted graph, 300 by default.")
-    ] = None,
-    homophily: Annotated[
-        float | None, Option(metavar="SHARE", help="Of the planted graph, 0.8 by default.")
-    ] = None,
+    epochs: training.Epochs = None,
+    direction: training.Direction = None,
+    width: training.Width = None,
+    dropout: training.Dropout = None,
+    learning_rate: training.LearningRate = None,
+    k: training.Depth = None,
+    extractor: training.Extractor = None,
+    gnn: training.Gnn = None,
+    positions: training.Positions = None,
+    position_width: training.PositionWidth = None,
+    readout: training.Readout = None,
+    batch_size: training.BatchSize = None,
+    weight_decay: training.WeightDecay = None,
+    warmup: training.Warmup = None,
+    split: training.Split = "test",
+    nodes: training.Nodes = None,
+    homophily: training.Homophily = None,
+    graphs: training.Graphs = None,
     data_root: options.DataRoot = None,
-    encoding: Annotated[
-        str,
-        Option(metavar="auto|dense|factored", help="For DL, DLB and SAT. auto is dense up to 200 MB a run."),
-    ] = "auto",
+    encoding: training.Encoding = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -53,47 +45,58 @@ def capture(
         bool, Option("--overwrite", help="Train again the runs that the folder holds.")
     ] = False,
 ) -> None:
-    """Train models and save their attention, one file a run. Run it again to resume."""
-    depths, head_counts = options.numbers("--layers", layers), options.numbers("--heads", heads)
-    planted: dict[str, Any] = {
-        name: value for name, value in (("nodes", nodes), ("homophily", homophily)) if value is not None
+    """Train models and save their attention, one file a run. Run it again to resume.
+
+    Options that are not given follow the dataset's recipe. On one graph that is one layer and head of width
+    128, 99 epochs, dropout 0.5 and a learning rate of 0.001.
+    """
+    given = _given(
+        epochs=epochs, direction=direction, width=width, dropout=dropout, learning_rate=learning_rate
+    )
+    given |= _given(k=k, extractor=extractor, gnn=gnn, positions=positions, position_width=position_width)
+    given |= _given(readout=readout, batch_size=batch_size, weight_decay=weight_decay, warmup=warmup)
+    given |= {
+        name: options.numbers(f"--{name}", text) for name, text in _given(layers=layers, heads=heads).items()
     }
-    if planted and dataset.lower() != "planted":
-        raise UsageError("--nodes and --homophily shape the planted dataset only")
+    data = _load(dataset.lower(), data_root, _given(nodes=nodes, homophily=homophily), graphs)
 
     import attention_capture
 
-    configs = attention_capture.grid(
-        options.words(variant),
-        layers=depths,
-        heads=head_counts,
-        seeds=seeds,
-        epochs=epochs,
-        direction=direction,
-        width=width,
-        dropout=dropout,
-        learning_rate=learning_rate,
-    )
-    data = (
-        attention_capture.planted_graph(**planted)
-        if planted
-        else attention_capture.load_dataset(dataset, data_root)
-    )
-    if "sc" in options.words(variant) and head_counts != [1]:
+    configs = attention_capture.grid(options.words(variant), seeds=seeds, recipe=data.recipe, **given)
+    if "sc" in options.words(variant) and given.get("heads", [1]) != [1]:
         say("sc has constant weights, so it runs with one head")
     failures = Failures()
     with workers(jobs, scheduler) as executor:
         outcomes = attention_capture.sweep(
-            data, configs, output, encoding=encoding, device=device, overwrite=overwrite, executor=executor
+            data,
+            configs,
+            output,
+            encoding=encoding,
+            split=split,
+            device=device,
+            overwrite=overwrite,
+            executor=executor,
         )
     deliver(summarise(outcomes, output, failures))
     failures.exit_if_any()
 
 
-def summarise(outcomes: Sequence["Outcome"], folder: Path, failures: Failures) -> str:
-    """Names the runs that failed, and returns a line of counts."""
-    for outcome in outcomes:
-        if outcome.error is not None:
-            failures.add_message(outcome.path.name, outcome.error)
-    counts = Counter(outcome.status for outcome in outcomes)
-    return f"{folder}: {', '.join(f'{count} {status}' for status, count in counts.items())}\n"
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _load(name: str, data_root: Path | None, planted: dict[str, Any], graphs: int | None) -> Any:
+    if planted and name != "planted":
+        raise UsageError("--nodes and --homophily shape the planted dataset only")
+    if graphs is not None and not name.startswith("generated-"):
+        raise UsageError("--graphs sizes generated-cluster and generated-pattern only")
+
+    import attention_capture
+
+    if graphs is not None:
+        return attention_capture.generated_graphs(name.removeprefix("generated-"), graphs)
+    return (
+        attention_capture.planted_graph(**planted)
+        if planted
+        else attention_capture.load_dataset(name, data_root)
+    )

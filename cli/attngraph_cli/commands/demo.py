@@ -3,8 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..output import Failures, deliver, say
-from .capture import summarise
+from ..output import Failures, deliver, say, summarise
 
 
 def demo(

@@ -1,3 +1,5 @@
+from typing import Any
+
 from .. import options
 from ..output import check_output, deliver
 
@@ -18,15 +20,15 @@ def nodes(
     """List each node with its attributes, centrality and community."""
     import netsci
     from netsci.report.formats import render_table
+    from netsci.tables.nodes import nodes_of_all_samples
 
     form = options.table_format(form, output)
     check_output(output, overwrite)
-    graph = netsci.load(run, memory=memory).graph(
-        layer=options.layer_range(layer),
-        head=head,
-        sample=sample,
-        aggregate=aggregate,
-        combine_heads=combine_heads,
-        residual=residual,
-    )
-    deliver(render_table(netsci.node_table(graph), form), output, overwrite)
+    loaded = netsci.load(run, memory=memory)
+    choices: dict[str, Any] = {"layer": options.layer_range(layer), "head": head, "aggregate": aggregate}
+    choices |= {"combine_heads": combine_heads, "residual": residual}
+    if sample is None and loaded.samples > 1:
+        table = nodes_of_all_samples(loaded, **choices)
+    else:
+        table = netsci.node_table(loaded.graph(sample=sample, **choices))
+    deliver(render_table(table, form), output, overwrite)

@@ -18,7 +18,7 @@ def plot(
         str | None,
         Option(
             metavar="KIND,...",
-            help="Of attention, matrices, neighbors, hops, heads, layers. By default, all that apply.",
+            help="Of attention, matrices, neighbors, hops, heads, layers, molecule. By default, all.",
         ),
     ] = None,
     form: Annotated[str, Option("--format", metavar="png|pdf|svg", help="The file type.")] = "png",

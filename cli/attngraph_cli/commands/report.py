@@ -21,7 +21,7 @@ def report(
         str | None,
         Option(
             metavar="FAMILY,...",
-            help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity.",
+            help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity, motifs.",
         ),
     ] = None,
     average_seeds: options.AverageSeeds = False,
@@ -36,6 +36,12 @@ def report(
     min_excess: Annotated[
         float, Option(metavar="SHARE", help="A reference node's least share above its prior.")
     ] = 0.01,
+    motif: Annotated[
+        str, Option(metavar="ATTRIBUTE", help="The true/false node attribute that motif recovery looks for.")
+    ] = "motif",
+    where: Annotated[
+        str | None, Option(metavar="NAME=VALUE,...", help="Only a run's graphs that match, as in target=0.")
+    ] = None,
     exact: Annotated[
         bool, Option("--exact", help="Past 30,000 nodes, neither estimate nor leave out any measure.")
     ] = False,
@@ -69,6 +75,8 @@ def report(
             threshold=threshold,
             odds_ratio=odds_ratio,
             min_excess=min_excess,
+            motif=motif,
+            where=options.conditions(where),
             exact=exact,
             memory=memory,
             executor=executor,

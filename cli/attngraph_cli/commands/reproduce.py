@@ -6,9 +6,8 @@ from typer import Option
 from attngraph_store.errors import AttngraphError, require_choice
 
 from .. import options
-from ..output import Failures, deliver, say
+from ..output import Failures, deliver, say, summarise
 from ..workers import workers
-from .capture import summarise
 
 
 def reproduce(

@@ -1,0 +1,118 @@
+"""Any variant on batches of small graphs: an embedding, the variant's layers, a readout and an MLP."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..batches import Batch
+from ..config import Config
+from ..datasets.graph_set import GraphSet
+from .dropout import dropout
+from .extractors import EDGE_WIDTH
+from .layers import ConstantAttention, MultiHeadAttention
+from .padded import PaddedScope
+from .paper import INITIAL_BIAS_STRENGTH
+from .sat import Context, GnnLayer, SatLayer, make_head
+from .scopes import ConstantScope, Described, NeighborScope, Scope
+from .structure import Structure
+
+
+class CategoryEmbedding(nn.Module):
+    """The sum of one learned vector for each column's category."""
+
+    def __init__(self, features: np.ndarray, width: int) -> None:
+        super().__init__()
+        self.columns = nn.ModuleList(nn.Embedding(int(top) + 1, width) for top in features.max(0, initial=0))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.stack([embed(features[:, i]) for i, embed in enumerate(self.columns)]).sum(0)
+
+
+def _embedding(features: np.ndarray, width: int) -> nn.Module:
+    return (
+        CategoryEmbedding(features, width)
+        if features.dtype.kind in "iu"
+        else nn.Linear(features.shape[1], width)
+    )
+
+
+class PaperLayer(nn.Module):
+    """A layer of SC, SL, DLB or DL."""
+
+    def __init__(self, config: Config, has_edge_features: bool) -> None:
+        super().__init__()
+        width = config.width
+        self.mix = (
+            ConstantAttention(width) if config.variant == "sc" else MultiHeadAttention(width, config.heads)
+        )
+
+    def forward(self, states: Tensor, context: Context) -> Tensor:
+        mixed = self.mix(
+            states, self.mix.project(states, states), context.scope, context.dropout, context.trace
+        )
+        return states + dropout(mixed.relu(), context.dropout)
+
+
+class ManyGraphModel(nn.Module):
+    def __init__(self, config: Config, data: GraphSet, device: torch.device) -> None:
+        super().__init__()
+        self.config, self.device, self.is_node_task = config, device, data.is_node_task
+        width, (encoding, encoding_width) = config.width, config.encoding
+        self.embed = _embedding(data.features, width)
+        self.embed_positions = None if encoding == "none" else nn.Linear(encoding_width, width)
+        self.token = nn.Parameter(torch.randn(width)) if config.readout == "cls" else None
+        self.bias_strength = (
+            nn.Parameter(torch.tensor(INITIAL_BIAS_STRENGTH)) if config.variant == "dlb" else None
+        )
+        layer: Any = {"sat": SatLayer, "gnn": GnnLayer}.get(config.variant, PaperLayer)
+        self.layers = nn.ModuleList(
+            layer(config, data.edge_features is not None) for _ in range(config.layers)
+        )
+        self.embed_edges = None
+        if data.edge_features is not None and any(
+            getattr(part, "takes_edges", False) for part in self.modules()
+        ):
+            self.embed_edges = _embedding(data.edge_features, EDGE_WIDTH)
+        self.predict = make_head(width, data.outputs)
+        self.to(device)
+
+    def forward(self, batch: Batch, trace: list[Described] | None = None) -> Tensor:
+        """(graphs, outputs), or (nodes, outputs) in a node task."""
+        states = self.embed(batch.features)  # (nodes, width)
+        if self.embed_positions is not None:
+            states = states + self.embed_positions(batch.positions)
+        if self.token is not None:
+            states = torch.where(
+                torch.tensor(batch.nodes[:, None] < 0, device=self.device), self.token, states
+            )
+        context = Context(
+            Structure(batch.graph, self.config.k, self.device),
+            None if self.embed_edges is None else self.embed_edges(batch.edge_features),
+            self.scope(batch),
+            self.config.dropout * self.training,
+            trace,
+        )
+        for layer in self.layers:
+            states = layer(states, context)
+        return self.predict(states if self.is_node_task else self._read_out(states, batch))
+
+    def scope(self, batch: Batch) -> Scope | None:
+        if self.config.variant == "sc":
+            return ConstantScope(batch.graph, slice(None), self.device)
+        if self.config.variant == "sl":
+            return NeighborScope(batch.graph, slice(None), self.device, self.config.heads)
+        if self.config.variant == "gnn":
+            return None
+        return PaddedScope(batch.graph, self.device, batch.hops, self.bias_strength)
+
+    def _read_out(self, states: Tensor, batch: Batch) -> Tensor:
+        offsets = torch.tensor(batch.graph.offsets, device=self.device)
+        if self.config.readout == "cls":
+            return states.index_select(0, offsets[1:] - 1)
+        sizes = offsets.diff()
+        sums = states.new_zeros(len(sizes), states.shape[1]).index_add(
+            0, torch.repeat_interleave(sizes), states
+        )
+        return sums if self.config.readout == "sum" else sums / sizes[:, None]

@@ -1,0 +1,106 @@
+"""Dense attention within each of many small graphs. Graphs of like size are padded and attend together.
+
+Grouping happens within a batch, so batches stay random and train as they would without it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from attngraph_store.input_graph import InputGraph
+from attngraph_store.matrix import SparseMatrix
+from attngraph_store.priors import Prior
+
+from .dropout import dropout
+from .scopes import Described, Projection, Scope, hop_bias_table
+
+_PADDING_A_GROUP = 6000  # pairs; about what the fixed cost of one more group would pay for
+
+
+@dataclass(frozen=True)
+class _Group:
+    """`real` is (graphs, size), false at padding. `inverse_hops` is (graphs, 1, size, size)."""
+
+    samples: np.ndarray
+    real: np.ndarray
+    key_mask: Tensor
+    inverse_hops: Tensor | None
+
+
+class PaddedScope(Scope):
+    """Given each graph's hop distances and a `strength`, it adds strength / hops to the logits."""
+
+    def __init__(
+        self,
+        graph: InputGraph,
+        device: torch.device,
+        hops: Sequence[np.ndarray] | None = None,
+        strength: Tensor | None = None,
+    ) -> None:
+        super().__init__(graph, slice(None), device)
+        assert graph.offsets is not None
+        self._sizes, self._hops, self._strength = np.diff(graph.offsets), hops, strength
+        self._groups = [self._group(samples, device) for samples in _of_like_size(self._sizes)]
+        real = np.concatenate([group.real.ravel() for group in self._groups])
+        places = [graph.offsets[g.samples, None] + np.arange(g.real.shape[1]) for g in self._groups]
+        nodes = np.concatenate([place.ravel() for place in places]) * real  # padding repeats node 0
+        self._pad = torch.tensor(nodes, device=device)
+        self._unpad = torch.tensor(np.flatnonzero(real)[np.argsort(nodes[real])], device=device)
+
+    def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
+        pairs = zip(self._weights(queries, projection.keys), self._padded(projection.values), strict=True)
+        mixed = [(dropout(weights, rate) @ values).transpose(1, 2).flatten(0, 1) for weights, values in pairs]
+        return torch.cat(mixed).index_select(0, self._unpad)
+
+    def describe(self, queries: Tensor, keys: Tensor) -> Described:
+        blocks = {}
+        for group, weights in zip(self._groups, self._weights(queries, keys), strict=True):
+            for sample, block in zip(group.samples, weights.numpy(force=True), strict=True):
+                blocks[sample] = block[:, : self._sizes[sample], : self._sizes[sample]].reshape(
+                    len(block), -1
+                )
+        values = np.hstack([blocks[sample] for sample in range(len(blocks))])
+        pattern = sparse.block_diag([np.ones((size, size), bool) for size in self._sizes], format="csr")
+        prior = Prior("uniform")
+        if self._hops is not None and self._strength is not None:
+            prior = Prior("hops", hop_bias_table(self._strength, max(int(hops.max()) for hops in self._hops)))
+        return [SparseMatrix(pattern.indptr, pattern.indices, values, h) for h in range(len(values))], prior
+
+    def _group(self, samples: np.ndarray, device: torch.device) -> _Group:
+        sizes = self._sizes[samples]
+        real, inverse = np.arange(sizes.max()) < sizes[:, None], None
+        if self._hops is not None:
+            hops = np.zeros((len(samples), 1, sizes.max(), sizes.max()), np.float32)
+            for place, (sample, size) in enumerate(zip(samples, sizes, strict=True)):
+                hops[place, 0, :size, :size] = self._hops[sample]
+            inverse = torch.tensor(np.divide(1, hops, out=hops, where=hops != 0), device=device)
+        key_mask = torch.tensor(np.where(real, 0, -np.inf)[:, None, None], dtype=torch.float32, device=device)
+        return _Group(samples, real, key_mask, inverse)
+
+    def _padded(self, states: Tensor) -> list[Tensor]:
+        """From (nodes, heads, width) to (graphs, heads, size, width) for each group."""
+        parts = states.index_select(0, self._pad).split([group.real.size for group in self._groups])
+        return [
+            part.unflatten(0, group.real.shape).transpose(1, 2)
+            for part, group in zip(parts, self._groups, strict=True)
+        ]
+
+    def _weights(self, queries: Tensor, keys: Tensor) -> Iterator[Tensor]:
+        for group, some, others in zip(self._groups, self._padded(queries), self._padded(keys), strict=True):
+            bias = group.key_mask
+            if group.inverse_hops is not None and self._strength is not None:
+                bias = bias + self._strength * group.inverse_hops
+            yield (some @ others.mT).add_(bias).softmax(3)
+
+
+def _of_like_size(sizes: np.ndarray) -> Iterator[np.ndarray]:
+    remaining = np.argsort(-sizes, kind="stable")
+    while len(remaining):
+        padding = np.cumsum(sizes[remaining[0]] ** 2 - sizes[remaining] ** 2)
+        count = np.searchsorted(padding, _PADDING_A_GROUP, side="right")
+        yield remaining[:count]
+        remaining = remaining[count:]

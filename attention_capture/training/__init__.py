@@ -1,0 +1,1 @@
+"""Training: full-batch on one graph, or in mini-batches on many."""
