@@ -112,7 +112,7 @@ class Sheet:
                 else UsageError("no graph was given")
             )
         across = max(map(len, rows))
-        width = across * (_PANEL_INCHES + 0.6 * (kind in _WITH_COLOUR_BARS))
+        width = across * (_PANEL_INCHES + 1.0 * (kind in _WITH_COLOUR_BARS))
         height = len(rows) * (_PANEL_INCHES + 0.3 * (kind == "matrices")) + 0.3  # for captions and the title
         with rc_context({"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}):
             figure = Figure((width, height), _DOTS_AN_INCH, layout="constrained")

@@ -69,9 +69,6 @@ class PairPanel:
             interpolation="nearest",
         )
         axes.plot(span, span, color=GREY, linewidth=0.6)
-        if np.isfinite(self.correlation):
-            axes.annotate(
-                f"r of raw weights = {self.correlation:.2f}", (0.04, 0.96), xycoords="axes fraction", va="top"
-            )
-        axes.set(xlabel=f"log10 weight, {self.names[0]}", ylabel=f"log10 weight, {self.names[1]}")
+        caption = f"\nr of raw weights = {self.correlation:.2f}" if np.isfinite(self.correlation) else ""
+        axes.set(xlabel=f"log10 weight, {self.names[0]}{caption}", ylabel=f"log10 weight, {self.names[1]}")
         axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.05, 1)), label="pairs")

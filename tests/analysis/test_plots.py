@@ -49,7 +49,8 @@ def test_the_pair_panel_counts_every_pair_and_shows_their_correlation():
     [axes] = netsci.plot("heads", netsci.from_arrays([heads]).graph()).axes
     assert axes.images[0].get_array().sum() == 24 * 25 / 2
     assert (
-        axes.texts[0].get_text() == f"r of raw weights = {np.corrcoef(np.reshape(heads, (2, -1)))[0, 1]:.2f}"
+        axes.get_xlabel().splitlines()[1]
+        == f"r of raw weights = {np.corrcoef(np.reshape(heads, (2, -1)))[0, 1]:.2f}"
     )
 
 
