@@ -1,4 +1,4 @@
-"""Get attention out of torch: train a graph transformer and save what it attended to."""
+"""Get attention out of torch: train a graph transformer or record any model, and save what it attended to."""
 
 from attngraph_store.errors import AttngraphError
 
@@ -6,7 +6,7 @@ try:
     import torch_geometric  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "training needs torch and PyG, which attngraph's 'capture' extra installs: pip install '.[capture]'",
+        "this needs torch and PyG, which attngraph's 'capture' extra installs: pip install '.[capture]'",
         name=error.name,
     ) from error
 
@@ -15,7 +15,9 @@ from .datasets.block_models import generated_graphs
 from .datasets.dataset import Dataset
 from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
+from .datasets.own import from_pyg
 from .datasets.planted import planted_graph
+from .recording.recorder import Recording, record
 from .runs import capture
 from .sweeps import Outcome, sweep
 
@@ -25,11 +27,14 @@ __all__ = [
     "Dataset",
     "GraphSet",
     "Outcome",
+    "Recording",
     "capture",
+    "from_pyg",
     "generated_graphs",
     "grid",
     "load_dataset",
     "paper_grid",
     "planted_graph",
+    "record",
     "sweep",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch_geometric.data import Data as PygData
 
 from attngraph_store.atomic import clear_leftovers, refuse_existing
 from attngraph_store.errors import UsageError, require_choice
@@ -20,6 +21,7 @@ from .config import SET_OPTIONS, Config
 from .datasets.dataset import PARTS, Dataset
 from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
+from .datasets.own import from_pyg
 from .training.epochs import Trained
 from .training.many_graphs import saved_samples, train_set
 from .training.one_graph import train
@@ -31,7 +33,7 @@ Data = Dataset | GraphSet
 
 
 def capture(
-    dataset: Data | str,
+    dataset: Data | PygData | StrPath,
     config: Config,
     folder: StrPath,
     *,
@@ -40,12 +42,12 @@ def capture(
     device: str = "cpu",
     overwrite: bool = False,
 ) -> Path:
-    """Train `config` on a dataset, or on the one of that name, and return the run file made in `folder`.
+    """Train `config` on a dataset, its name or path, or a PyG `Data`, and return the run file in `folder`.
 
     Of a set of graphs, `split` says whose attention is saved: train, val, test or all. A training that was
     stopped continues from its checkpoint in `folder`.
     """
-    data = load_dataset(dataset) if isinstance(dataset, str) else dataset
+    data = as_data(dataset)
     path = Path(folder) / config.file_name(data.name, data.recipe)
     dense = choose_encoding(config, data, encoding) == "dense"
     identity = identity_of(config, data, split)
@@ -64,6 +66,12 @@ def capture(
     clear_leftovers(checkpoint)
     checkpoint.unlink(missing_ok=True)
     return path
+
+
+def as_data(dataset: Data | PygData | StrPath) -> Data:
+    if isinstance(dataset, PygData):
+        return from_pyg(dataset)
+    return dataset if isinstance(dataset, Data) else load_dataset(dataset)
 
 
 def identity_of(config: Config, data: Data, split: str) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from torch_geometric.data import Data as PygData
+
 from attngraph_store.atomic import clear_leftovers
 from attngraph_store.errors import AttngraphError, UsageError, one_line
 from attngraph_store.jobs import run_jobs
@@ -17,7 +19,7 @@ from attngraph_store.resources import format_size
 from attngraph_store.run_file import RunFile
 
 from .config import Config
-from .runs import Data, capture, choose_encoding, dense_bytes, identity_of, require_device
+from .runs import Data, as_data, capture, choose_encoding, dense_bytes, identity_of, require_device
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Outcome:
 
 
 def sweep(
-    dataset: Data,
+    dataset: Data | PygData | StrPath,
     configs: Iterable[Config],
     folder: StrPath,
     *,
@@ -45,6 +47,7 @@ def sweep(
     A file that is there is reused if its configuration and data match. Otherwise that run fails and
     the file stays, unless `overwrite` is set, which trains everything again. The rest is as for `capture`.
     """
+    dataset = as_data(dataset)
     paths = {config: Path(folder) / config.file_name(dataset.name, dataset.recipe) for config in configs}
     if len(set(paths.values())) < len(paths):
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")

@@ -4,6 +4,7 @@ from attngraph_store.errors import AttngraphError, UndefinedError
 
 from .arrays import from_arrays
 from .graph import AttentionGraph
+from .importing.importer import import_attention
 from .measures.centrality import (
     concentration,
     hubs_and_authorities,
@@ -40,6 +41,7 @@ __all__ = [
     "from_arrays",
     "homophily",
     "hubs_and_authorities",
+    "import_attention",
     "in_strength",
     "laplacian_spectrum",
     "load",

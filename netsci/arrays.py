@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from attngraph_store.errors import UsageError, require_choice
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.input_graph import InputGraph, label_column
 from attngraph_store.matrix import DenseMatrix, Matrix, SparseMatrix
 from attngraph_store.priors import Prior
 from attngraph_store.schema import Layer, Record
 
+from .importing.checks import require_within_mask
 from .run import Run
 from .workspace import DEFAULT_MEMORY
 
@@ -49,12 +50,12 @@ def from_arrays(
     if node_names is not None:
         node_data["name"] = np.array([str(name) for name in node_names], dtype=object)
     if labels is not None:
-        node_data["label"] = _label_column(labels)
+        node_data["label"] = label_column(labels)
     graph = InputGraph(size, None if adjacency is None else _edges(adjacency, size), node_data=node_data)
     prior = Prior(mask or "uniform", assumed=mask is None)
     record = Record(graph, [Layer(f"layers.{i}", heads, prior) for i, heads in enumerate(heads_by_layer)])
     if mask is not None:
-        _require_within_mask(record, mask)
+        require_within_mask(record, mask)
     return Run(record, memory=memory)
 
 
@@ -86,23 +87,3 @@ def _edges(adjacency: Any, size: int) -> np.ndarray:
             "give an array, a SciPy matrix or an igraph graph of as many nodes"
         )
     return np.stack(matrix.nonzero())
-
-
-def _label_column(labels: Any) -> np.ndarray:
-    column = np.asarray(labels)
-    if column.dtype.kind in "biuf":
-        return column.copy()
-    return np.array(["" if label is None or label != label else str(label) for label in labels], dtype=object)
-
-
-def _require_within_mask(record: Record, mask: str) -> None:
-    """A wrong mask would give wrong baselines without any other sign."""
-    for number, layer in enumerate(record.layers):
-        allowed = layer.prior.matrices(layer.heads, record.graph)[0]
-        for head in layer.heads:
-            for rows, block in head.blocks():
-                if ((block > 1e-6) > (allowed.block(rows) > 0)).sum():
-                    raise UsageError(
-                        f"layer {number} attends to pairs that the {mask} mask forbids: "
-                        "check the mask, and that rows are queries"
-                    )

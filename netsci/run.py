@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attngraph_store.errors import UndefinedError, UsageError, require_index
+from attngraph_store.input_graph import InputGraph
 from attngraph_store.matrix import Matrix
 from attngraph_store.reader import StrPath, read_record
 from attngraph_store.schema import Record
@@ -33,10 +34,11 @@ class Run:
         self.path = path
         self._record, self._memory = record, memory
         self._head_moments: np.ndarray | None = None  # these two are shared by all graphs of the run
-        self._input_communities: np.ndarray | None = None
+        self._input_communities: dict[InputGraph, np.ndarray] = {}
+        self._sequences: dict[str, Run] = {}
 
     def __repr__(self) -> str:
-        name = self.path.name if self.path else self._record.provenance.get("dataset", "from arrays")
+        name = self.path.name if self.path else self._record.provenance.get("dataset", "in memory")
         return f"<Run {name}: {self.size} nodes, {self.samples} graph(s), heads by layer {list(self.heads)}>"
 
     if not TYPE_CHECKING:  # or every misspelt name would pass the type check
@@ -106,7 +108,7 @@ class Run:
             require_index("head", head, self.heads[numbers[0]])
         if sample is None and self.samples > 1:
             raise UsageError(f"this run holds {self.samples} graphs: choose a sample")
-        run = self._sample(sample or 0)
+        run = self._sample(sample or 0)._sequence(self._record.layers[numbers[0]].sequence)
         nodes, workspace = run._record.graph, Workspace(self._memory, run.size)
         if nodes.edges is not None:
             nodes.hops.cache_bytes = workspace.memory // 16
@@ -138,6 +140,11 @@ class Run:
         record = self._record.sample(sample)
         return self if record is self._record else Run(record, self.path, self._memory)
 
+    def _sequence(self, name: str | None) -> "Run":
+        if name is not None and name not in self._sequences:
+            self._sequences[name] = Run(self._record.sequence(name), self.path, self._memory)
+        return self if name is None else self._sequences[name]
+
     def _layer_numbers(self, layer: int | Iterable[int] | None) -> tuple[int, ...]:
         chosen = range(self.layers) if layer is None else layer if isinstance(layer, Iterable) else [layer]
         if isinstance(layer, str):
@@ -148,7 +155,8 @@ class Run:
         if not numbers or list(numbers) != sorted(set(numbers)):
             raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
         if len({self._record.layers[number].stack for number in numbers}) > 1:
-            raise UsageError(f"these layers are not one chain: choose the layers of one of {self.stacks}")
+            chains = [f"{own[0]}{f'-{own[-1]}' * (len(own) > 1)} ({name})" for name, own in self.stacks.items()]
+            raise UsageError(f"these layers are not one chain: choose the layers {' or '.join(chains)}")
         return numbers
 
     def _identity(self) -> dict[str, Any]:
@@ -160,6 +168,7 @@ class Run:
             "file": None if self.path is None else str(self.path),
             "dataset": provenance.get("dataset"),
             "variant": config.get("variant"),
+            "model": provenance.get("model"),
             "layers": self.layers or config.get("layers"),
             "heads": max(self.heads, default=0),
             "direction": None if graph.edges is None else graph.direction,

@@ -1,9 +1,11 @@
 """One graph with features and labels, as plain arrays that are cheap to send to a worker."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,10 @@ def random_split(count: int, tenths: tuple[int, int], seed: int) -> np.ndarray:
 def digest_of(arrays: Iterable[Any]) -> str:
     digest = hashlib.sha256()
     for array in map(np.asarray, arrays):
-        digest.update(array.astype("<f4" if array.dtype.kind == "f" else "<i8").tobytes())
+        if array.dtype.kind in "OU":
+            digest.update(json.dumps(array.tolist()).encode())
+        else:
+            digest.update(array.astype("<f4" if array.dtype.kind == "f" else "<i8").tobytes())
     return digest.hexdigest()
 
 
@@ -44,23 +49,34 @@ class Encoded:
 
 @dataclass(frozen=True, eq=False)
 class Dataset(Encoded):
-    """`features` is (nodes, count), `labels` holds classes from 0, and `edges` is (2, count)."""
+    """`features` is (nodes, count), `labels` holds classes from 0 or -1 for none, and `edges` is (2, count).
+
+    `class_names` are what run files call the classes. `splits` is (count, nodes) of train, val, test or "".
+    `node_data` and `edge_data` are carried into run files, where `name` names the nodes.
+    """
 
     name: str
     features: sparse.csr_array
     labels: np.ndarray
     edges: np.ndarray
+    _: KW_ONLY
+    class_names: np.ndarray | None = None
+    splits: np.ndarray | None = None
+    node_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    edge_data: Mapping[str, np.ndarray] = field(default_factory=dict)
     recipe: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", sparse.csr_array(self.features, dtype=np.float32))
-        object.__setattr__(self, "graph", InputGraph(self.size, self.edges))
-        if self.labels.shape != (self.size,) or self.labels.dtype.kind not in "iu" or self.labels.min() < 0:
+        object.__setattr__(self, "graph", InputGraph(self.size, self.edges, "out", self.node_data, self.edge_data))
+        if self.labels.shape != (self.size,) or self.labels.dtype.kind not in "iu":
             raise UsageError(
                 f"{self.name} needs one class, counted from 0, for each of its {self.size} nodes"
             )
-        if self.size < 4:
-            raise UsageError(f"{self.name} has {self.size} nodes, too few to split into train, val and test")
+        for seed, part in product(range(1 if self.splits is None else len(self.splits)), PARTS):
+            if part not in self.split(seed):
+                cause = "too few labelled nodes to split" if self.splits is None else "a split that is incomplete"
+                raise UsageError(f"{self.name} has {cause}: no labelled node is in {part}")
 
     def __repr__(self) -> str:
         return (
@@ -79,10 +95,21 @@ class Dataset(Encoded):
     def digest(self) -> str:
         """Tells whether two runs saw the same data."""
         features = self.features
-        return digest_of(
-            [features.data, features.shape, features.indptr, features.indices, self.labels, self.edges]
-        )
+        own = [self.class_names, self.splits, *self.node_data.values(), *self.edge_data.values()]
+        arrays = [features.data, features.shape, features.indptr, features.indices, self.labels, self.edges]
+        return digest_of(arrays + [array for array in own if array is not None])
 
     def split(self, seed: int) -> np.ndarray:
-        """A random 40/30/30 split. It depends on the seed alone, so all variants share it."""
-        return random_split(self.size, (4, 7), seed)
+        """The data's own splits in turn, or a random 40/30/30 one. Unlabelled nodes are in no part."""
+        labelled, parts = self.labels >= 0, np.full(self.size, "", "U5")
+        if self.splits is None:
+            parts[labelled] = random_split(int(labelled.sum()), (4, 7), seed)
+        else:
+            parts[labelled] = self.splits[seed % len(self.splits), labelled]
+        return parts
+
+    def named(self, classes: np.ndarray) -> np.ndarray:
+        """Classes as the data called them."""
+        if self.class_names is None:
+            return classes
+        return np.where(classes >= 0, self.class_names[classes], "" if self.class_names.dtype.kind in "OU" else -1)

@@ -1,4 +1,4 @@
-"""The benchmark datasets by name."""
+"""Datasets by name or by path."""
 
 import os
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from pathlib import Path
 from torch_geometric import datasets
 
 from attngraph_store.errors import require_choice
+from attngraph_store.progress import log
 from attngraph_store.reader import StrPath
 
 from . import ogb_sets
@@ -14,6 +15,7 @@ from .block_models import generated_graphs, load_block_model
 from .dataset import Dataset
 from .graph_set import GraphSet
 from .molecules import load_tu, load_zinc
+from .own import load_own
 from .planted import planted_graph
 from .pyg import open_pyg
 
@@ -30,10 +32,17 @@ _SINGLE_GRAPHS = {
 }
 
 
-def load_dataset(name: str, data_root: StrPath | None = None) -> Dataset | GraphSet:
-    """Load from `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph. What is missing is downloaded."""
-    name = name.lower().replace("_", "-")
+def load_dataset(name: StrPath, data_root: StrPath | None = None) -> Dataset | GraphSet:
+    """A benchmark by name, or your own graph by the path of its folder, .graphml or .npz.
+
+    Benchmarks lie in `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph. What is missing is downloaded.
+    """
+    path, is_text, name = Path(name), isinstance(name, str), str(name).lower().replace("_", "-")
+    if not is_text or (name not in _LOADERS and (path.exists() or path.suffix or len(path.parts) > 1)):
+        return load_own(path)
     require_choice("dataset", name, _LOADERS)
+    if (path / "edges.csv").exists():
+        log.warning("%s is the built-in dataset; for the folder of that name, write ./%s", name, path)
     root = Path(data_root or os.environ.get("ATTNGRAPH_DATA") or "~/.cache/attngraph").expanduser()
     return _LOADERS[name](name, root)
 

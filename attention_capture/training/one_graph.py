@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.input_graph import InputGraph, side_by_side
 
 from ..config import Config
 from ..datasets.dataset import PARTS, Dataset
@@ -47,9 +47,8 @@ def train(config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Pat
     scores = {f"{part}_accuracy": accuracy(predictions, part) for part in PARTS}
     model.load_state_dict(fitted.best_weights)
     scores |= {"test_accuracy_best_val": accuracy(predict(), "test"), "best_val_epoch": fitted.best_epoch}
-    graph = replace(
-        model.graph, node_data={"label": dataset.labels, "split": split, "prediction": predictions}
-    )
+    results = {"label": dataset.named(dataset.labels), "split": split, "prediction": dataset.named(predictions)}
+    graph = replace(model.graph, node_data=side_by_side(dataset.node_data, results), edge_data=dataset.edge_data)
     curve = {"train_loss": fitted.losses, "val_accuracy": fitted.scores}
     return Trained(graph, attention, _inputs(config, dataset), as_arrays(weights), curve, scores)
 

@@ -10,6 +10,7 @@ from attngraph_store.errors import AttngraphError, UsageError, one_line
 from .commands.capture import capture
 from .commands.demo import demo
 from .commands.export import export
+from .commands.import_ import import_
 from .commands.info import info
 from .commands.nodes import nodes
 from .commands.plot import plot
@@ -26,8 +27,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"max_content_width": 110},
 )
-for command in (demo, capture, info, report, nodes, export, plot, reproduce):
-    app.command()(command)
+for command in (demo, capture, import_, info, report, nodes, export, plot, reproduce):
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ from typer import Option
 DATASETS = (
     "One graph: planted, cora, citeseer, cornell, texas, wisconsin, chameleon, squirrel, minesweeper, "
     "tolokers, questions, roman-empire, amazon-ratings. Many: mutagenicity, mutag, zinc, pattern, cluster, "
-    "generated-pattern, generated-cluster, and OGB's molecules, such as ogbg-molbace."
+    "generated-pattern, generated-cluster, and OGB's molecules, such as ogbg-molbace. Or your own: a "
+    "folder with nodes.csv and edges.csv, a .graphml or an .npz."
 )
 
 Layers = Annotated[str | None, Option(metavar="N,...", help="Numbers of layers.")]

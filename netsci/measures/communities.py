@@ -74,8 +74,8 @@ def _labels(graph: AttentionGraph) -> np.ndarray:
 
 def _input_communities(graph: AttentionGraph) -> np.ndarray:
     """UNLABELLED for extra tokens. The graph and its prior share the result."""
-    run = graph._origin.run
-    if run._input_communities is None:
+    known = graph._origin.run._input_communities
+    if graph._input not in known:
         if graph._input.edges is None:
             raise UndefinedError("the run has no input graph")
         edges = without_diagonal(graph._input.adjacency, slice(None))
@@ -83,8 +83,8 @@ def _input_communities(graph: AttentionGraph) -> np.ndarray:
         if not edges.nnz:
             raise UndefinedError("the input graph has no edge between two nodes")
         extra = graph._input.node_data.get("extra_token", False)
-        run._input_communities = np.where(extra, UNLABELLED, detect(edges, "leiden", 0))
-    return run._input_communities
+        known[graph._input] = np.where(extra, UNLABELLED, detect(edges, "leiden", 0))
+    return known[graph._input]
 
 
 def _agreement(codes: np.ndarray, reference: np.ndarray) -> list[float]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from attngraph_store.errors import UndefinedError
+from attngraph_store.input_graph import is_labelled
 
 from ..graph import AttentionGraph, shared
 
@@ -13,7 +14,7 @@ UNLABELLED = -1
 def class_codes(graph: AttentionGraph) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each node's place among them. Negative, NaN and empty labels are UNLABELLED."""
     labels = graph._input.node_data.get("label", np.full(graph.size, UNLABELLED))
-    labelled = labels >= 0 if labels.dtype.kind in "biuf" else labels != ""
+    labelled = is_labelled(labels)
     if not labelled.any():
         raise UndefinedError("the nodes have no labels")
     codes = np.full(graph.size, UNLABELLED)

@@ -169,7 +169,7 @@ class _Request:
             if self.by != "sample" and run.samples > 1:
                 measured = (mean_row(measured, "graphs", self.identifiers, spread=False),)
             for sample, row in zip(samples, measured, strict=False):
-                own = _sample_labels(run, sample) if self.by == "sample" else {}
+                own = _sample_labels(run, sample) | row.labels if self.by == "sample" else {}
                 row.labels = identity | labels | own | method
                 row.values = scores | row.values
                 rows.append(row)
@@ -183,7 +183,10 @@ class _Request:
             return
         chains = [self.layers] if self.layers is not None else list(run.stacks.values())
         for chain in map(run._layer_numbers, chains):
-            stack = {"stack": run._record.layers[chain[0]].stack}
+            first = run._record.layers[chain[0]]
+            stack: dict[str, Any] = {"stack": first.stack}
+            if first.sequence is not None:
+                stack["nodes"] = np.count_nonzero(run._record.graph.node_data["sequence"] == first.sequence)
             if self.by not in ("layer", "head"):
                 yield stack | {"aggregated_layers": ",".join(map(str, chain))}, {"layer": chain}
                 continue
@@ -216,10 +219,9 @@ def _matching_samples(run: Run, where: Mapping[str, Any]) -> list[int]:
 
 
 def _sample_labels(run: Run, sample: int) -> dict[str, Any]:
-    graph = run._record.graph
-    nodes = graph.sample_nodes(sample)
-    attributes = {f"sample_{name}": column.item(sample) for name, column in graph.sample_data.items()}
-    return {"nodes": int(nodes.stop - nodes.start), "sample": sample, **attributes}
+    table = run._record.graph.sample_data
+    attributes = {f"sample_{name}": column.item(sample) for name, column in table.items()}
+    return {"sample": sample, **attributes}
 
 
 def _over_seeds(rows: Sequence[Row], request: _Request) -> Row:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from attngraph_store.errors import UndefinedError
+from attngraph_store.input_graph import side_by_side
 from attngraph_store.progress import log, track
 
 from ..graph import AttentionGraph
@@ -35,7 +36,8 @@ def node_table(graph: AttentionGraph) -> pd.DataFrame:
         row_entropy=lambda: row_entropy(graph),
         community=lambda: communities(graph).membership,
     )
-    return pd.DataFrame({"node": np.arange(graph.size)} | attributes | measures)
+    columns = side_by_side(attributes, {"node": np.arange(graph.size)} | measures)
+    return pd.DataFrame({"node": columns["node"]} | columns)
 
 
 def nodes_of_all_samples(run: Run, **options: Any) -> pd.DataFrame:
@@ -47,12 +49,13 @@ def nodes_of_all_samples(run: Run, **options: Any) -> pd.DataFrame:
 
 def node_attributes(graph: AttentionGraph) -> dict[str, np.ndarray]:
     """What an exported graph carries on its nodes."""
-    return {"name": graph.node_names, **graph._input.node_data} | _defined(
+    measures = _defined(
         graph,
         reference=lambda: np.isin(np.arange(graph.size), reference_nodes(graph)),
         self_loop_mass=lambda: self_loop_mass(graph).per_node,
         in_strength=lambda: in_strength(graph),
     )
+    return side_by_side({"name": graph.node_names, **graph._input.node_data}, measures)
 
 
 def _defined(graph: AttentionGraph, **measures: Callable[[], Any]) -> dict[str, np.ndarray]:

@@ -50,7 +50,7 @@ def measure_row(
     always_exact: Sequence[Column],
 ) -> Row:
     """On a graph too large to form, columns outside `always_exact` are estimated or left out."""
-    row = Row({})
+    row = Row({"nodes": graph.size})
     sampled = SampledGraph.of(graph) if needs_sampling(graph) else None
     if any(graph._origin.run._record.layers[layer].prior.assumed for layer in graph._origin.layers):
         row.remarks.append(ASSUMED_PRIOR)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -123,8 +124,10 @@ class InputGraph:
 
     @cached_property
     def without_extra_tokens(self) -> "InputGraph":
-        """The single graph induced on the other nodes."""
-        nodes = np.flatnonzero(~self.node_data["extra_token"])
+        return self.induced(np.flatnonzero(~self.node_data["extra_token"]))
+
+    def induced(self, nodes: np.ndarray) -> "InputGraph":
+        """The single graph on some of the nodes, numbered from 0."""
         node_data = {name: column[nodes] for name, column in self.node_data.items()}
         if self.edges is None:
             return InputGraph(len(nodes), node_data=node_data)
@@ -134,3 +137,20 @@ class InputGraph:
         kept = (edges >= 0).all(axis=0)
         edge_data = {name: column[kept] for name, column in self.edge_data.items()}
         return InputGraph(len(nodes), edges[:, kept], self.direction, node_data, edge_data)
+
+
+def label_column(labels: Any) -> np.ndarray:
+    """Numbers as they are, and anything else as text, which is empty for None and NaN."""
+    column = np.asarray(labels)
+    if column.dtype.kind in "biuf":
+        return column.copy()
+    return np.array(["" if label is None or label != label else str(label) for label in labels], dtype=object)
+
+
+def is_labelled(labels: np.ndarray) -> np.ndarray:
+    return labels >= 0 if labels.dtype.kind in "biuf" else labels != ""
+
+
+def side_by_side(given: Mapping[str, np.ndarray], computed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Both sets of columns. A user's column that has the name of a computed one gets `input_` before it."""
+    return {f"input_{name}" if name in computed else name: column for name, column in given.items()} | dict(computed)

@@ -116,6 +116,23 @@ class SparseMatrix(Matrix):
         return np.bincount(places, values, size * size).astype(values.dtype).reshape(size, size)
 
 
+class Induced(Matrix):
+    """The rows and columns of some nodes, which are in rising order."""
+
+    def __init__(self, whole: Matrix, nodes: np.ndarray) -> None:
+        self.size, self.is_sparse, self._whole, self._nodes = len(nodes), whole.is_sparse, whole, nodes
+
+    def row_counts(self) -> np.ndarray:
+        return np.minimum(self.size, self._whole.row_counts()[self._nodes])
+
+    def block(self, rows: Rows) -> Block:
+        chosen = self._nodes[rows]
+        if not isinstance(rows, slice):
+            return self._whole.block(chosen)[:, self._nodes]
+        span = self._whole.block(slice(int(chosen[0]), int(chosen[-1]) + 1))
+        return span[chosen - chosen[0]][:, self._nodes]
+
+
 def densify(block: Block) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
 

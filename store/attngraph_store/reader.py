@@ -14,6 +14,7 @@ from .matrix import DenseMatrix, Matrix, SparseMatrix
 from .priors import Prior
 from .run_file import RunFile
 from .schema import Layer, Record
+from .text import natural_order
 
 StrPath: TypeAlias = str | PathLike[str]
 
@@ -24,7 +25,8 @@ def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
     for path in map(Path, paths):
         files = [path]
         if path.is_dir():
-            files = sorted(file for file in path.rglob("*.h5") if not file.name.startswith("."))
+            visible = (file for file in path.rglob("*.h5") if not file.name.startswith("."))
+            files = sorted(visible, key=lambda file: natural_order(str(file)))
             if not files:
                 raise RunFileError(f"{path} holds no run files (*.h5)")
         for file in files:
@@ -75,9 +77,8 @@ def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGr
         else (),
         assumed=stated["assumed"],
     )
-    return Layer(
-        entry["name"], _read_heads(file, entry["encoding"], group, count, graph), prior, entry["stack"]
-    )
+    heads = _read_heads(file, entry["encoding"], group, count, graph)
+    return Layer(entry["name"], heads, prior, entry["stack"], entry.get("sequence"))
 
 
 def _read_heads(file: RunFile, encoding: str, group: str, count: int, graph: InputGraph) -> list[Matrix]:

@@ -1,6 +1,6 @@
 """What a run holds, whether it lies in a file or in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .errors import UsageError
 from .input_graph import InputGraph
-from .matrix import DenseMatrix, Matrix, Sliceable, SparseMatrix
+from .matrix import DenseMatrix, Induced, Matrix, Sliceable, SparseMatrix
 from .priors import Prior
 
 FORMAT_NAME = "attngraph"
@@ -17,12 +17,16 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Layers of one `stack` follow each other; those of different stacks must not be multiplied."""
+    """Layers of one `stack` follow each other; those of different stacks must not be multiplied.
+
+    A layer with a `sequence` runs over only the nodes whose attribute of that name matches, as a decoder does.
+    """
 
     name: str
     heads: Sequence[Matrix]
     prior: Prior = field(default_factory=Prior)
     stack: str = "main"
+    sequence: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,8 @@ class Record:
                 raise UsageError(f"layer {number} and its prior differ in their number of heads")
             if layer.prior.kind in ("graph", "hops") and self.graph.edges is None:
                 raise UsageError(f"the prior of layer {number} needs an input graph, and there is none")
+            if layer.sequence is not None and layer.sequence not in self.graph.node_data.get("sequence", ()):
+                raise UsageError(f"no node belongs to the sequence of layer {number}")
             for head in (*layer.heads, *layer.prior.heads):
                 if head.size != self.graph.size:
                     raise UsageError(f"layer {number} has {head.size} nodes, not {self.graph.size}")
@@ -61,8 +67,18 @@ class Record:
             weights = np.array([cast(SparseMatrix, head).square(nodes) for head in heads])
             return [DenseMatrix(weights, head) for head in range(len(heads))]
 
-        layers = [
-            replace(layer, heads=crop(layer.heads), prior=replace(layer.prior, heads=crop(layer.prior.heads)))
-            for layer in self.layers
-        ]
-        return Record(self.graph.sample(sample), layers, self.provenance)
+        return Record(self.graph.sample(sample), [_cropped(layer, crop) for layer in self.layers], self.provenance)
+
+    def sequence(self, name: str) -> "Record":
+        """One graph's nodes of one sequence, as a run of its own. Other sequences' layers are empty in it."""
+        nodes = np.flatnonzero(self.graph.node_data["sequence"] == name)
+
+        def crop(heads: Sequence[Matrix]) -> list[Matrix]:
+            return [Induced(head, nodes) for head in heads]
+
+        layers = [replace(_cropped(layer, crop), sequence=None) for layer in self.layers]
+        return Record(self.graph.induced(nodes), layers, self.provenance)
+
+
+def _cropped(layer: Layer, crop: Callable[[Sequence[Matrix]], list[Matrix]]) -> Layer:
+    return replace(layer, heads=crop(layer.heads), prior=replace(layer.prior, heads=crop(layer.prior.heads)))

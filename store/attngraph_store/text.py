@@ -1,4 +1,4 @@
-"""Keep users' text from acting as anything but text."""
+"""Users' text: sorting it, and keeping it from acting as anything but text."""
 
 import re
 
@@ -23,3 +23,12 @@ def spreadsheet_safe(text: str) -> str:
     ("'=1+1", '-7')
     """
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def natural_order(text: str) -> list[str | int]:
+    """A sort key that reads digits as numbers.
+
+    >>> sorted(["layer10", "layer2"], key=natural_order)
+    ['layer2', 'layer10']
+    """
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", text))]

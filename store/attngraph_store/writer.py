@@ -15,7 +15,7 @@ from .atomic import atomic_file
 from .errors import UsageError
 from .factored import FactoredMatrix
 from .input_graph import InputGraph
-from .matrix import Matrix, SparseMatrix, densify
+from .matrix import BLOCK_ENTRIES, Matrix, SparseMatrix, densify
 from .resources import require_disk
 from .schema import FORMAT_NAME, FORMAT_VERSION, Layer, Record
 
@@ -25,10 +25,9 @@ def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_fa
     encodings = [encoding_of(layer.heads) for layer in record.layers]
     if not keep_factored:
         encodings = [encoding.replace("factored", "dense") for encoding in encodings]
-    dense = sum(
-        len(layer.heads) for layer, kind in zip(record.layers, encodings, strict=True) if kind == "dense"
-    )
-    require_disk(4 * dense * record.graph.size**2, path.parent, f"saving {path.name}", "free some space")
+    stored = [layer.heads for layer, kind in zip(record.layers, encodings, strict=True) if kind != "factored"]
+    entries = sum(len(heads) * int(heads[0].row_counts().sum()) for heads in stored)
+    require_disk(4 * entries, path.parent, f"saving {path.name}", "free some space")
     with atomic_file(path, overwrite=overwrite) as raw:
         file = FirstErrorFile(raw)
         try:
@@ -93,6 +92,7 @@ def _write_layer(layer: Layer, encoding: str, group: str, arrays: ArrayWriter) -
     return {
         "name": layer.name,
         "stack": layer.stack,
+        "sequence": layer.sequence,
         "heads": len(layer.heads),
         "encoding": encoding,
         "prior": prior,
@@ -107,9 +107,11 @@ def _write_heads(heads: Sequence[Any], encoding: str, group: str, arrays: ArrayW
     elif encoding == "sparse":
         heads = _on_one_pattern(heads)
         arrays.write(f"{group}/indptr", heads[0].indptr.astype(np.int64))
-        arrays.write(f"{group}/indices", heads[0].indices[:].astype(np.int32))
+        entries = int(heads[0].indptr[-1])
+        columns = (heads[0].indices[start : start + BLOCK_ENTRIES] for start in range(0, entries, BLOCK_ENTRIES))
+        arrays.stream(f"{group}/indices", (entries,), np.int32, [columns], axis=0)
         values = (_checked((block.data for _, block in head.blocks()), group) for head in heads)
-        arrays.stream(f"{group}/values", (count, int(heads[0].indptr[-1])), np.float32, values, axis=1)
+        arrays.stream(f"{group}/values", (count, entries), np.float32, values, axis=1)
     else:
         for part in ("queries", "keys"):
             shape = (count, *getattr(heads[0], part).shape)

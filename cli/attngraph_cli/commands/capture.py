@@ -58,7 +58,7 @@ def capture(
     given |= {
         name: options.numbers(f"--{name}", text) for name, text in _given(layers=layers, heads=heads).items()
     }
-    data = _load(dataset.lower(), data_root, _given(nodes=nodes, homophily=homophily), graphs)
+    data = _load(dataset, data_root, _given(nodes=nodes, homophily=homophily), graphs)
 
     import attention_capture
 
@@ -86,7 +86,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _load(name: str, data_root: Path | None, planted: dict[str, Any], graphs: int | None) -> Any:
-    if planted and name != "planted":
+    if planted and name.lower() != "planted":
         raise UsageError("--nodes and --homophily shape the planted dataset only")
     if graphs is not None and not name.startswith("generated-"):
         raise UsageError("--graphs sizes generated-cluster and generated-pattern only")

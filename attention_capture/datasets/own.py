@@ -1,0 +1,163 @@
+"""A user's own graph as a dataset: from tables, GraphML, an .npz or PyG's `Data`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import networkx
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from attngraph_store.cells import Cells, read_cells
+from attngraph_store.errors import AttngraphError, UsageError
+from attngraph_store.graph_tables import distinct_edges, edge_columns, node_columns, require_distinct
+from attngraph_store.input_graph import is_labelled, label_column
+from attngraph_store.progress import log
+
+from .dataset import PARTS, Dataset
+
+_NOT_FEATURES = ("name", "display_name", "label", "split")
+
+
+def load_own(path: Path) -> Dataset:
+    name = re.sub(r"[^\w.-]+", "_", path.resolve().name if path.is_dir() else path.stem).lstrip(".")
+    if path.is_dir():
+        return _from_tables(name, read_cells(path / "nodes.csv"), read_cells(path / "edges.csv"))
+    if not path.exists():
+        raise AttngraphError(f"there is no file or folder {path}")
+    if path.suffix.lower() == ".graphml":
+        return _from_tables(name, *_graphml_tables(path))
+    if path.suffix.lower() != ".npz":
+        raise UsageError(f"{path} is no dataset: give a folder with nodes.csv and edges.csv, .graphml or .npz")
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return _from_arrays(name, dict(arrays), str(path))
+    except AttngraphError:
+        raise
+    except (ValueError, TypeError, EOFError, BadZipFile) as error:
+        raise AttngraphError(f"{path} is not an .npz of plain arrays, or is damaged") from error
+
+
+def from_pyg(data: Any, name: str = "graph") -> Dataset:
+    """A PyG `Data` with `x`, `y` and `edge_index`, and perhaps `train_mask`, `val_mask` and `test_mask`.
+
+    A list called `node_names` or `name` names the nodes.
+    """
+    arrays = {
+        key: value.to_dense().numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
+        for key, value in data.to_dict().items()
+        if isinstance(value, torch.Tensor | np.ndarray | list)
+    }
+    return _from_arrays(name, arrays, "the Data object")
+
+
+def _graphml_tables(path: Path) -> tuple[Cells, Cells]:
+    try:
+        graph = networkx.read_graphml(path, force_multigraph=True)
+    except (networkx.NetworkXError, ParseError, ValueError, KeyError) as error:
+        raise AttngraphError(f"{path} cannot be read as GraphML: {error}") from error
+    nodes = {node: graph.graph["node_default"] | attributes for node, attributes in graph.nodes(data=True)}
+    # igraph makes up the ids, and keeps the user's in an attribute.
+    named = list(nodes) == [f"n{n}" for n in range(len(nodes))] and all("name" in a for a in nodes.values())
+    ids = {node: str(attributes.pop("name")) if named else node for node, attributes in nodes.items()}
+    edges = graph.to_directed().edges(data=True)
+
+    def table(rows: list[dict[str, Any]], word: str, *columns: str) -> Cells:
+        text = [{key: "" if value != value else str(value) for key, value in row.items()} for row in rows]
+        frame = pd.DataFrame(text, index=range(1, len(rows) + 1), columns=None if rows else columns, dtype=object)
+        return Cells(str(path), frame.fillna(""), word)
+
+    return (
+        table([attributes | {"id": ids[node]} for node, attributes in nodes.items()], "node", "id"),
+        table([{k: a[k] for k in a.keys() - {"id"}} | {"source": ids[u], "target": ids[v]} for u, v, a in edges], "edge", "source", "target"),
+    )
+
+
+def _from_tables(name: str, nodes: Cells, edges: Cells) -> Dataset:
+    nodes.need("label", "class", "y")
+    columns = node_columns(nodes)
+    require_distinct(nodes, columns["name"])
+    pairs, edge_data = edge_columns(edges, columns["name"], nodes.source)
+    others = [key for key in columns if key not in _NOT_FEATURES]
+    features = {key: columns.pop(key) for key in others if columns[key].dtype != object}
+    for key, values in features.items():
+        nodes.refuse(~np.isfinite(values), key, "is missing or infinite, and a feature needs a number")
+    log.info("%s: features are %s", name, _listed(list(features)) or "none, so each node gets its own embedding")
+    if unused := [key for key in others if key not in features] + list(edge_data):
+        log.info("%s: kept as attributes, but not used in training: %s", name, _listed(unused))
+    matrix = np.column_stack(list(features.values())) if features else None
+    splits = columns.pop("split")[None] if "split" in columns else None
+    return _dataset(name, matrix, columns.pop("label"), pairs, splits, columns, edge_data)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:4])}, ... {names[-1]} ({len(names)})"
+
+
+def _from_arrays(name: str, arrays: Mapping[str, np.ndarray], source: str) -> Dataset:
+    def first(*keys: str) -> np.ndarray | None:
+        return next((arrays[key] for key in keys if key in arrays), None)
+
+    labels, pairs = first("node_labels", "y", "labels"), first("edge_index", "edges")
+    if labels is None or pairs is None:
+        raise AttngraphError(
+            f"{source} needs y or node_labels, and edge_index or edges, and has: {', '.join(arrays) or 'nothing'}"
+        )
+    labels, by_row = labels[:, 0] if labels.shape[1:] == (1,) else labels, "edge_index" not in arrays
+    pairs = pairs.T if by_row else pairs
+    if labels.ndim != 1 or pairs.shape[:-1] != (2,) or pairs.dtype.kind not in "iu":
+        raise AttngraphError(
+            f"{source} needs one label a node, and whole numbers in edge_index (2, count) or edges (count, 2)"
+        )
+    if by_row:  # Platonov et al. list each undirected edge once
+        pairs = np.concatenate([pairs, pairs[::-1]], axis=1)
+    masks, splits = [first(f"{part}_masks", f"{part}_mask") for part in PARTS], None
+    if any(mask is not None for mask in masks):
+        splits = _splits(masks, len(labels), by_column="train_mask" in arrays, source=source)
+    names = first("node_names", "name")
+    node_data = {} if names is None else {"name": names.astype(str).astype(object)}
+    features = first("node_features", "x", "features")
+    return _dataset(name, features, label_column(labels), distinct_edges(pairs, {})[0], splits, node_data, {})
+
+
+def _splits(masks: list[Any], size: int, *, by_column: bool, source: str) -> np.ndarray:
+    rows = [None if mask is None else np.atleast_2d(mask.T if by_column else mask) for mask in masks]
+    if any(row is None or row.shape[1] != size or not np.isin(row, (0, 1)).all() for row in rows):
+        raise AttngraphError(f"{source} needs true/false masks of {size} nodes for train, val and test, or none")
+    chosen = np.array(np.broadcast_arrays(*rows), bool)  # type: ignore[arg-type]
+    if (chosen.sum(axis=0) > 1).any():
+        raise AttngraphError(f"{source} puts a node in more than one of train, val and test")
+    return np.select(list(chosen), PARTS, "").astype(object)
+
+
+def _dataset(
+    name: str,
+    features: np.ndarray | None,
+    labels: np.ndarray,
+    edges: np.ndarray,
+    splits: np.ndarray | None,
+    node_data: dict[str, np.ndarray],
+    edge_data: dict[str, np.ndarray],
+) -> Dataset:
+    labelled, codes = is_labelled(labels), np.full(len(labels), -1)
+    classes, codes[labelled] = np.unique(labels[labelled], return_inverse=True)
+    if not 2 <= len(classes) <= max(2, labelled.sum() / 2):
+        raise AttngraphError(
+            f"{name} has {len(classes)} different labels on {labelled.sum()} labelled nodes: "
+            "training needs two or more classes that nodes share"
+        )
+    if features is not None and (features.shape[:-1] != labels.shape or not np.isfinite(features).all()):
+        raise AttngraphError(f"{name} needs a row of finite features for each of its {len(labels)} nodes")
+    loops = np.count_nonzero(edges[0] == edges[1])
+    if edges.shape[1] > loops and np.unique(np.sort(edges, axis=0), axis=1).shape == edges.shape:
+        log.info("%s: no edge is listed both ways; if the graph is undirected, use --direction both", name)
+    matrix = sparse.eye_array(len(labels)) if features is None else features
+    classes = classes.astype(np.int64) if classes.dtype.kind in "bu" else classes
+    return Dataset(
+        name, matrix, codes, edges, class_names=classes, splits=splits, node_data=node_data, edge_data=edge_data
+    )

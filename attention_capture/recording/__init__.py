@@ -1,0 +1,1 @@
+"""Attention out of any torch model, without changing it."""

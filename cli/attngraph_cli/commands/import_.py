@@ -1,0 +1,78 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from attngraph_store.atomic import refuse_existing
+from attngraph_store.errors import UsageError
+
+from .. import options, torch_files
+from ..output import say
+
+
+def import_(
+    tensors: Annotated[
+        list[Path],
+        Argument(metavar="TENSORS...", help="A .npy, .npz, .h5, .safetensors or .pt file, or one for each layer."),
+    ],
+    output: Annotated[Path, Option("-o", "--output", metavar="RUN.h5", help="The run file to write.")],
+    edges: Annotated[
+        Path | None, Option(metavar="FILE", help="The input graph: a table with source and target.")
+    ] = None,
+    nodes: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with id and perhaps label, in the attention's order.")
+    ] = None,
+    mask: Annotated[
+        str | None, Option(metavar="causal|graph", help="The pairs that the model allowed. By default, all.")
+    ] = None,
+    direction: Annotated[
+        str | None,
+        Option(metavar="out|in|both", help="Which edges lead to a node's neighbors: out, or in for PyG's pairs."),
+    ] = None,
+    key: Annotated[
+        str | None, Option(metavar="NAME,...", help="The arrays that are the layers, in order. * matches any text.")
+    ] = None,
+    axes: Annotated[
+        str | None, Option(metavar="AXIS,...", help="The axes before query and key, of layer, batch and head.")
+    ] = None,
+    padding: Annotated[
+        str, Option(metavar="auto|none|FILE", help="A batch's attention mask, with 0 for padding.")
+    ] = "auto",
+    transpose: Annotated[
+        bool | None, Option("--transpose/--no-transpose", help="Whether the queries are the columns.")
+    ] = None,
+    softmax: Annotated[bool, Option("--softmax", help="The values are logits.")] = False,
+    nan_as_zero: Annotated[bool, Option("--nan-as-zero", help="Read NaN as no attention.")] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make a run file of attention that another program saved."""
+    import netsci
+
+    if output.suffix != ".h5":
+        raise UsageError(f"a run file's name ends in .h5, and {output} does not")
+    if output.resolve() in [path.resolve() for path in tensors]:
+        raise UsageError(f"{output} is what is being imported: choose another name")
+    if not overwrite:
+        refuse_existing(output)
+    sources = {
+        str(path.with_suffix("")): torch_files.load_tensors(path) if path.suffix.lower() in torch_files.SUFFIXES else path
+        for path in tensors
+    }
+    if len(sources) < len(tensors):
+        raise UsageError("two of the files have the same name")
+    run = netsci.import_attention(
+        sources if len(sources) > 1 else sources.popitem()[1],
+        edges=edges,
+        nodes=nodes,
+        mask=mask,
+        direction=direction,
+        keys=None if key is None else [name.strip() for name in key.split(",")],
+        axes=None if axes is None else [word.removesuffix("es").removesuffix("s") for word in options.words(axes)],
+        padding=padding,
+        transpose=transpose,
+        softmax=softmax,
+        nan_as_zero=nan_as_zero,
+    )
+    run.save(output, overwrite=overwrite)
+    graphs = f" in {run.samples} graphs" * (run.samples > 1)
+    say(f"wrote {output}: {run.size} nodes{graphs}, heads by layer {list(run.heads)}")

@@ -1,0 +1,1 @@
+"""Attention that other programs saved, as a run."""

@@ -1,0 +1,80 @@
+"""One pass over imported weights, which tells the usual slips apart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from attngraph_store.errors import AttngraphError, UsageError
+from attngraph_store.matrix import Matrix
+from attngraph_store.progress import log, track
+from attngraph_store.schema import Layer, Record
+
+from ..blocks import values_of
+from .axes import Mending
+
+_NEAR_ONE = 0.02  # bfloat16 rows miss 1 by 0.002, and weights rounded for print by more
+
+
+@dataclass(frozen=True)
+class _Summary:
+    rows_sum_to_one: bool
+    columns_sum_to_one: bool
+    is_causal: bool
+
+
+def check_attention(record: Record, mending: Mending) -> None:
+    summaries = []
+    for layer in track(record.layers, "checking layers"):
+        summaries += [_summarise(head, f"{layer.name}, head {h},") for h, head in enumerate(layer.heads)]
+    if not all(summary.rows_sum_to_one for summary in summaries):
+        if all(summary.columns_sum_to_one for summary in summaries) and mending.transpose is not False:
+            raise AttngraphError(
+                "with --transpose the columns sum to 1 and the rows do not: leave it out"
+                if mending.transpose
+                else "the columns sum to 1 and the rows do not, so the queries seem to be the columns: pass "
+                "--transpose, or --no-transpose to keep them as they are"
+            )
+        log.warning("some rows do not sum to 1, and are kept as they are; for logits, pass --softmax")
+    unstated = record.layers[0].prior.assumed and record.graph.size > record.graph.samples
+    if unstated and all(summary.is_causal for summary in summaries):
+        log.warning("no query attends to a later key: if the model is causal, pass --mask causal for its baseline")
+
+
+def _summarise(head: Matrix, name: str) -> _Summary:
+    row_sums, column_sums, is_causal = np.empty(head.size), np.zeros(head.size), True
+    for rows, block in head.blocks():
+        weights = values_of(block)
+        if np.isnan(weights).any():
+            raise AttngraphError(f"{name} holds NaN, as fully masked rows do: pass --nan-as-zero to empty them")
+        if (weights < 0).any():
+            raise AttngraphError(f"{name} holds negative values: if they are logits, pass --softmax")
+        if np.isinf(weights).any():
+            raise AttngraphError(f"{name} holds infinite values, so it is not attention")
+        row_sums[rows] = block.sum(axis=1, dtype=np.float64)
+        column_sums += block.sum(axis=0, dtype=np.float64)
+        if is_causal:
+            queries, keys = block.nonzero()
+            is_causal = bool((keys <= queries + rows.start).all())
+    by_row, by_column = (bool((abs(sums[sums > 0] - 1) < _NEAR_ONE).all()) for sums in (row_sums, column_sums))
+    return _Summary(by_row, by_column, is_causal)
+
+
+def require_within_mask(record: Record, mask: str) -> None:
+    """A wrong mask would give wrong baselines without any other sign."""
+    for number, layer in enumerate(record.layers):
+        if any(_outside_mask(layer, record, mask)):
+            raise UsageError(
+                f"layer {number} attends to pairs that the {mask} mask forbids: check the mask"
+                + ", the direction of the edges" * (mask == "graph")
+                + ", and that rows are queries"
+            )
+
+
+def _outside_mask(layer: Layer, record: Record, mask: str) -> Iterator[bool]:
+    for head in layer.heads:
+        for rows, block in head.blocks():
+            queries, keys = (block > 1e-6).nonzero()
+            queries = queries + rows.start
+            if len(keys):
+                yield bool((keys > queries if mask == "causal" else ~record.graph.neighborhood[queries, keys]).any())

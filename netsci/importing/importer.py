@@ -1,0 +1,115 @@
+"""`import_attention`: files or tensors, and perhaps a graph's tables, as a run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from attngraph_store.errors import AttngraphError, UsageError, require_choice
+from attngraph_store.input_graph import InputGraph
+from attngraph_store.joined import Piece, edge_pattern, join_pieces, square_piece
+from attngraph_store.matrix import Matrix
+from attngraph_store.priors import Prior
+from attngraph_store.reader import StrPath
+from attngraph_store.schema import Layer, Record
+
+from ..run import Run
+from .axes import Mending, SquareLayer, split_layers
+from .checks import check_attention, require_within_mask
+from .padding import real_positions
+from .selection import chosen_by, edge_layers, square_layers
+from .sources import Array, arrays_in
+from .user_graph import listed_nodes, with_tables
+
+
+def import_attention(
+    tensors: Any,
+    *,
+    edges: StrPath | None = None,
+    nodes: StrPath | None = None,
+    mask: str | None = None,
+    direction: str | None = None,
+    keys: Sequence[str] | None = None,
+    axes: Sequence[str] | None = None,
+    padding: Any = "auto",
+    transpose: bool | None = None,
+    softmax: bool = False,
+    nan_as_zero: bool = False,
+) -> Run:
+    """A checked run from a .npy, .npz, .h5 or .safetensors file, or from arrays or tensors in lists and dicts.
+
+    The options are those of `attngraph import`. The weights stay where they are until `Run.save` streams them.
+    """
+    if mask is not None:
+        require_choice("mask", mask, ("causal", "graph"))
+    source = Path(tensors) if isinstance(tensors, str | PathLike) else tensors
+    arrays, mending = dict(arrays_in(source)), Mending(transpose, softmax, nan_as_zero)
+    chosen = chosen_by(arrays, [keys] if isinstance(keys, str) else keys) if keys else None
+    if pairs := edge_layers(arrays, chosen):
+        graph, layers = _from_pairs(pairs, listed_nodes(nodes), mending)
+    else:
+        squares = square_layers(arrays, chosen)
+        listed = len(squares) > 1 or next(iter(squares)).rpartition(".")[2].isdigit()
+        found = split_layers(squares, axes.split(",") if isinstance(axes, str) else axes, listed=listed)
+        guess = mask != "graph" and edges is None and not softmax
+        graph, layers = _from_squares(found, real_positions(found, arrays, padding, mending, guess), mending, mask)
+    graph = with_tables(replace(graph, direction=direction or graph.direction), nodes, edges)
+    if mask == "graph" and graph.edges is None:
+        raise UsageError("--mask graph needs the graph: pass --edges")
+    record = Record(graph, layers, {"imported_from": source.name} if isinstance(source, Path) else {})
+    check_attention(record, mending)
+    if mask is not None:
+        require_within_mask(record, mask)
+    return Run(record)
+
+
+def _from_squares(
+    found: Sequence[SquareLayer], real: Sequence[np.ndarray], mending: Mending, mask: str | None
+) -> tuple[InputGraph, list[Layer]]:
+    offsets = np.cumsum([0, *map(len, real)])
+
+    def weights(layer: SquareLayer, sample: int, head: int) -> np.ndarray:
+        return layer.head(sample, head, real[sample], mending).block(slice(None))
+
+    def heads(layer: SquareLayer) -> list[Matrix]:
+        if len(real) == 1:
+            return [layer.head(0, head, real[0], mending) for head in range(layer.count("head"))]
+        pieces = [square_piece(np.arange(*offsets[s : s + 2]), partial(weights, layer, s)) for s in range(len(real))]
+        return join_pieces(pieces, int(offsets[-1]), layer.count("head"))
+
+    prior = Prior(mask or "uniform", assumed=mask is None)
+    graph = InputGraph(int(offsets[-1]), offsets=offsets if len(real) > 1 else None)
+    return graph, [Layer(layer.name, heads(layer), prior) for layer in found]
+
+
+def _from_pairs(
+    pairs: Mapping[str, tuple[Array, Array]], size: int | None, mending: Mending
+) -> tuple[InputGraph, list[Layer]]:
+    """In PyG an edge's target is the query. The input graph is the first layer's edges, less self-loops."""
+    indexes = [index.read(...).astype(np.int64) for index, _ in pairs.values()]
+    highest = max(int(index.max(initial=0)) for index in indexes)
+    size = highest + 1 if size is None else size
+    if highest >= size or any((index < 0).any() for index in indexes):
+        raise AttngraphError(f"edge_index names a node outside 0 to {size - 1}")
+    layers = []
+    for index, (name, (_, array)) in zip(indexes, pairs.items(), strict=True):
+        queries, keys = index if mending.transpose else index[::-1]
+        weights = array.read(...).astype(np.float64).reshape(len(keys), *array.shape[1:] or (1,))
+        if mending.softmax:
+            order = np.argsort(queries, kind="stable")
+            for group in np.split(order, np.flatnonzero(np.diff(queries[order])) + 1):
+                weights[group] = special.softmax(weights[group], axis=0)
+        weights = np.where(np.isnan(weights), 0, weights) if mending.nan_as_zero else weights
+        counts, columns, values, even = edge_pattern(queries, keys, weights, size)
+        attention, prior = (
+            join_pieces([Piece(np.arange(size), counts, columns.copy, part.__getitem__)], size, len(values))
+            for part in (values, np.broadcast_to(even, values.shape))
+        )
+        layers.append(Layer(name, attention, Prior("stored", heads=prior)))
+    edges = indexes[0][:, indexes[0][0] != indexes[0][1]]
+    return InputGraph(size, edges, "out" if mending.transpose else "in"), layers

@@ -1,0 +1,134 @@
+"""The arrays in a file or a nest of lists, by name. They are read a slice at a time, and never unpickled."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy import sparse
+
+from attngraph_store.errors import AttngraphError, UsageError
+from attngraph_store.resources import require_disk
+
+_SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)
+}
+
+
+@dataclass(frozen=True)
+class Array:
+    """`kind` is NumPy's letter for the type. `read` takes an index of whole numbers and slices."""
+
+    shape: tuple[int, ...]
+    kind: str
+    read: Callable[[Any], np.ndarray]
+
+
+def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
+    """Of a path, an array, a torch tensor, or lists and dicts of those. Names join the keys with dots."""
+    if isinstance(value, Path):
+        if value.suffix.lower() not in _READERS:
+            raise UsageError(f"cannot import {value}: the types are {', '.join(_READERS)} and .pt")
+        try:
+            value.open("rb").close()
+            inner = list(_READERS[value.suffix.lower()](value))
+        except OSError as error:
+            raise AttngraphError(f"cannot read {value}: {error.strerror or error}") from error
+        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise AttngraphError(f"{value} is damaged, or not a {value.suffix} of plain arrays ({error})") from error
+        yield from ((_joined(name, key), array) for key, array in inner)
+    elif isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from arrays_in(item, _joined(name, str(key)))
+    elif hasattr(value, "detach"):
+        kind = "f" if value.is_floating_point() else "i"
+        widened = (lambda part: part.float()) if kind == "f" else (lambda part: part)
+        yield name, Array(tuple(value.shape), kind, lambda key: widened(value[key]).to_dense().numpy(force=True))
+    elif isinstance(value, np.ndarray):
+        yield name, Array(value.shape, value.dtype.kind, value.__getitem__)
+    elif sparse.issparse(value):
+        rows = sparse.csr_array(value)
+        yield name, Array(value.shape, value.dtype.kind, lambda key: rows[key].toarray())
+
+
+def _joined(outer: str, inner: str) -> str:
+    return f"{outer}.{inner}" if outer and inner else outer or inner
+
+
+def _mapped(file: Any, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: Any = "C") -> Array:
+    """Mapped anew for each slice, or the pages that were read would pile up as the process's memory."""
+
+    def read(key: Any) -> np.ndarray:
+        return np.array(np.memmap(file, dtype, "r", offset, shape, order)[key])
+
+    if 0 in shape:
+        return Array(shape, dtype.kind, np.empty(shape, dtype).__getitem__)
+    np.memmap(file, dtype, "r", offset, shape, order)  # raises if the file is too short
+    return Array(shape, dtype.kind, read)
+
+
+def _npy_in(file: Any) -> Array | None:
+    """None for an array of Python objects."""
+    is_first = np.lib.format.read_magic(file) == (1, 0)
+    header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+    shape, by_column, dtype = header(file)
+    return None if dtype.hasobject else _mapped(file, file.tell(), shape, dtype, "F" if by_column else "C")
+
+
+def _npy(path: Path) -> Iterator[tuple[str, Array]]:
+    if (array := _npy_in(path.open("rb"))) is None:
+        raise AttngraphError(f"{path} holds pickled objects, which are not read: save the layers with np.savez")
+    yield "", array
+
+
+def _npz(path: Path) -> Iterator[tuple[str, Array]]:
+    with zipfile.ZipFile(path) as archive:
+        if {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):
+            yield from arrays_in(sparse.load_npz(path))
+            return
+        size = sum(member.file_size for member in archive.infolist())
+        require_disk(size, Path(tempfile.gettempdir()), f"unpacking {path}", "set TMPDIR to a larger disk")
+        unpacked = tempfile.TemporaryFile()  # noqa: SIM115
+        for member in archive.namelist():
+            start = unpacked.seek(0, 2)
+            shutil.copyfileobj(archive.open(member), unpacked)
+            unpacked.seek(start)
+            if (array := _npy_in(unpacked)) is not None:
+                yield member.removesuffix(".npy"), array
+
+
+def _hdf5(path: Path) -> Iterator[tuple[str, Array]]:
+    file, found = h5py.File(path, "r"), {}
+    if np.array_equal(file.attrs.get("format"), b"attngraph"):
+        raise UsageError(f"{path} is a run file already")
+    file.visititems(found.__setitem__)  # it follows no soft or external link
+    for name, dataset in found.items():
+        if isinstance(dataset, h5py.Dataset) and dataset.shape:
+            if dataset.is_virtual or dataset.external:
+                raise AttngraphError(f"{name} in {path} is stored in other files: copy it into one")
+            yield name, Array(dataset.shape, dataset.dtype.kind, dataset.__getitem__)
+
+
+def _safetensors(path: Path) -> Iterator[tuple[str, Array]]:
+    """The safetensors package cannot give bfloat16 without torch, and its header is plain JSON."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = dict(json.loads(file.read(min(length, path.stat().st_size))))
+    header.pop("__metadata__", None)
+    for name, entry in header.items():
+        dtype = np.dtype(_SAFETENSORS_TYPES[entry["dtype"]])
+        array = _mapped(path, 8 + length + entry["data_offsets"][0], tuple(entry["shape"]), dtype)
+        yield name, _from_bfloat16(array) if entry["dtype"] == "BF16" else array
+
+
+def _from_bfloat16(bits: Array) -> Array:
+    return Array(bits.shape, "f", lambda key: (bits.read(key).astype(np.uint32) << 16).view(np.float32))
+
+
+_READERS = {".npy": _npy, ".npz": _npz, ".h5": _hdf5, ".hdf5": _hdf5, ".safetensors": _safetensors}
