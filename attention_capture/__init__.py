@@ -17,6 +17,7 @@ from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
 from .datasets.planted import planted_graph
+from .interventions.rebuilt import RebuiltModel, rebuild
 from .recording.recorder import Recording, record
 from .runs import capture
 from .sweeps import Outcome, sweep
@@ -27,7 +28,7 @@ __all__ = [
     "Dataset",
     "GraphSet",
     "Outcome",
-    "Recording",
+    "Recording","RebuiltModel","rebuild",
     "capture",
     "from_pyg",
     "generated_graphs",

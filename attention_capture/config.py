@@ -86,6 +86,11 @@ class Config:
             return self.positions, self.position_width
         return ("laplacian", 16) if self.variant == "dl" else ("none", 0)
 
+    def stopped_at(self, epoch: int | None) -> "Config":
+        if epoch is not None and not 0 <= epoch <= self.epochs:
+            raise UsageError(f"epoch {epoch} is not reached in {self.epochs} epochs: raise --epochs")
+        return self if epoch is None else replace(self, epochs=epoch)
+
     def in_effect(self) -> dict[str, Any]:
         """The options that this model uses, as plain values."""
         options = {

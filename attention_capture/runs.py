@@ -22,7 +22,7 @@ from .datasets.dataset import PARTS, Dataset
 from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
-from .training.epochs import Trained
+from .training.epochs import Checkpoint, Trained
 from .training.many_graphs import saved_samples, train_set
 from .training.one_graph import train
 
@@ -39,23 +39,27 @@ def capture(
     *,
     encoding: str = "auto",
     split: str = "test",
+    at_epoch: int | None = None,
     device: str = "cpu",
     overwrite: bool = False,
 ) -> Path:
     """Train `config` on a dataset, its name or path, or a PyG `Data`, and return the run file in `folder`.
 
     Of a set of graphs, `split` says whose attention is saved: train, val, test or all. A training that was
-    stopped continues from its checkpoint in `folder`.
+    stopped continues from its checkpoint in `folder`. `at_epoch` stops it early on purpose, and saves that
+    epoch as a run of its own.
     """
     data = as_data(dataset)
-    path = Path(folder) / config.file_name(data.name, data.recipe)
+    same_training = json.dumps([identity_of(config, data, split)["config"], data.digest], sort_keys=True)
+    last = run_path(folder, data, config)
+    hidden = last.with_name(f".{last.stem}.{zlib.crc32(same_training.encode()):08x}.checkpoint")
+    checkpoint, path = Checkpoint(hidden, goes_on=at_epoch is not None), run_path(folder, data, config, at_epoch)
+    config = config.stopped_at(at_epoch)
     dense = choose_encoding(config, data, encoding) == "dense"
     identity = identity_of(config, data, split)
     require_device(device)
     if not overwrite:
         refuse_existing(path)
-    same_training = json.dumps([identity["config"], data.digest], sort_keys=True)
-    checkpoint = path.with_name(f".{path.stem}.{zlib.crc32(same_training.encode()):08x}.checkpoint")
     if isinstance(data, GraphSet):
         _require_room_for_set(config, data, split, path)
         trained = train_set(config, data, split, device, checkpoint)
@@ -63,9 +67,15 @@ def capture(
         _require_room_for_graph(config, data, dense, path)
         trained = train(config, data, device, checkpoint)
     write_record(_to_record(trained, identity, device), path, overwrite=overwrite, keep_factored=not dense)
-    clear_leftovers(checkpoint)
-    checkpoint.unlink(missing_ok=True)
+    if at_epoch is None:
+        clear_leftovers(hidden)
+        hidden.unlink(missing_ok=True)
     return path
+
+
+def run_path(folder: StrPath, data: Data, config: Config, at_epoch: int | None = None) -> Path:
+    path = Path(folder) / config.file_name(data.name, data.recipe)
+    return path if at_epoch is None else path.with_stem(f"{path.stem}-epoch{at_epoch}")
 
 
 def as_data(dataset: Data | PygData | StrPath) -> Data:

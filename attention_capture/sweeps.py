@@ -12,14 +12,14 @@ from torch_geometric.data import Data as PygData
 
 from attngraph_store.atomic import clear_leftovers
 from attngraph_store.errors import AttngraphError, UsageError, one_line
-from attngraph_store.jobs import run_jobs
+from attngraph_store.jobs import outcome_of, run_jobs
 from attngraph_store.progress import log
 from attngraph_store.reader import StrPath
 from attngraph_store.resources import format_size
 from attngraph_store.run_file import RunFile
 
 from .config import Config
-from .runs import Data, as_data, capture, choose_encoding, dense_bytes, identity_of, require_device
+from .runs import Data, as_data, capture, choose_encoding, dense_bytes, identity_of, require_device, run_path
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def sweep(
     *,
     encoding: str = "auto",
     split: str = "test",
+    at_epochs: Iterable[int] = (),
     device: str = "cpu",
     overwrite: bool = False,
     executor: Executor | None = None,
@@ -45,10 +46,11 @@ def sweep(
     """Train each configuration that `folder` does not hold yet. A failure does not stop the others.
 
     A file that is there is reused if its configuration and data match. Otherwise that run fails and
-    the file stays, unless `overwrite` is set, which trains everything again. The rest is as for `capture`.
+    the file stays, unless `overwrite` is set, which trains everything again. `at_epochs` are saved as runs too.
+    The rest is as for `capture`.
     """
     dataset = as_data(dataset)
-    paths = {config: Path(folder) / config.file_name(dataset.name, dataset.recipe) for config in configs}
+    paths, at_epochs = {config: run_path(folder, dataset, config) for config in configs}, sorted(set(at_epochs))
     if len(set(paths.values())) < len(paths):
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
     if Path(folder).is_file():
@@ -58,25 +60,26 @@ def sweep(
     _announce_encodings(paths, dataset, encoding)
     for config, path in paths.items():
         identity_of(config, dataset, split)  # refuses options that do not fit the data
+        for epoch in at_epochs:
+            config.stopped_at(epoch)
         if overwrite or not path.exists():
             with suppress(AttngraphError):  # each run that needs it will report the failure
                 dataset.positions(*config.encoding)
     options = {"encoding": encoding, "split": split, "device": device, "overwrite": overwrite}
-    job = partial(_capture_or_reuse, dataset, Path(folder).absolute(), options)
-    outcomes = {}
-    for done, (config, result) in enumerate(
-        run_jobs(job, list(paths), executor, f"runs on {dataset.name}"), 1
-    ):
-        if isinstance(result, Exception):
-            outcomes[config] = Outcome(paths[config], "failed", one_line(result))
-        elif not paths[config].exists():
-            outcomes[config] = Outcome(
-                paths[config], "failed", "a worker saved it on a disk that is not shared"
-            )
-        else:
-            outcomes[config] = Outcome(paths[config], result[0])
-            log.info("[%d/%d] %s %s, %s", done, len(paths), result[0], paths[config], result[1])
-    return [outcomes[config] for config in paths]
+    job = partial(_stages, dataset, Path(folder).absolute(), options, at_epochs)
+    outcomes: dict[Config, list[Outcome]] = {}
+    for config, results in run_jobs(job, list(paths), executor, f"runs on {dataset.name}"):
+        outcomes[config] = []
+        for epoch, result in [(None, results)] if isinstance(results, Exception) else results.items():
+            path = run_path(folder, dataset, config, epoch)
+            if isinstance(result, Exception):
+                outcomes[config].append(Outcome(path, "failed", one_line(result)))
+            elif not path.exists():
+                outcomes[config].append(Outcome(path, "failed", "a worker saved it on a disk that is not shared"))
+            else:
+                outcomes[config].append(Outcome(path, result[0]))
+                log.info("[%d/%d] %s %s, %s", len(outcomes), len(paths), result[0], path, result[1])
+    return [outcome for config in paths for outcome in outcomes[config]]
 
 
 def _announce_encodings(paths: dict[Config, Path], dataset: Data, encoding: str) -> None:
@@ -88,21 +91,29 @@ def _announce_encodings(paths: dict[Config, Path], dataset: Data, encoding: str)
         )
 
 
+def _stages(
+    dataset: Data, folder: Path, options: dict[str, Any], at_epochs: list[int], config: Config
+) -> dict[int | None, tuple[str, str] | Exception]:
+    """One training, saved at some epochs and at its end, which is None."""
+    epochs = [*(epoch for epoch in at_epochs if epoch < config.epochs), None]
+    return {epoch: outcome_of(partial(_capture_or_reuse, dataset, folder, options, config), epoch) for epoch in epochs}
+
+
 def _capture_or_reuse(
-    dataset: Data, folder: Path, options: dict[str, Any], config: Config
+    dataset: Data, folder: Path, options: dict[str, Any], config: Config, at_epoch: int | None
 ) -> tuple[str, str]:
-    path = folder / config.file_name(dataset.name, dataset.recipe)
+    path = run_path(folder, dataset, config, at_epoch)
     status = "reused"
     if options["overwrite"] or not path.exists():
         try:
-            capture(dataset, config, folder, **options)
+            capture(dataset, config, folder, at_epoch=at_epoch, **options)
             status = "trained"
         except AttngraphError:
             if options["overwrite"] or not path.exists():  # otherwise another sweep finished this run first
                 raise
     file = RunFile(path)
     if status == "reused":
-        _require_match(file, dataset, config, options["encoding"], options["split"])
+        _require_match(file, dataset, config.stopped_at(at_epoch), options["encoding"], options["split"])
         clear_leftovers(path)
     provenance = file.manifest["provenance"]
     metric = provenance.get("metric", "accuracy")

@@ -17,6 +17,14 @@ from .measures.communities import communities, score_partition
 from .measures.homophily import homophily
 from .measures.locality import attention_between_classes, attention_by_hop, nonneighbor_ratio
 from .measures.motifs import motif_recovery, readout_attention
+from .measures.nulls import label_agreement_null, modularity_null
+from .measures.patterns import pattern
+from .measures.references import reference_profile
+from .plots.dynamics import plot_dynamics
+from .seeds.comparison import Comparison, compare
+from .seeds.stability import stability
+from .verification.checks import verify
+from .verification.results import Verification
 from .measures.recovery import structure_recovery
 from .measures.self_loops import self_loop_mass
 from .measures.similarity import similarity
@@ -31,7 +39,7 @@ from .tables.nodes import node_table
 __all__ = [
     "AttentionGraph",
     "AttngraphError",
-    "Run",
+    "Run","Comparison","Verification","compare","stability","verify","plot_dynamics","pattern","reference_profile","label_agreement_null","modularity_null",
     "UndefinedError",
     "attention_between_classes",
     "attention_by_hop",

@@ -14,7 +14,7 @@ from attngraph_store.progress import track
 from .blocks import gather, reciprocal, scale_rows, with_values, working_type
 from .workspace import Workspace
 
-AGGREGATES = ("product", "rollout", "mean")
+AGGREGATES = ("product", "rollout", "mean", "influence")
 HEAD_RULES = ("mean", "max")
 
 
@@ -69,6 +69,20 @@ class Blend(Matrix):
         if self._rule == "mean":
             total /= len(self._parts)
         return total
+
+
+class Normalised(Matrix):
+    """Rows that sum to 1 or are empty. In double precision, since what a sink leaves over can be tiny."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.size, self.is_sparse, self._matrix = matrix.size, matrix.is_sparse, matrix
+
+    def row_counts(self) -> np.ndarray:
+        return self._matrix.row_counts()
+
+    def block(self, rows: Rows) -> Block:
+        block = self._matrix.block(rows).astype(np.float64)
+        return scale_rows(block, reciprocal(block.sum(axis=1)))
 
 
 class WithResidual(Matrix):

@@ -1,19 +1,20 @@
 """Attention as a weighted directed graph."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.errors import UndefinedError, require_index
 from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Block, DenseMatrix, Matrix, Rows, split_rows
+from attngraph_store.matrix import Block, DenseMatrix, Induced, Matrix, Rows, split_rows
 from attngraph_store.reader import StrPath
 from attngraph_store.resources import require_memory
 
+from .aggregation import Normalised
 from .blocks import diagonal_of, reciprocal, working_type
 from .held import hold
 from .workspace import Workspace
@@ -37,6 +38,7 @@ class Origin:
     layers: tuple[int, ...]
     head: int | None
     description: Mapping[str, Any]
+    nodes: np.ndarray | None = None  # their numbers in the run, if some were removed
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,19 @@ class AttentionGraph:
         """What the mask and bias alone would give, aggregated in the same way."""
         return self if self._lazy_prior is None else self._separate_prior
 
+    def without(self, nodes: Iterable[int]) -> "AttentionGraph":
+        """The graph on the other nodes, with its rows normalised again. One sink can hide all other structure."""
+        removed = {int(node) for node in nodes}
+        for node in removed:
+            require_index("node", node, self.size)
+        kept = np.setdiff1d(np.arange(self.size), list(removed))
+        weights, prior = (Normalised(Induced(graph._matrix, kept)) for graph in (self, self.prior))
+        named = replace(self._input, node_data={**self._input.node_data, "name": self._input.names})
+        numbers = kept if self._origin.nodes is None else self._origin.nodes[kept]
+        count = len(removed) + self._origin.description.get("removed_nodes", 0)
+        origin = replace(self._origin, description=self.provenance | {"removed_nodes": count}, nodes=numbers)
+        return AttentionGraph(weights, prior, named.induced(kept), self._workspace, origin)
+
     def to_numpy(self) -> np.ndarray:
         require_memory(8 * self.size**2, "a dense array", "use to_scipy(keep='top:32')")
         weights = np.empty((self.size, self.size), working_type(self._lazy))
@@ -128,7 +143,7 @@ class AttentionGraph:
     def _separate_prior(self) -> "AttentionGraph":
         assert self._lazy_prior is not None
         description = {**self._origin.description, "weights": "prior"}
-        origin = Origin(self._origin.run, self._origin.layers, self._origin.head, description)
+        origin = replace(self._origin, description=description)
         return type(self)(self._lazy_prior, None, self._input, self._workspace, origin)
 
     @cached_property
@@ -203,7 +218,7 @@ def shared(
 
 def _copied(result: Any) -> Any:
     """Results are arrays, or tuples and records of them. On small graphs `deepcopy` would dominate."""
-    if isinstance(result, np.ndarray):
+    if isinstance(result, np.ndarray | dict):
         return result.copy()
     if isinstance(result, tuple):
         return tuple(map(_copied, result))

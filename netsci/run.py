@@ -10,12 +10,14 @@ import numpy as np
 from attngraph_store.errors import UndefinedError, UsageError, require_index
 from attngraph_store.input_graph import InputGraph
 from attngraph_store.matrix import Matrix
+from attngraph_store.progress import log
 from attngraph_store.reader import StrPath, read_record
 from attngraph_store.schema import Record
 from attngraph_store.writer import write_record
 
-from .aggregation import aggregate_layers, blend
+from .aggregation import aggregate_layers, blend, require_aggregate
 from .graph import AttentionGraph, Origin
+from .verification.results import Verification, load_results, on_rows
 from .workspace import DEFAULT_MEMORY, Workspace
 
 MODEL_OPTIONS = ("k", "extractor", "gnn", "positions", "readout", "width", "dropout", "learning_rate")
@@ -35,6 +37,7 @@ class Run:
         self._record, self._memory = record, memory
         self._head_moments: np.ndarray | None = None  # these two are shared by all graphs of the run
         self._input_communities: dict[InputGraph, np.ndarray] = {}
+        self._verification: Verification | None = None
         self._sequences: dict[str, Run] = {}
 
     def __repr__(self) -> str:
@@ -81,6 +84,12 @@ class Run:
         """What is known of each graph, such as its `index` in the dataset, `target` and `prediction`."""
         return {name: column.copy() for name, column in self._record.graph.sample_data.items()}
 
+    @property
+    def verification(self) -> Verification:
+        """What `verify` saved beside the run's file. Without that, it raises `UndefinedError`."""
+        self._verification = self._verification or load_results(self._record.source)
+        return self._verification
+
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         write_record(self._record, Path(path), overwrite=overwrite)
 
@@ -98,9 +107,11 @@ class Run:
 
         Heads are combined by their mean or max. Layers are then combined by `product` (later on the left),
         by `rollout` (the product of `residual * I + (1 - residual) * A`, rows normalised first) or by `mean`.
+        The aggregate `influence` is the true influence that `verify` measured, with the rollout's prior.
         """
         if not self.layers:
             raise UndefinedError(NO_LAYERS)
+        require_aggregate(aggregate, residual)
         numbers = self._layer_numbers(layer)
         if head is not None:
             if len(numbers) > 1:
@@ -117,11 +128,11 @@ class Run:
             layers = [
                 blend(heads if head is None else [heads[head]], combine_heads) for heads in heads_by_layer
             ]
-            return aggregate_layers(layers, aggregate, residual, workspace)
+            return aggregate_layers(layers, aggregate.replace("influence", "rollout"), residual, workspace)
 
         chosen = [run._record.layers[number] for number in numbers]
         prior = None
-        if any(layer.prior.kind != "own" for layer in chosen):
+        if aggregate == "influence" or any(layer.prior.kind != "own" for layer in chosen):
             prior = combined(layer.prior.matrices(layer.heads, nodes) for layer in chosen)
         identity = self._identity()
         description = {
@@ -133,8 +144,15 @@ class Run:
             "residual": residual if aggregate == "rollout" else None,
             "weights": "attention",
         }
-        origin = Origin(run, numbers, head, description)
-        return AttentionGraph(combined(layer.heads for layer in chosen), prior, nodes, workspace, origin)
+        weights = combined(layer.heads for layer in chosen)
+        if aggregate == "influence":
+            if head is not None or len(numbers) < self.layers:
+                raise UsageError("influence is of the whole model, not of a layer or head")
+            weights, rows = (results := self.verification)._weights, results.rows
+            if prior is not None and len(rows) < self.size:
+                log.warning("influence was measured for %d nodes, and the other rows are empty", len(rows))
+                prior, description["sampled_rows"] = on_rows(prior.rows(rows), rows), len(rows)
+        return AttentionGraph(weights, prior, nodes, workspace, Origin(run, numbers, head, description))
 
     def _sample(self, sample: int) -> "Run":
         record = self._record.sample(sample)

@@ -19,6 +19,7 @@ from attngraph_store.schema import Layer, Record
 
 from .aggregation import blend
 from .run import Run
+from .verification.results import results_path
 from .workspace import DEFAULT_MEMORY
 
 Source: TypeAlias = Run | StrPath
@@ -34,6 +35,11 @@ class RunHandle:
 
     def __str__(self) -> str:
         return str(self.source)
+
+    @property
+    def is_verified(self) -> bool:
+        path = self.source.path if isinstance(self.source, Run) else self.source
+        return path is not None and results_path(self.folder / path).exists()
 
     def open(self, memory: int | str | None = None) -> Run:
         if isinstance(self.source, Run):

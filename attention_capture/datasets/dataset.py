@@ -40,8 +40,12 @@ class Encoded:
 
     graph: InputGraph
 
+    @cached_property
+    def known_positions(self) -> dict[tuple[str, int], np.ndarray]:
+        return {}
+
     def positions(self, kind: str, width: int) -> np.ndarray | None:
-        known = vars(self).setdefault("_positions", {})
+        known = self.known_positions
         if kind != "none" and (kind, width) not in known:
             known[kind, width] = encode_positions(self.graph, kind, width)
         return known.get((kind, width))

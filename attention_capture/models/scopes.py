@@ -52,14 +52,14 @@ class ConstantScope(Scope):
     def __init__(self, graph: InputGraph, rows: Rows, device: torch.device) -> None:
         super().__init__(graph, rows, device)
         scale = sparse.diags_array(np.diff(graph.neighborhood.indptr) ** -0.5)
-        self._weights = sparse.csr_array(scale @ graph.neighborhood @ scale, dtype=np.float32)
-        self._pattern = Pattern(self._weights[rows], device)
+        self.weights = sparse.csr_array(scale @ graph.neighborhood @ scale, dtype=np.float32)
+        self._pattern = Pattern(self.weights[rows], device)
 
     def mix(self, values: Tensor) -> Tensor:
         return self._pattern.times(self._pattern.values, values)
 
     def describe(self) -> Described:
-        return [SparseMatrix.from_scipy(self._weights)], Prior("own")
+        return [SparseMatrix.from_scipy(self.weights)], Prior("own")
 
 
 class NeighborScope(Scope):
@@ -100,23 +100,23 @@ class DenseScope(Scope):
         self, graph: InputGraph, rows: Rows, device: torch.device, strength: Tensor | None = None
     ) -> None:
         super().__init__(graph, rows, device)
-        self._strength, self._hops = strength, None
+        self.strength, self.hops = strength, None
         if strength is not None:
-            self._hops = torch.from_numpy(graph.hops.rows(row_numbers(rows, graph.size))).to(device)
+            self.hops = torch.from_numpy(graph.hops.rows(row_numbers(rows, graph.size))).to(device)
 
     def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
         queries, keys, values = (
             part.transpose(0, 1) for part in (queries, projection.keys, projection.values)
         )
         known = projection.known_weights.setdefault(self, {})
-        return blocked_attention(queries, keys, values, rate, self._hops, self._strength, known).transpose(
+        return blocked_attention(queries, keys, values, rate, self.hops, self.strength, known).transpose(
             0, 1
         )
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         bias, prior = None, Prior("uniform")
-        if self._hops is not None and self._strength is not None:
-            table = hop_bias_table(self._strength, int(self._hops.max()))
+        if self.hops is not None and self.strength is not None:
+            table = hop_bias_table(self.strength, int(self.hops.max()))
             bias, prior = HopBias(table, self.graph.hops), Prior("hops", table)
         factors = [part.transpose(0, 1).numpy(force=True) for part in (queries, keys)]
         return [FactoredMatrix(factors[0], factors[1], head, bias) for head in range(queries.shape[1])], prior

@@ -45,19 +45,27 @@ class Fitted:
     best_weights: Weights
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """With `goes_on`, the training is a stage of a longer one, and leaves its last state for the next."""
+
+    path: Path
+    goes_on: bool = False
+
+
 def fit(
     model: Any,
     optimiser: torch.optim.Optimizer,
     run_epoch: Callable[[int], tuple[float, float]],
-    checkpoint: Path | None,
+    checkpoint: Checkpoint | None,
     *,
     higher_is_better: bool = True,
 ) -> Fitted:
     """`run_epoch` trains for the epoch of that number, from 1, and returns the loss and validation score."""
     config, sign = model.config, 1 if higher_is_better else -1
     state: dict[str, Any] = {"losses": [], "scores": [], "best_epoch": 0, "best_weights": copy_weights(model)}
-    if checkpoint is not None and checkpoint.exists():
-        state = _restore(checkpoint, model, optimiser)
+    if checkpoint is not None:
+        state = _restore(checkpoint.path, model, optimiser) or state
     saved_at = time.monotonic()
     for epoch in track(range(len(state["losses"]) + 1, config.epochs + 1), f"training {config.variant}"):
         loss, score = run_epoch(epoch)
@@ -68,8 +76,10 @@ def fit(
         state["losses"].append(loss)
         state["scores"].append(score)
         if checkpoint is not None and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-            _save(checkpoint, model, optimiser, state)
+            _save(checkpoint.path, model, optimiser, state)
             saved_at = time.monotonic()
+    if checkpoint is not None and checkpoint.goes_on and config.epochs:
+        _save(checkpoint.path, model, optimiser, state)
     return Fitted(
         np.array(state["losses"]), np.array(state["scores"]), state["best_epoch"], state["best_weights"]
     )
@@ -101,11 +111,16 @@ def _save(path: Path, model: Any, optimiser: torch.optim.Optimizer, state: dict[
         torch.save([model.state_dict(), optimiser.state_dict(), generators, state], file)
 
 
-def _restore(path: Path, model: Any, optimiser: torch.optim.Optimizer) -> dict[str, Any]:
+def _restore(path: Path, model: Any, optimiser: torch.optim.Optimizer) -> dict[str, Any] | None:
+    """None if there is no checkpoint, or it is past the epoch to stop at."""
     try:
         weights, moments, generators, state = torch.load(path, "cpu", weights_only=True)
+        if len(state["losses"]) > model.config.epochs:
+            return None
         model.load_state_dict(weights)
         optimiser.load_state_dict(moments)
+    except FileNotFoundError:
+        return None
     except Exception as error:  # zip, pickle and torch each raise their own kinds
         raise AttngraphError(f"cannot resume from {path}: delete it to train from the start") from error
     torch.set_rng_state(generators[0])

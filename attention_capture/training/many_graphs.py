@@ -18,7 +18,7 @@ from ..datasets.graph_set import GraphSet
 from ..models.many_graphs import ManyGraphModel
 from ..models.scopes import Described
 from ..seeding import seeded
-from .epochs import Trained, as_arrays, fit, require_finite
+from .epochs import Checkpoint, Trained, as_arrays, fit, require_finite
 from .objectives import ERRORS, loss_of, predictions_of, score_of
 
 
@@ -81,7 +81,7 @@ def saved_samples(data: GraphSet, seed: int, split: str) -> np.ndarray:
 
 
 def train_set(
-    config: Config, data: GraphSet, split: str = "test", device: str = "cpu", checkpoint: Path | None = None
+    config: Config, data: GraphSet, split: str = "test", device: str = "cpu", checkpoint: Checkpoint | None = None
 ) -> Trained:
     """`split` names the graphs whose attention is kept."""
     with seeded(config.seed, device):

@@ -17,7 +17,7 @@ from ..models.large_sat import LargeSatModel
 from ..models.paper import PaperModel
 from ..models.scopes import Described, Scope
 from ..seeding import seeded
-from .epochs import Fitted, Trained, as_arrays, copy_weights, fit, require_finite
+from .epochs import Checkpoint, Fitted, Trained, as_arrays, copy_weights, fit, require_finite
 
 _LARGEST_ON_ONE_THREAD = 400
 
@@ -30,9 +30,9 @@ def build_model(config: Config, dataset: Dataset, device: str = "cpu") -> Model:
     return kind(config, dataset, graph, torch.device(device))
 
 
-def train(config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Path | None = None) -> Trained:
+def train(config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Checkpoint | None = None) -> Trained:
     split = dataset.split(config.seed)
-    with seeded(config.seed, device), _threads_for(dataset):
+    with seeded(config.seed, device), threads_for(dataset):
         model = build_model(config, dataset, device)
         fitted = _fit(model, torch.tensor(dataset.labels, dtype=torch.long, device=device), split, checkpoint)
 
@@ -65,7 +65,7 @@ def _inputs(config: Config, dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 @contextmanager
-def _threads_for(dataset: Dataset) -> Iterator[None]:
+def threads_for(dataset: Dataset) -> Iterator[None]:
     """On a small graph threads gain little, and on a busy machine they wait for each other 100 times over."""
     before = torch.get_num_threads()
     torch.set_num_threads(1 if dataset.size <= _LARGEST_ON_ONE_THREAD else before)
@@ -75,7 +75,7 @@ def _threads_for(dataset: Dataset) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _fit(model: Model, labels: torch.Tensor, split: np.ndarray, checkpoint: Path | None) -> Fitted:
+def _fit(model: Model, labels: torch.Tensor, split: np.ndarray, checkpoint: Checkpoint | None) -> Fitted:
     training, validation = (model.scope(np.flatnonzero(split == part)) for part in ("train", "val"))
     optimiser = torch.optim.Adam(model.parameters(), model.config.learning_rate, fused=True)
     opening: object = None  # an evaluation hands it on to the next step

@@ -29,7 +29,19 @@ Layer = Annotated[
 ]
 Head = Annotated[int | None, Option(metavar="H", help="One head of the layer, counted from 0.")]
 Sample = Annotated[int | None, Option(metavar="S", help="One graph of a run that holds many.")]
-Aggregate = Annotated[str, Option(metavar="product|rollout|mean", help="How layers are combined.")]
+Aggregate = Annotated[
+    str,
+    Option(metavar="product|rollout|mean|influence", help="How layers are combined. influence comes from verify."),
+]
+Families = Annotated[
+    str | None,
+    Option(
+        "--only",
+        metavar="FAMILY,...",
+        help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity, motifs, patterns; "
+        "on request references and nulls; once verified, knockouts and influence.",
+    ),
+]
 CombineHeads = Annotated[str, Option(metavar="mean|max", help="How a layer's heads are combined.")]
 Residual = Annotated[float, Option(metavar="WEIGHT", help="The weight of the identity in rollout.")]
 AverageSeeds = Annotated[

@@ -14,6 +14,7 @@ DATASETS = (
 Layers = Annotated[str | None, Option(metavar="N,...", help="Numbers of layers.")]
 Heads = Annotated[str | None, Option(metavar="N,...", help="Numbers of heads. SC always has one.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data. 0 saves the untrained model.")]
+AtEpochs = Annotated[str | None, Option(metavar="N,...", help="Save these epochs too, each as a run.")]
 Direction = Annotated[
     str | None, Option(metavar="out|in|both", help="Which edges lead to a node's neighbors; out by default.")
 ]

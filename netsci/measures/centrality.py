@@ -14,7 +14,6 @@ from .self_loops import NO_ATTENTION
 from .spectra import gram_eigenpairs
 
 _TIE = 1e-6  # relative
-_MOST_NAMES = 10
 
 
 @dataclass(frozen=True)
@@ -179,35 +178,41 @@ def _count_references(graph: AttentionGraph, **options: float) -> int:
     return len(reference_nodes(graph, **options))
 
 
-def _name_references(graph: AttentionGraph, **options: float) -> str:
-    names = graph.node_names[reference_nodes(graph, **options)].tolist()
-    return ", ".join(names[:_MOST_NAMES] + ["..."] * (len(names) > _MOST_NAMES))
+def _name_references(graph: AttentionGraph, **options: float) -> tuple[str, ...]:
+    return tuple(graph.node_names[reference_nodes(graph, **options)].tolist())
 
 
-_THRESHOLDS = ("odds_ratio", "min_excess")
+def _number_of_top_node(graph: AttentionGraph) -> int:
+    """In the run, even if nodes were removed from this graph."""
+    kept = graph._origin.nodes
+    return top_node(graph) if kept is None else int(kept[top_node(graph)])
 
+
+REFERENCE_OPTIONS = ("odds_ratio", "min_excess")
+
+REFERENCE_COUNT = Column(
+    "reference_nodes",
+    "nodes that draw far more than under the prior",
+    _count_references,
+    shown="always",
+    options=REFERENCE_OPTIONS,
+    kind=int,
+)
 COLUMNS = [
-    Column(
-        "reference_nodes",
-        "nodes that draw far more than under the prior",
-        _count_references,
-        shown="always",
-        options=_THRESHOLDS,
-        kind=int,
-    ),
+    REFERENCE_COUNT,
     Column(
         "reference_node_names",
         "Strongest reference nodes",
         _name_references,
         baseline=False,
-        options=_THRESHOLDS,
+        options=REFERENCE_OPTIONS,
         kind=str,
         identifies=True,
     ),
     Column(
         "top_node",
         "index of the node that gets most attention",
-        top_node,
+        _number_of_top_node,
         shown="never",
         kind=int,
         identifies=True,

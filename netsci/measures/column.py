@@ -43,8 +43,8 @@ class ByRow:
 class Column:
     """`passes` is how often the measure reads the whole matrix: 0 if margins or sampled rows will do.
 
-    `options` names the report's options that `measure` takes as keywords. A column that `identifies`
-    nodes is never averaged. `shown` says which text reports have room for it; CSV and JSON have all.
+    `options` names the report's options that `measure` takes as keywords. One that `identifies` something
+    is not averaged: it keeps what most rows agree on. One `of_input` does not depend on attention. `shown` says which text reports have room for it; CSV and JSON have all.
     """
 
     name: str
@@ -57,3 +57,4 @@ class Column:
     options: tuple[str, ...] = ()
     kind: type = float
     identifies: bool = False
+    of_input: bool = False

@@ -62,7 +62,7 @@ def score_partition(graph: AttentionGraph, membership: Sequence[Any] | np.ndarra
     scores = []
     for reference in (_labels, _input_communities):
         try:
-            scores += _agreement(codes, reference(graph))
+            scores += agreement(codes, reference(graph))
         except UndefinedError:
             scores += [np.nan, np.nan]
     return Communities(codes, len(sizes), modularity(graph, codes), *scores)
@@ -87,7 +87,8 @@ def _input_communities(graph: AttentionGraph) -> np.ndarray:
     return known[graph._input]
 
 
-def _agreement(codes: np.ndarray, reference: np.ndarray) -> list[float]:
+def agreement(codes: np.ndarray, reference: np.ndarray) -> list[float]:
+    """NMI and ARI, over the nodes that the reference labels."""
     from igraph import compare_communities
 
     known = reference != UNLABELLED
@@ -101,24 +102,26 @@ def _agreement_column(field: str, meaning: str, reference: Any, **traits: Any) -
     def measure(graph: AttentionGraph) -> float:
         found = communities(graph)
         if np.isnan(getattr(found, field)):
-            _agreement(found.membership, reference(graph))  # raises the reason
+            agreement(found.membership, reference(graph))  # raises the reason
         return getattr(found, field)
 
     return Column(f"community_{field}", meaning, measure, passes=30, **traits)
 
 
+MODULARITY = Column(
+    "modularity",
+    "how separate the communities are (0 = not at all)",
+    lambda g: communities(g).modularity,
+    shown="always",
+    passes=30,
+)
+LABEL_NMI = _agreement_column("label_nmi", "their agreement with the labels (0 to 1)", _labels)
 COLUMNS = [
     Column(
         "communities", "communities that Leiden finds", lambda g: communities(g).count, passes=30, kind=int
     ),
-    Column(
-        "modularity",
-        "how separate the communities are (0 = not at all)",
-        lambda g: communities(g).modularity,
-        shown="always",
-        passes=30,
-    ),
-    _agreement_column("label_nmi", "their agreement with the labels (0 to 1)", _labels),
+    MODULARITY,
+    LABEL_NMI,
     _agreement_column("label_ari", "the same, corrected for chance", _labels, shown="never"),
     _agreement_column("input_nmi", "their agreement with the input graph's (0 to 1)", _input_communities),
     _agreement_column("input_ari", "the same, corrected for chance", _input_communities, shown="never"),

@@ -55,14 +55,14 @@ COLUMNS = [
         "node_homophily",
         "input graph: neighbors in a node's class",
         lambda g: homophily(g).node,
-        baseline=False,
+        baseline=False, of_input=True,
         shown="never",
     ),
     Column(
         "edge_homophily",
         "input graph: share of edges within a class",
         lambda g: homophily(g).edge,
-        baseline=False,
+        baseline=False, of_input=True,
     ),
-    Column("adjusted_homophily", "input graph: the same beyond chance", _adjusted, baseline=False),
+    Column("adjusted_homophily", "input graph: the same beyond chance", _adjusted, baseline=False, of_input=True),
 ]

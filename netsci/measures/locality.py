@@ -94,7 +94,7 @@ def _membership(codes: np.ndarray, classes: int) -> sparse.csr_array:
 
 
 @shared
-def _neighbor_terms(graph: AttentionGraph) -> np.ndarray:
+def neighbor_terms(graph: AttentionGraph) -> np.ndarray:
     """For each row: the weight on non-neighbors and their count, then the same for neighbors."""
     graph, terms = graph._structure, []
     for rows, block in graph._blocks():
@@ -147,7 +147,7 @@ def _same_class_terms(graph: AttentionGraph) -> np.ndarray:
 
 
 _NONNEIGHBOR_RATIO = ByRow(
-    _neighbor_terms,
+    neighbor_terms,
     "there is no non-neighbor, or no attention to neighbors",
     lambda totals: (totals[0] / totals[1]) / (totals[2] / totals[3]),
 )

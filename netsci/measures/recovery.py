@@ -166,5 +166,5 @@ COLUMNS = [
     _column("recovery_precision", "share of the heaviest weights on input edges", "precision", shown="never"),
     _column("recovery_recall", "share of input edges with the heaviest weights", "recall", shown="never"),
     _column("recovery_average_precision", "precision over all cuts", "average_precision", shown="never"),
-    _column("recovery_chance", "the F1 that random pairs would get", "chance", baseline=False),
+    _column("recovery_chance", "the F1 that random pairs would get", "chance", baseline=False, of_input=True),
 ]

@@ -32,7 +32,7 @@ def self_loop_mass(graph: AttentionGraph) -> SelfLoopMass:
     >>> self_loop_mass(from_arrays([[[1, 3, 0], [0, 2, 0], [0, 0, 0]]]).graph()).mean
     0.625
     """
-    mean = _MEAN(graph)
+    mean = MEAN_SELF_LOOP_MASS(graph)
     mass, attends = _terms(graph).T
     by_class = {}
     with suppress(UndefinedError):
@@ -50,6 +50,6 @@ def _terms(graph: AttentionGraph) -> np.ndarray:
     return np.column_stack([diagonal * reciprocal(row_sums), row_sums > 0])
 
 
-_MEAN = ByRow(_terms, NO_ATTENTION)
+MEAN_SELF_LOOP_MASS = ByRow(_terms, NO_ATTENTION)
 
-COLUMNS = [Column("self_loop_mass", "share of attention that a node pays to itself", _MEAN, shown="always")]
+COLUMNS = [Column("self_loop_mass", "share of attention that a node pays to itself", MEAN_SELF_LOOP_MASS, shown="always")]

@@ -69,6 +69,8 @@ def _correlations(moments: np.ndarray) -> np.ndarray:
 def _head_moments(graph: AttentionGraph) -> tuple[np.ndarray, np.ndarray]:
     """The moments of all heads of the graph's run, from one pass, and the layer of each head."""
     run = graph._origin.run
+    if graph._origin.nodes is not None or graph.provenance["aggregate"] == "influence":
+        raise UndefinedError("it describes the run's heads, and this graph is not made of them alone")
     if run._head_moments is None:
         heads = [head for layer in run._record.layers for head in layer.heads]
         run._head_moments = _moments(heads, graph._workspace.block_entries)

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..measures import FAMILIES
+from ..measures import FAMILIES, ONCE_VERIFIED, columns_of
 from ..measures.column import Column
+from ..measures.verified import KNOCKOUTS
 from ..run import MODEL_OPTIONS
 from .formats import Page, number, render_table, wrap_name
 
@@ -28,7 +29,11 @@ def render_report(table: pd.DataFrame, form: str) -> str:
     if form in ("csv", "json"):
         return render_table(table, form)
     records = table.astype(object).where(table.notna(), None).to_dict("records")
-    columns = [c for family in FAMILIES.values() for c in family if c.name in table and c.shown != "never"]
+    known = {column.name: column for column in columns_of(list(FAMILIES))}
+    columns = [known[name] for name in table if name in known and known[name].shown != "never"]
+    verified = columns_of(list(ONCE_VERIFIED))
+    if len(columns) > _MOST_COLUMNS + len(verified) / 2:  # the rest would not fit, so a sentence stands for them
+        columns = [column for column in columns if column not in verified]
     if any(column.shown != "if defined" for column in columns):
         columns = [c for c in columns if c.shown != "if defined" or table[c.name].notna().any()]
     page = _run_page(records[0], columns) if len(records) == 1 else _study_page(records, columns)
@@ -36,18 +41,40 @@ def render_report(table: pd.DataFrame, form: str) -> str:
 
 
 def _run_page(record: Record, columns: Sequence[Column]) -> Page:
-    numeric = [column for column in columns if column.kind is not str]
+    numeric = [column for column in columns if _is_cell(column)]
     rows = [[c.name, _cell(record, c.name), _cell(record, f"{c.name}_prior"), c.meaning] for c in numeric]
-    named = [f"{c.meaning}: {record[c.name]}" for c in columns if c.kind is str and record[c.name]]
-    below = [*named, _PRIOR, *_symbols([record], numeric), *_notes([record], numeric, [""])]
+    most = f", in most {'runs' if record['runs'] > 1 else 'graphs'}" * (
+        record["runs"] > 1 or (record["samples"] > 1 and "sample" not in record)
+    )
+    named = [f"{c.meaning}{most}: {record[c.name]}" for c in columns if not _is_cell(c) and record[c.name]]
+    if record.get("top_node") is not None and record["top_node_name"] is None:
+        named.append(f"Most attended node{most}: number {record['top_node']}")
+    below = [*named, *_verified(record, columns), _PRIOR, *_symbols([record], numeric), *_notes([record], numeric, [""])]
     return Page(["measure", "attention", "prior", "what it is"], rows, _describe(record), below)
 
 
+def _is_cell(column: Column) -> bool:
+    """Names and lists go below the table."""
+    return column.kind is not str or column.name in ("pattern", "trusted_aggregate")
+
+
+def _verified(record: Record, columns: Sequence[Column]) -> list[str]:
+    shown = {column.name for column in columns}
+    changes = [
+        f"{record[name]:+.3f} with {what}"
+        for knockout, what in KNOCKOUTS.items()
+        if (name := f"knockout_{knockout}_change") not in shown and record.get(name) is not None
+    ]
+    trusted = record.get("trusted_aggregate") if changes else None
+    lines = [f"Verified: test accuracy moves by {', '.join(changes)}."] * bool(changes)
+    return lines + [f"Aggregate to trust, going by true influence: {trusted}."] * bool(trusted)
+
+
 def _describe(record: Record) -> list[str]:
-    model = " ".join(filter(None, [(record["variant"] or "").upper(), _size(record)]))
+    model = " ".join(filter(None, [(record["variant"] or "").upper() or record["model"], _size(record)]))
     graphs = f", {record['samples']} graphs" if record["samples"] > 1 and "sample" not in record else ""
     facts = [
-        f"{model} on {record['dataset'] or 'unnamed data'} ({record['nodes']} nodes{graphs})",
+        model + f" on {record['dataset']}" * bool(record["dataset"]) + f" ({record['nodes']} nodes{graphs})",
         *(
             f"{name} {record[name]}"
             for name in ("k", "extractor", "gnn", "positions", "seed", "epoch", "sample")
@@ -75,7 +102,9 @@ def _method(records: Sequence[Record]) -> str:
         if "head" in first
         else "heads " + {"mean": "averaged", "max": "at their maximum"}[first["combine_heads"]]
     ]
-    if "layer" not in first:
+    if first["aggregate"] == "influence":
+        parts = ["true influence, beside the rollout of the prior"]
+    elif "layer" not in first:
         attending = [record for record in records if record["aggregated_layers"]]
         chosen = {record["aggregated_layers"] for record in attending}
         whole = all(record["aggregated_layers"].count(",") + 1 == record["layers"] for record in attending)
@@ -88,6 +117,9 @@ def _method(records: Sequence[Record]) -> str:
         )
     if first["aggregate"] == "rollout":
         parts.append(f"each mixed with the identity at weight {first['residual']:g}")
+    if first["without_references"]:
+        count = f" ({number(first['removed_nodes']).removesuffix('.000')})" * (len(records) == 1)
+        parts.append(f"reference nodes removed{count}")
     if any(record["average_seeds"] for record in records):
         parts.insert(0, "attention averaged over seeds")
     if first["threshold"] == "grid" and "recovery_f1" in first:
@@ -104,7 +136,7 @@ def _method(records: Sequence[Record]) -> str:
 
 
 def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
-    columns = [column for column in columns if column.kind is not str]
+    columns = [column for column in columns if _is_cell(column)]
     if len(columns) > _MOST_COLUMNS:
         columns = [column for column in columns if column.shown in ("always", "if defined")] or columns
     labels = _labels(records)
@@ -122,6 +154,8 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     legend = [f"{column.name + ':':{width + 1}} {column.meaning}" for column in columns]
     row_names = [" ".join(parts) for parts in zip(*labels.values(), strict=True)]
     below = [*legend, _PRIOR, *_symbols(records, columns), *_notes(records, columns, row_names)]
+    if any(record.get("trusted_aggregate") for record in records) and "trusted_aggregate" not in names:
+        below.append("For the results of verify, add --only knockouts or --only influence.")
     return Page([*labels, "", *map(wrap_name, headings)], rows, [_method(records)], below)
 
 
@@ -129,7 +163,7 @@ def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
     def column(name: str) -> list[str]:
         return ["-" if record.get(name) is None else str(record[name]) for record in records]
 
-    labels = {name: column(name) for name in ("dataset", "variant") if set(column(name)) != {"-"}}
+    labels = {name: column(name) for name in ("dataset", "variant", "model") if set(column(name)) != {"-"}}
     labels["size"] = [_size(record) for record in records]
     if any(options := _differing_options(records)):
         labels["options"] = options

@@ -52,7 +52,7 @@ def table_pages(tables: Mapping[str, pd.DataFrame]) -> dict[str, Page]:
             },
             "Agreement is within 10 points for DLB, and under 5 for DL. † is not counted, as it does not "
             "average ten runs. All three rows use the paper's threshold grid, which "
-            " keeps all of uniform attention or none, so DL's prior scores 0.",
+            "keeps all of uniform attention or none, so DL's prior scores 0.",
         ),
     }
 

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.errors import UsageError, require_choice
+from attngraph_store.errors import UndefinedError, UsageError, require_choice
 from attngraph_store.jobs import run_jobs
 from attngraph_store.progress import track
 from attngraph_store.resources import parse_size
 
 from ..aggregation import HEAD_RULES, require_aggregate
-from ..measures import FAMILIES
-from ..measures.centrality import require_reference_limits
+from ..graph import AttentionGraph
+from ..measures import FAMILIES, ON_REQUEST, ONCE_VERIFIED, columns_of
+from ..measures.centrality import REFERENCE_OPTIONS, reference_nodes, require_reference_limits
 from ..measures.column import Column
 from ..measures.recovery import THRESHOLDS
 from ..run import NO_LAYERS, Run
@@ -53,6 +54,8 @@ def metrics(
     threshold: str = "topk",
     odds_ratio: float = 5.0,
     min_excess: float = 0.01,
+    without_references: bool = False,
+    permutations: int = 99,
     motif: str = "motif",
     where: Mapping[str, Any] | None = None,
     exact: bool = False,
@@ -62,7 +65,8 @@ def metrics(
 ) -> pd.DataFrame:
     """One row for each run, layer, head, sample or configuration of some files, folders or `Run`s.
 
-    `only` names families of measures. A baseline is the column `<name>_prior`; `by="config"` gives the mean
+    `only` names families of measures; `references` and `nulls` come only if named, and `knockouts` and
+    `influence` once a run is verified. `without_references` removes the reference nodes first. A baseline is the column `<name>_prior`; `by="config"` gives the mean
     over seeds and `<name>_std`. With `average_seeds` the attention itself is averaged first, as in the paper.
     An undefined value is null, and `notes` says why. Past 30,000 nodes, dense attention is sampled unless
     `exact` is set, and `estimated` names the columns that have `_low` and `_high` bounds.
@@ -80,7 +84,8 @@ def metrics(
         require_choice(what, value, choices)
     require_aggregate(aggregate, residual)
     require_reference_limits(odds_ratio, min_excess)
-    columns, always_exact = _choose_columns(only, exact)
+    handles = find_runs(runs)
+    columns, always_exact = _choose_columns(only, exact, any(handle.is_verified for handle in handles))
     request = _Request(
         by,
         columns,
@@ -91,12 +96,13 @@ def metrics(
             "threshold": threshold,
             "odds_ratio": odds_ratio,
             "min_excess": min_excess,
+            "without_references": without_references,
+            "permutations": permutations,
             "motif": motif,
         },
         where=dict(where or {}),
         memory=None if memory is None else parse_size(memory),
     )
-    handles = find_runs(runs)
     groups = group_seeds(handles, on_error) if average_seeds or by == "config" else [(h,) for h in handles]
     jobs = groups if average_seeds else [(handle,) for group in groups for handle in group]
     results = dict(run_jobs(request.rows, jobs, executor, "measuring runs"))
@@ -116,13 +122,14 @@ def metrics(
     return _as_table(rows, request)
 
 
-def _choose_columns(only: str | Iterable[str] | None, exact: bool) -> tuple[list[str], list[str]]:
+def _choose_columns(only: str | Iterable[str] | None, exact: bool, verified: bool) -> tuple[list[str], list[str]]:
     """Naming a family that has no cheap column asks for its exact values, however large the graph."""
     named = [] if only is None else only.split(",") if isinstance(only, str) else list(only)
     named = [name.strip().replace("-", "_") for name in named]
     for name in named:
         require_choice("family", name, FAMILIES)
-    families = [name for name in FAMILIES if name in named or only is None]
+    usual = [name for name in FAMILIES if name not in ON_REQUEST and (verified or name not in ONCE_VERIFIED)]
+    families = usual if only is None else [name for name in FAMILIES if name in named]
     if not families:
         raise UsageError("no family of measures was named")
     return families, families if exact else [name for name in named if all(c.passes for c in FAMILIES[name])]
@@ -143,7 +150,7 @@ class _Request:
 
     @property
     def columns(self) -> list[Column]:
-        return [column for family in self.families for column in FAMILIES[family]]
+        return columns_of(self.families)
 
     @property
     def identifiers(self) -> set[str]:
@@ -200,10 +207,22 @@ class _Request:
     def _measure(self, run: Run, parts: Sequence[dict[str, Any]], sample: int) -> list[Row]:
         if not run.layers:
             return [undefined_row(self.columns, NO_LAYERS)]
-        always_exact = [column for family in self.exact_families for column in FAMILIES[family]]
-        alone = run._sample(sample)
-        graphs = (alone.graph(**part, **self.graph_options) for part in parts)
-        return [measure_row(graph, self.columns, self.measure_options, always_exact) for graph in graphs]
+        alone, options, rows = run._sample(sample), self.measure_options, []
+        for part in parts:
+            graph, removed = alone.graph(**part, **self.graph_options), {}
+            if options["without_references"]:
+                graph = graph.without(_references(graph, options))
+                removed = {"removed_nodes": graph.provenance["removed_nodes"]}
+            rows.append(measure_row(graph, self.columns, options, columns_of(self.exact_families)))
+            rows[-1].values = removed | rows[-1].values
+        return rows
+
+
+def _references(graph: AttentionGraph, options: Mapping[str, Any]) -> Iterable[int]:
+    try:
+        return reference_nodes(graph, **{name: options[name] for name in REFERENCE_OPTIONS})
+    except UndefinedError:
+        return ()
 
 
 def _matching_samples(run: Run, where: Mapping[str, Any]) -> list[int]:
@@ -236,7 +255,7 @@ def _as_table(rows: Sequence[Row], request: _Request) -> pd.DataFrame:
     records = [row.flat() for row in rows]
     names = list(dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record))
     table = pd.DataFrame.from_records(records, columns=names)
-    text = {column.name for column in request.columns if column.kind is str}
+    text = {c.name + end for c in request.columns if c.kind is str for end in ("", "_prior")}
     counts = {column.name + end for column in request.columns if column.kind is int for end in ("", "_prior")}
     averaged = request.by == "config" or (
         request.by != "sample" and any(r.labels["samples"] > 1 for r in rows)

@@ -15,6 +15,8 @@ from ..sampled import SAMPLED_ROWS, SampledGraph, needs_sampling
 
 ASSUMED_PRIOR = "no mask was given, so the baselines are those of unmasked attention"
 
+_MOST_NAMES = 10
+
 # Rough rates of two cores, for saying what an exact answer would cost.
 _SECONDS_TO_COMPUTE_AN_ENTRY, _SECONDS_TO_READ_AN_ENTRY, _FLOPS = 5e-9, 2e-9, 1.5e11
 
@@ -37,10 +39,14 @@ class Row:
         notes = [*self.remarks, *(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())]
         return {
             **self.labels,
-            **self.values,
+            **{name: _listed(v) if isinstance(v, tuple) else v for name, v in self.values.items()},
             "estimated": ", ".join(self.estimated),
             "notes": " | ".join(notes),
         }
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join([*names[:_MOST_NAMES], *["..."] * (len(names) > _MOST_NAMES)])
 
 
 def measure_row(
@@ -54,6 +60,7 @@ def measure_row(
     sampled = SampledGraph.of(graph) if needs_sampling(graph) else None
     if any(graph._origin.run._record.layers[layer].prior.assumed for layer in graph._origin.layers):
         row.remarks.append(ASSUMED_PRIOR)
+    few_rows = graph.provenance.get("sampled_rows")
     for column in columns:
         source = graph if sampled is None or column in always_exact else sampled
         keywords = {name: options[name] for name in column.options}
@@ -62,14 +69,16 @@ def measure_row(
             try:
                 if source is sampled and column.passes:
                     raise UndefinedError(_cost_of_exact(graph, columns))
+                if few_rows and not (isinstance(column.measure, ByRow) or name.startswith("reference_node")):
+                    raise UndefinedError("it needs the influence on all nodes, which verify --rows measures")
                 row.values[name] = column.measure(subject, **keywords)
-                if source is sampled and isinstance(column.measure, ByRow):
+                if (source is sampled or few_rows) and isinstance(column.measure, ByRow):
                     row.values[f"{name}_low"], row.values[f"{name}_high"] = column.measure.interval(subject)
                     row.estimated.append(name)
             except UndefinedError as reason:
                 row.values[name], row.reasons[name] = None, str(reason)
     if row.estimated:
-        row.remarks.append(f"estimates come from {SAMPLED_ROWS} sampled rows, with a 95% interval")
+        row.remarks.append(f"estimates come from {few_rows or SAMPLED_ROWS} sampled rows, with a 95% interval")
     return row
 
 
@@ -91,17 +100,23 @@ def _cost_of_exact(graph: AttentionGraph, columns: Sequence[Column]) -> str:
     return f"left out at this size; --exact would take roughly {time} and {disk} of temporary disk"
 
 
-def mean_row(rows: Sequence[Row], unit: str, skipped: set[str], *, spread: bool) -> Row:
-    """The unweighted mean over the rows where each value is defined, and its standard deviation if asked."""
+def mean_row(rows: Sequence[Row], unit: str, identifiers: set[str], *, spread: bool) -> Row:
+    """The unweighted mean over the rows where each value is defined, and its standard deviation if asked.
+
+    Of `identifiers` it keeps the value, or the names, that more than half of the rows have.
+    """
     mean = Row(dict(rows[0].labels))
     mean.estimated = list(dict.fromkeys(name for row in rows for name in row.estimated))
     mean.remarks = list(dict.fromkeys(remark for row in rows for remark in row.remarks))
     for name in dict.fromkeys(name for row in rows for name in row.values):
-        if name in skipped:
-            continue
         defined = [row.values[name] for row in rows if row.values.get(name) is not None]
+        if name in identifiers and defined:
+            mean.values[name] = _majority(defined)
+            if mean.values[name] is None:
+                mean.reasons[name] = f"no value holds for most of the {unit}"
+            continue
         mean.values[name] = fmean(defined) if defined else None
-        if spread and not name.endswith(("_low", "_high")):
+        if spread and name not in identifiers and not name.endswith(("_low", "_high")):
             mean.values[f"{name}_std"] = stdev(defined) if len(defined) > 1 else None
         reasons = Counter(row.reasons[name] for row in rows if name in row.reasons)
         if reasons:
@@ -112,3 +127,10 @@ def mean_row(rows: Sequence[Row], unit: str, skipped: set[str], *, spread: bool)
             )
             mean.reasons[name] = reasons.most_common(1)[0][0] + partly
     return mean
+
+
+def _majority(values: Sequence[Any]) -> Any:
+    are_lists = isinstance(values[0], tuple)
+    counts = Counter(item for value in values for item in (dict.fromkeys(value) if are_lists else [value]))
+    common = tuple(item for item, count in counts.most_common() if 2 * count > len(values))
+    return common if are_lists else next(iter(common), None)

@@ -16,18 +16,18 @@ def run_jobs(
     """Yield each item with its result or its exception, in the order in which they finish."""
     if executor is None:
         for item in track(items, description):
-            yield item, _outcome(job, item)
+            yield item, outcome_of(job, item)
         return
     futures = {executor.submit(job, item): item for item in items}
     try:
         for _, future in zip(track(items, description), as_completed(futures), strict=True):
-            yield futures[future], _outcome(lambda done: done.result(), future)
+            yield futures[future], outcome_of(lambda done: done.result(), future)
     finally:
         for future in futures:
             future.cancel()
 
 
-def _outcome(job: Callable[[Item], Result], item: Item) -> Result | Exception:
+def outcome_of(job: Callable[[Item], Result], item: Item) -> Result | Exception:
     try:
         return job(item)
     except Exception as error:

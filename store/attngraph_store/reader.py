@@ -47,7 +47,7 @@ def record_in(file: RunFile) -> Record:
         ]
         names = [name for name in file.manifest["arrays"] if name.startswith("arrays/")]
         arrays = {name.removeprefix("arrays/"): file.array(name) for name in names}
-        return Record(graph, layers, file.manifest["provenance"], arrays)
+        return Record(graph, layers, file.manifest["provenance"], arrays, file.source)
 
 
 def _read_graph(file: RunFile) -> InputGraph:

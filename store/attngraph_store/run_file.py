@@ -1,5 +1,6 @@
 """An open run file: its manifest, and its arrays with every chunk checked as it is read."""
 
+import hashlib
 import json
 import math
 import zlib
@@ -13,7 +14,7 @@ import h5py
 import numpy as np
 
 from .errors import RunFileError, UsageError
-from .schema import FORMAT_NAME, FORMAT_VERSION
+from .schema import FORMAT_NAME, FORMAT_VERSION, Source
 
 
 class RunFile:
@@ -111,6 +112,7 @@ class RunFile:
         text = self.dataset("manifest")[...].tobytes()
         if zlib.crc32(text) != attributes["manifest_crc32"]:
             raise self.damaged("the manifest fails its checksum")
+        self.source = Source(self._absolute, hashlib.sha256(text).hexdigest())
         return json.loads(text)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -29,6 +30,14 @@ class Layer:
     sequence: str | None = None
 
 
+@dataclass(frozen=True)
+class Source:
+    """The file that a record was read from. `digest` is of its manifest, which lists every chunk's checksum."""
+
+    path: Path
+    digest: str
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """`provenance` is plain JSON. `arrays` holds the training curve and all that reruns the model.
@@ -40,6 +49,7 @@ class Record:
     layers: Sequence[Layer]
     provenance: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, Sliceable] = field(default_factory=dict)
+    source: Source | None = None
 
     def __post_init__(self) -> None:
         for number, layer in enumerate(self.layers):

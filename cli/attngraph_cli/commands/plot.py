@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -18,7 +18,7 @@ def plot(
         str | None,
         Option(
             metavar="KIND,...",
-            help="Of attention, matrices, neighbors, hops, heads, layers, molecule. By default, all.",
+            help="Of attention, matrices, neighbors, hops, heads, layers, molecule (the default is all these), and dynamics.",
         ),
     ] = None,
     form: Annotated[str, Option("--format", metavar="png|pdf|svg", help="The file type.")] = "png",
@@ -34,15 +34,26 @@ def plot(
     memory: options.Memory = "2GB",
 ) -> None:
     """Draw the paper's kinds of figure, with a panel for each run."""
+    import netsci
+    from netsci.plots import dynamics
     from netsci.plots.figures import KINDS, Sheet, save_figure
     from netsci.study import find_runs, group_seeds, open_together
 
     require_choice("format", form, ("png", "pdf", "svg"))
-    sheet, failures = Sheet(options.words(kind) if kind else list(KINDS), threshold), Failures()
-    files = {name: output / f"{name}.{form}" for name in sheet.kinds}
-    for path in files.values():
+    files = {name: output / f"{name}.{form}" for name in (options.words(kind) if kind else KINDS)}
+    for name, path in files.items():
+        require_choice("kind of figure", name, [*KINDS, "dynamics"])
         check_output(path, overwrite)
-    handles, layers = find_runs(paths), options.layer_range(layer)
+    handles, layers, failures = find_runs(paths), options.layer_range(layer), Failures()
+    if "dynamics" in files:
+        choices: dict[str, Any] = {"layer": layers, "aggregate": aggregate, "combine_heads": combine_heads}
+        choices |= {"residual": residual, "threshold": threshold, "average_seeds": average_seeds, "memory": memory}
+        table = netsci.metrics(paths, by="config", only=dynamics.FAMILIES, on_error=failures.add, **choices)
+        path = files.pop("dynamics")
+        if len(table):
+            save_figure(netsci.plot_dynamics(table), path, overwrite=overwrite)
+            say(f"wrote {path}")
+    sheet, handles = Sheet(list(files), threshold), handles if files else []
     for group in group_seeds(handles, failures.add) if average_seeds else [(handle,) for handle in handles]:
         try:
             run = open_together(group, memory)
@@ -56,9 +67,14 @@ def plot(
                     residual=residual,
                 )
             )
+        except UndefinedError as reason:
+            say(f"left out {group[0]}: {reason}")
         except AttngraphError as error:
             failures.add(str(group[0]), error)
-    for name, path in files.items() if sheet else ():
+    if files and not sheet:
+        failures.exit_if_any()
+        raise AttngraphError("there is nothing to draw")
+    for name, path in files.items():
         try:
             save_figure(sheet.figure(name), path, overwrite=overwrite)
             left_out = "; ".join(sheet.left_out[name])

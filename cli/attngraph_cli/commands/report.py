@@ -17,13 +17,7 @@ def report(
             help="What a row is. config gives mean and spread over seeds.",
         ),
     ] = "run",
-    only: Annotated[
-        str | None,
-        Option(
-            metavar="FAMILY,...",
-            help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity, motifs.",
-        ),
-    ] = None,
+    only: options.Families = None,
     average_seeds: options.AverageSeeds = False,
     layer: options.Layer = None,
     aggregate: options.Aggregate = "product",
@@ -36,6 +30,10 @@ def report(
     min_excess: Annotated[
         float, Option(metavar="SHARE", help="A reference node's least share above its prior.")
     ] = 0.01,
+    without_references: Annotated[
+        bool, Option("--without-references", help="Remove the reference nodes before measuring.")
+    ] = False,
+    permutations: Annotated[int, Option(metavar="N", min=1, help="For --only nulls.")] = 99,
     motif: Annotated[
         str, Option(metavar="ATTRIBUTE", help="The true/false node attribute that motif recovery looks for.")
     ] = "motif",
@@ -75,6 +73,8 @@ def report(
             threshold=threshold,
             odds_ratio=odds_ratio,
             min_excess=min_excess,
+            without_references=without_references,
+            permutations=permutations,
             motif=motif,
             where=options.conditions(where),
             exact=exact,

@@ -1,0 +1,1 @@
+"""A saved model run again, with parts of its attention changed."""

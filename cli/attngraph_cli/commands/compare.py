@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from attngraph_store.errors import UsageError
+
+from .. import options
+from ..output import check_output, deliver
+from ..workers import analysis_jobs, workers
+
+
+def compare(
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="Two files or folders, or any runs that belong to exactly two models."),
+    ],
+    only: options.Families = None,
+    layer: options.Layer = None,
+    aggregate: options.Aggregate = "product",
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+    jobs: options.Jobs = None,
+) -> None:
+    """Say whether two models on one graph differ by more than their seeds do."""
+    import netsci
+    from netsci.report.seeds import render_comparison
+    from netsci.seeds.groups import group_names, repeats
+    from netsci.study import find_runs
+
+    form, handles = options.table_format(form, output), find_runs(paths)
+    check_output(output, overwrite)
+    sides: list[Any] = paths
+    if len(paths) != 2:
+        groups = repeats(handles)
+        if len(groups) != 2:
+            names = "; ".join(group_names([group[0].open() for group in groups]))
+            raise UsageError(f"give two files, two folders, or the runs of two models; these are of: {names}")
+        sides = [[handle.source for handle in group] for group in groups]
+    with workers(jobs or analysis_jobs(len(handles), memory), None) as executor:
+        result = netsci.compare(
+            *sides, only=only, layer=options.layer_range(layer), aggregate=aggregate, memory=memory, executor=executor
+        )
+    deliver(render_comparison(result, form), output, overwrite)

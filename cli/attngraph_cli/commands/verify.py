@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from attngraph_store.errors import AttngraphError, UndefinedError
+from attngraph_store.text import printable
+
+from .. import options
+from ..output import Failures, deliver, say
+
+
+def verify(
+    paths: options.RunPaths,
+    rows: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Nodes whose influence is measured: by default all of up to 512, else 128."),
+    ] = None,
+    device: options.Device = "cpu",
+    overwrite: Annotated[bool, Option("--overwrite", help="Verify again the runs that have results.")] = False,
+    memory: options.Memory = "2GB",
+) -> None:
+    """Test whether predictions depend on what attention shows. It needs torch.
+
+    It rebuilds each model, knocks out parts of its attention, and measures true influence. The results are kept
+    beside the run, where report finds them.
+    """
+    import attention_capture
+    import netsci
+    from attngraph_store.atomic import clear_leftovers
+    from attngraph_store.reader import find_run_files
+    from netsci.report.verification import render_verification
+    from netsci.verification.results import results_path
+
+    def results_of(path: Path) -> "netsci.Verification":
+        run = netsci.load(path, memory=memory)
+        try:
+            if not overwrite and rows in (None, len(run.verification.rows)):
+                clear_leftovers(results_path(path))
+                say(f"{results_path(path)} holds these results already")
+                return run.verification
+            replace = overwrite
+        except UndefinedError:  # there are none, or they are of a run that has been replaced
+            replace = True
+        if not replace:
+            raise AttngraphError(f"{results_path(path)} was made with other --rows: pass --overwrite")
+        results = netsci.verify(run, attention_capture.rebuild(path, device=device), rows=rows, overwrite=True)
+        say(f"wrote {results_path(path)}")
+        return results
+
+    failures = Failures()
+    for path in find_run_files(paths):
+        try:
+            text = render_verification(results_of(path), "text")
+            deliver(f"{printable(str(path))}\n{text}\n")
+        except AttngraphError as error:
+            failures.add(str(path), error)
+    failures.exit_if_any()

@@ -1,0 +1,57 @@
+"""Measures over the epochs of training."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from attngraph_store.errors import UndefinedError
+from attngraph_store.text import printable
+
+from ..run import MODEL_OPTIONS
+from .panel import PALETTE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FAMILIES = ("patterns", "centrality", "recovery", "communities")
+
+_MEASURES = ["test_score", "self_loop_mass", "local_share", "uniform_distance"]
+_MEASURES += ["reference_nodes", "reference_share", "recovery_f1", "modularity"]
+_MODEL = ["dataset", "variant", "layers", "heads", "direction", *MODEL_OPTIONS]
+
+
+def plot_dynamics(table: pd.DataFrame) -> "Figure":
+    """A line for each model in `metrics(runs, by="config")`: the mean over seeds, their spread, and the prior."""
+    from matplotlib.figure import Figure
+
+    models = [rows.sort_values("epoch") for _, rows in table.groupby(_MODEL, dropna=False, sort=False)]
+    models = [rows for rows in models if rows.epoch.nunique() > 1]
+    if not models:
+        raise UndefinedError("no model was saved at several epochs; capture --at-epochs does that")
+    if any(rows.epoch.duplicated().any() for rows in models):
+        raise UndefinedError('a model has several rows for one epoch; the table must be by="config"')
+    names = [name for name in _MEASURES if name in table and table[name].notna().any()]
+    figure = Figure((12, 0.8 + 2.6 * -(-len(names) // 4)), 150, layout="constrained")
+    for place, name in enumerate(names, 1):
+        axes = figure.add_subplot(-(-len(names) // 4), 4, place)
+        for number, rows in enumerate(models):
+            colour, marker = PALETTE[number % len(PALETTE)], "osD^v"[number // len(PALETTE) % 5]
+            epochs, mean = rows.epoch.to_numpy(float), rows[name].to_numpy(float)
+            axes.plot(epochs, mean, color=colour, marker=marker, markersize=3.5, label=_label(rows, models))
+            if f"{name}_std" in rows:
+                spread = rows[f"{name}_std"].to_numpy(float)
+                axes.fill_between(epochs, (mean - spread).clip(0), mean + spread, color=colour, alpha=0.15, lw=0)
+            if f"{name}_prior" in rows:
+                axes.plot(epochs, rows[f"{name}_prior"].to_numpy(float), "--", color=colour, lw=0.9)
+        axes.set(xlabel="epoch", ylabel=f"test {table.metric.iloc[0]}" if name == "test_score" else name)
+    figure.suptitle("Over training: the mean of the seeds, their standard deviation, and the prior (dashed)")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def _label(rows: pd.DataFrame, models: list[pd.DataFrame]) -> str:
+    first = rows.iloc[0]
+    kin = pd.concat([other for other in models if other.variant.iloc[0] == first.variant])
+    options = [f"{name}={first[name]}" for name in _MODEL[4:] if kin[name].nunique() > 1 and pd.notna(first[name])]
+    words = [first.dataset, first.variant.upper(), f"{first.layers}L{first.heads}H", *options]
+    return printable(" ".join(words)).replace("$", r"\$")

@@ -1,0 +1,60 @@
+"""The results of `verify`, for reading."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from .formats import Page, number
+
+if TYPE_CHECKING:
+    from ..verification.results import Verification
+
+_BASELINES = {"prior": "baseline: rollout of the prior", "identity": "baseline: each node alone"}
+
+
+def render_verification(results: "Verification", form: str) -> str:
+    return "\n".join(page.render(form) for page in verification_pages(results))
+
+
+def verification_pages(results: "Verification") -> list[Page]:
+    knockouts = [
+        [row.what, f"{row.accuracy:.3f}", f"{row.accuracy_change:+.3f}", f"{row.flipped:.3f}", _p(row.p)]
+        for row in results.knockouts.itertuples()
+    ]
+    legend = ["change: in test accuracy. flipped: the share of all nodes whose prediction changes."]
+    if results.knockouts.p.notna().any():
+        legend.append("p: the chance that as many random nodes flip as many predictions, from 19 draws.")
+    else:
+        legend.append("There is no reference node to mask.")
+    scores = [
+        [_BASELINES.get(row["aggregate"], row["aggregate"]), f"{row['distance']:.3f}", number(row["correlation"])]
+        for row in results.influence.to_dict("records")
+    ]
+    size = results._weights.size
+    nodes = "all nodes" if len(results.rows) == size else f"{len(results.rows)} sampled nodes of {size}"
+    return [
+        Page(
+            ["knock-out", "accuracy", "change", "flipped", "p"],
+            knockouts,
+            [f"The rebuilt model gives the saved predictions, with test accuracy {results.accuracy:.3f}."],
+            legend,
+        ),
+        Page(
+            ["aggregate", "total variation", "rank correlation"],
+            scores,
+            [f"Against true influence, the gradient of each prediction, for {nodes}:"],
+            [advice(results)],
+        ),
+    ]
+
+
+def advice(results: "Verification") -> str:
+    distance = results.influence.set_index("aggregate").distance[results.nearest]
+    nearest = f"{results.nearest} is nearest, and misplaces {distance:.0%} of a node's influence"
+    if results.trusted is None:
+        return f"Trust none for this model: {nearest}, which is no better than a baseline."
+    return f"Of the three, trust {results.trusted} for this model: it is{nearest.partition(' is')[2]}."
+
+
+def _p(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:.2f}"

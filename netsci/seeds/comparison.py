@@ -1,0 +1,129 @@
+"""`compare`: do two models differ by more than their seeds do?"""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.errors import UndefinedError, UsageError
+from attngraph_store.progress import track
+
+from ..measures import FAMILIES, columns_of
+from ..run import Run
+from ..study import Source, find_runs
+from ..tables.metrics import metrics
+from .distance import distances, normalised_rows
+from .groups import group_names, repeats, require_one_graph
+from .significance import LEVEL, difference_of, distance_p, holm, least_p, mean_distance
+
+_SCORES = ("test_score", "test_accuracy_best_val")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`differences` has a row for each measure, second minus first, and `p_adjusted` allows for their number.
+
+    The distance `between` the groups' graphs stands against that `within` each, from seed to seed. A value
+    that cannot be had is NaN, and `note` says why.
+    """
+
+    names: tuple[str, str]
+    runs: tuple[int, int]
+    paired: bool
+    metric: str | None
+    differences: pd.DataFrame
+    between: float
+    within: tuple[float, float]
+    distance_p: float
+    note: str
+
+    def __repr__(self) -> str:
+        from ..report.seeds import render_comparison
+
+        return render_comparison(self, "text")
+
+    @property
+    def too_few_seeds(self) -> bool:
+        """Whether no outcome could show that the graphs differ."""
+        return min(self.runs) < 2 or least_p(*self.runs, self.paired) > LEVEL
+
+
+def compare(
+    first: Source | Iterable[Source],
+    second: Source | Iterable[Source],
+    *,
+    only: str | Iterable[str] | None = None,
+    layer: int | Iterable[int] | None = None,
+    aggregate: str = "product",
+    memory: int | str | None = None,
+    executor: Executor | None = None,
+) -> Comparison:
+    """Each side is a run, or one model's runs over seeds. Runs are paired if their seeds gave the same splits."""
+    groups = [_one_model(side, memory) for side in (first, second)]
+    runs, counts = [*groups[0], *groups[1]], (len(groups[0]), len(groups[1]))
+    require_one_graph(runs)
+    digests = [run._record.source.digest if run._record.source else id(run._record) for run in runs]
+    if len(set(digests)) < len(runs):
+        raise UsageError("the same run is given twice")
+    choices: dict[str, Any] = {"layer": layer, "aggregate": aggregate}
+    table = metrics(runs, only=only, executor=executor, **choices)
+    if len(table) > len(runs):
+        raise UsageError("these runs have several chains of layers: choose the layers of one")
+    seeds = np.array([_seed_and_split(run) for run in runs], object)
+    paired = counts[0] == counts[1] and seeds[: counts[0]].tolist() == seeds[counts[0] :].tolist() and all(seeds)
+    between, within, p, note = np.nan, (np.nan, np.nan), np.nan, ""
+    try:
+        apart = _graph_distances(runs, seeds, choices)
+        one, other = np.split(np.arange(len(runs)), [counts[0]])
+        between, p = mean_distance(apart, one, other), distance_p(apart, counts[0], paired=paired)
+        within = mean_distance(apart, one, one), mean_distance(apart, other, other)
+    except UndefinedError as reason:
+        note = str(reason)
+    one_name, other_name = group_names([group[0] for group in groups])
+    metric, differences = runs[0]._identity()["metric"], _differences(table, counts[0], paired)
+    return Comparison((one_name, other_name), counts, paired, metric, differences, between, within, p, note)
+
+
+def _one_model(sources: Source | Iterable[Source], memory: int | str | None) -> list[Run]:
+    groups = repeats(find_runs(sources))
+    if len(groups) > 1:
+        names = "; ".join(group_names([group[0].open() for group in groups]))
+        raise UsageError(f"a side must be the seeds of one model, and one has {len(groups)}: {names}")
+    return [handle.open(memory) for handle in groups[0]]
+
+
+def _seed_and_split(run: Run) -> str:
+    """Empty if the run states no seed."""
+    graph, seed = run._record.graph, run._identity()["seed"]
+    split = graph.node_data.get("split", graph.sample_data.get("index", np.empty(0)))
+    return "" if seed is None else f"{seed} {split.tolist()}"
+
+
+def _graph_distances(runs: Sequence[Run], seeds: np.ndarray, choices: dict[str, Any]) -> np.ndarray:
+    if any(run.samples > 1 for run in runs):
+        raise UndefinedError("the distance between graphs is measured for runs of one graph only")
+    apart = distances([normalised_rows(run.graph(**choices)) for run in track(runs, "reading runs")])
+    if len(runs) > 2:  # runs of one seed share a split and may share their first weights, so they lie closer
+        apart[(seeds[:, None] == seeds) & (seeds != "")] = np.nan
+    np.fill_diagonal(apart, np.nan)
+    return apart
+
+
+def _differences(table: pd.DataFrame, first: int, paired: bool) -> pd.DataFrame:
+    of_attention = [
+        column.name
+        for column in columns_of(list(FAMILIES))
+        if column.name in table and not column.identifies and not column.of_input and column.shown != "never"
+    ]
+    rows = []
+    for name in (*_SCORES, *of_attention):
+        sides = np.split(table[name].to_numpy(float, na_value=np.nan), [first])
+        if not np.isnan(sides[0]).all() and not np.isnan(sides[1]).all():
+            means = {"first": np.nanmean(sides[0]), "second": np.nanmean(sides[1])}
+            rows.append({"measure": name, **means, **asdict(difference_of(*sides, paired=paired))})
+    result = pd.DataFrame(rows, columns=["measure", "first", "second", "difference", "low", "high", "p"])
+    is_score, p = result.measure.isin(_SCORES), result.p.to_numpy(float)
+    return result.assign(p_adjusted=np.where(is_score, p, holm(np.where(is_score, np.nan, p))))

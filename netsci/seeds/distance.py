@@ -1,0 +1,38 @@
+"""The distance between attention graphs: the mean total variation between their normalised rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from attngraph_store.errors import UndefinedError
+from attngraph_store.progress import track
+from attngraph_store.resources import require_memory
+
+from ..blocks import reciprocal
+from ..graph import AttentionGraph
+
+_MOST_ENTRIES, _FEWEST_ROWS = 2**23, 256
+
+
+def compared_rows(size: int) -> np.ndarray:
+    """All rows of up to 2896 nodes, and a seeded sample of a larger graph's."""
+    return np.sort(np.random.default_rng(0).permutation(size)[: max(_FEWEST_ROWS, _MOST_ENTRIES // size)])
+
+
+def normalised_rows(graph: AttentionGraph) -> np.ndarray:
+    rows = compared_rows(graph.size)
+    require_memory(16 * len(rows) * graph.size, "comparing these runs", "give fewer of them")
+    weights = graph._matrix.rows(slice(None)) if len(rows) == graph.size else graph._lazy.rows(rows)
+    return (weights * reciprocal(weights.sum(axis=1, dtype=np.float64))[:, None]).astype(np.float32)
+
+
+def distances(rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Between each pair. A row that is empty in one of the two counts as 1, and one empty in both not at all."""
+    matrix, attends = np.zeros((len(rows), len(rows))), [each.any(axis=1) for each in rows]
+    for one, other in track(np.transpose(np.triu_indices(len(rows), 1)).tolist(), "comparing graphs"):
+        either = np.count_nonzero(attends[one] | attends[other])
+        if not either:
+            raise UndefinedError("every row is empty")
+        shared = np.minimum(rows[one], rows[other]).sum(dtype=np.float64)
+        matrix[one, other] = matrix[other, one] = max(0, round(1 - shared / either, 6))
+    return matrix

@@ -1,0 +1,124 @@
+"""Whether one model gives the same attention graph from seed to seed."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.errors import UndefinedError, UsageError
+from attngraph_store.jobs import run_jobs
+from attngraph_store.progress import track
+
+from ..measures.centrality import in_strength, reference_nodes
+from ..measures.communities import agreement, communities
+from ..study import OnError, Source, find_runs, report_failure
+from ..tables.row import Row
+from .distance import distances, normalised_rows
+from .groups import Group, group_names, repeats, require_one_graph
+
+_TOP = 5
+MEANINGS = {
+    "reference_nodes": "their mean number",
+    "reference_overlap": "Jaccard overlap of two seeds' reference nodes",
+    "reference_overlap_chance": "the same for random sets of those sizes",
+    "top5_overlap": "the same for the five nodes of highest in-strength",
+    "top5_overlap_chance": "its chance level",
+    "community_ari": "agreement of two seeds' communities (0 = chance)",
+    "community_ari_ceiling": "that of two Leiden searches on one run",
+    "graph_distance": "share of a node's attention that two seeds place differently",
+    "prior_distance": "the same between a run and its prior",
+}
+
+
+def stability(
+    runs: Source | Iterable[Source],
+    *,
+    layer: int | Iterable[int] | None = None,
+    aggregate: str = "product",
+    sample: int | None = None,
+    memory: int | str | None = None,
+    executor: Executor | None = None,
+    on_error: OnError = None,
+) -> pd.DataFrame:
+    """One row for each configuration: how alike its seeds' reference nodes, communities and graphs are.
+
+    Values are means over pairs of seeds. `consensus_reference_nodes` names those of more than half of the seeds.
+    """
+    groups = repeats(find_runs(runs), on_error)
+    job = partial(_measure, {"layer": layer, "aggregate": aggregate, "sample": sample}, memory)
+    results, rows = dict(run_jobs(job, groups, executor, "measuring configurations")), []
+    for name, group in zip(group_names([group[0].open() for group in groups]), groups, strict=True):
+        if isinstance(row := results[group], Exception):
+            report_failure(str(group[0]), row, on_error)
+        else:
+            rows.append({"configuration": name} | row.flat())
+    table = pd.DataFrame(rows)
+    return table.drop(columns="estimated").astype(dict.fromkeys(MEANINGS, float)) if rows else table
+
+
+def _measure(choices: dict[str, Any], memory: int | str | None, group: Group) -> Row:
+    runs = [handle.open(memory) for handle in group]
+    require_one_graph(runs)
+    if len({run.sample_data.get("index", np.empty(0)).tobytes() for run in runs}) > 1:
+        raise UsageError("these seeds saved different graphs of the set: capture them with --split all")
+    references, tops, partitions, ceilings, rows, from_prior = [], [], [], [], [], []
+    for run in track(runs, "measuring seeds"):
+        graph = run.graph(**choices)
+        references.append(set(reference_nodes(graph).tolist()))
+        tops.append(set(np.argsort(-in_strength(graph).astype(np.float32), kind="stable")[:_TOP].tolist()))
+        rows.append(normalised_rows(graph))
+        from_prior.append(distances([rows[-1], normalised_rows(graph.prior)])[0, 1])
+        with suppress(UndefinedError):
+            partitions.append(communities(graph).membership)
+            ceilings.append(agreement(communities(graph, seed=1).membership, partitions[-1])[1])
+    identity = runs[0]._identity()
+    row = Row({name: identity[name] for name in ("dataset", "variant", "layers", "heads", "epoch")})
+    row.labels["runs"] = len(runs)
+    values = {
+        "reference_nodes": [len(nodes) for nodes in references],
+        **_overlaps("reference_overlap", references, graph.size),
+        **_overlaps("top5_overlap", tops, graph.size),
+        "community_ari": _agreements(partitions),
+        "community_ari_ceiling": ceilings,
+        "graph_distance": distances(rows)[np.triu_indices(len(rows), 1)].tolist(),
+        "prior_distance": from_prior,
+    }
+    for name, each in values.items():
+        row.values[name] = fmean(each) if each else None
+        if not each:
+            lacking = "reference node" if name.startswith("reference") else "communities"
+            row.reasons[name] = "there is one seed" if len(runs) == 1 else f"there is no {lacking} to compare"
+    counts = Counter(node for nodes in references for node in sorted(nodes))
+    consensus = [node for node, count in counts.most_common() if 2 * count > len(runs) > 1]
+    row.values["consensus_reference_nodes"] = ", ".join(graph.node_names[consensus])
+    return row
+
+
+def _overlaps(name: str, sets: Sequence[set[int]], size: int) -> dict[str, list[float]]:
+    """Pairs of empty sets are left out. By chance, the number of shared nodes is hypergeometric."""
+    from scipy.stats import hypergeom
+
+    def chance(one: int, other: int) -> float:
+        shared = np.arange(min(one, other) + 1)
+        return float(hypergeom.pmf(shared, size, one, other) @ (shared / (one + other - shared)))
+
+    pairs = [(one, other) for one, other in combinations(sets, 2) if one | other]
+    return {
+        name: [len(one & other) / len(one | other) for one, other in pairs],
+        f"{name}_chance": [chance(len(one), len(other)) for one, other in pairs],
+    }
+
+
+def _agreements(partitions: Sequence[np.ndarray]) -> list[float]:
+    found = []
+    for one, other in combinations(partitions, 2):
+        with suppress(UndefinedError):
+            found.append(agreement(one, other)[1])
+    return found
