@@ -28,7 +28,8 @@ __all__ = [
     "Dataset",
     "GraphSet",
     "Outcome",
-    "Recording","RebuiltModel","rebuild",
+    "RebuiltModel",
+    "Recording",
     "capture",
     "from_pyg",
     "generated_graphs",
@@ -36,6 +37,7 @@ __all__ = [
     "load_dataset",
     "paper_grid",
     "planted_graph",
+    "rebuild",
     "record",
     "sweep",
 ]

@@ -50,10 +50,8 @@ def capture(
     epoch as a run of its own.
     """
     data = as_data(dataset)
-    same_training = json.dumps([identity_of(config, data, split)["config"], data.digest], sort_keys=True)
-    last = run_path(folder, data, config)
-    hidden = last.with_name(f".{last.stem}.{zlib.crc32(same_training.encode()):08x}.checkpoint")
-    checkpoint, path = Checkpoint(hidden, goes_on=at_epoch is not None), run_path(folder, data, config, at_epoch)
+    hidden, path = checkpoint_path(folder, data, config, split), run_path(folder, data, config, at_epoch)
+    checkpoint = Checkpoint(hidden, goes_on=at_epoch is not None)
     config = config.stopped_at(at_epoch)
     dense = choose_encoding(config, data, encoding) == "dense"
     identity = identity_of(config, data, split)
@@ -68,14 +66,24 @@ def capture(
         trained = train(config, data, device, checkpoint)
     write_record(_to_record(trained, identity, device), path, overwrite=overwrite, keep_factored=not dense)
     if at_epoch is None:
-        clear_leftovers(hidden)
-        hidden.unlink(missing_ok=True)
+        remove_checkpoint(hidden)
     return path
 
 
 def run_path(folder: StrPath, data: Data, config: Config, at_epoch: int | None = None) -> Path:
     path = Path(folder) / config.file_name(data.name, data.recipe)
     return path if at_epoch is None else path.with_stem(f"{path.stem}-epoch{at_epoch}")
+
+
+def checkpoint_path(folder: StrPath, data: Data, config: Config, split: str) -> Path:
+    training = json.dumps([identity_of(config, data, split)["config"], data.digest], sort_keys=True)
+    run = run_path(folder, data, config)
+    return run.with_name(f".{run.stem}.{zlib.crc32(training.encode()):08x}.checkpoint")
+
+
+def remove_checkpoint(path: Path) -> None:
+    clear_leftovers(path)
+    path.unlink(missing_ok=True)
 
 
 def as_data(dataset: Data | PygData | StrPath) -> Data:

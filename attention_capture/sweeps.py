@@ -19,7 +19,18 @@ from attngraph_store.resources import format_size
 from attngraph_store.run_file import RunFile
 
 from .config import Config
-from .runs import Data, as_data, capture, choose_encoding, dense_bytes, identity_of, require_device, run_path
+from .runs import (
+    Data,
+    as_data,
+    capture,
+    checkpoint_path,
+    choose_encoding,
+    dense_bytes,
+    identity_of,
+    remove_checkpoint,
+    require_device,
+    run_path,
+)
 
 
 @dataclass(frozen=True)
@@ -46,11 +57,14 @@ def sweep(
     """Train each configuration that `folder` does not hold yet. A failure does not stop the others.
 
     A file that is there is reused if its configuration and data match. Otherwise that run fails and
-    the file stays, unless `overwrite` is set, which trains everything again. `at_epochs` are saved as runs too.
-    The rest is as for `capture`.
+    the file stays, unless `overwrite` is set, which trains everything again. `at_epochs` are saved as runs
+    too. The rest is as for `capture`.
     """
     dataset = as_data(dataset)
-    paths, at_epochs = {config: run_path(folder, dataset, config) for config in configs}, sorted(set(at_epochs))
+    paths, at_epochs = (
+        {config: run_path(folder, dataset, config) for config in configs},
+        sorted(set(at_epochs)),
+    )
     if len(set(paths.values())) < len(paths):
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
     if Path(folder).is_file():
@@ -75,7 +89,9 @@ def sweep(
             if isinstance(result, Exception):
                 outcomes[config].append(Outcome(path, "failed", one_line(result)))
             elif not path.exists():
-                outcomes[config].append(Outcome(path, "failed", "a worker saved it on a disk that is not shared"))
+                outcomes[config].append(
+                    Outcome(path, "failed", "a worker saved it on a disk that is not shared")
+                )
             else:
                 outcomes[config].append(Outcome(path, result[0]))
                 log.info("[%d/%d] %s %s, %s", len(outcomes), len(paths), result[0], path, result[1])
@@ -96,7 +112,10 @@ def _stages(
 ) -> dict[int | None, tuple[str, str] | Exception]:
     """One training, saved at some epochs and at its end, which is None."""
     epochs = [*(epoch for epoch in at_epochs if epoch < config.epochs), None]
-    return {epoch: outcome_of(partial(_capture_or_reuse, dataset, folder, options, config), epoch) for epoch in epochs}
+    return {
+        epoch: outcome_of(partial(_capture_or_reuse, dataset, folder, options, config), epoch)
+        for epoch in epochs
+    }
 
 
 def _capture_or_reuse(
@@ -115,6 +134,8 @@ def _capture_or_reuse(
     if status == "reused":
         _require_match(file, dataset, config.stopped_at(at_epoch), options["encoding"], options["split"])
         clear_leftovers(path)
+        if at_epoch is None:
+            remove_checkpoint(checkpoint_path(folder, dataset, config, options["split"]))
     provenance = file.manifest["provenance"]
     metric = provenance.get("metric", "accuracy")
     return status, f"test {metric} {provenance['scores'][f'test_{metric}']:.3f}"

@@ -19,48 +19,58 @@ from .measures.locality import attention_between_classes, attention_by_hop, nonn
 from .measures.motifs import motif_recovery, readout_attention
 from .measures.nulls import label_agreement_null, modularity_null
 from .measures.patterns import pattern
-from .measures.references import reference_profile
-from .plots.dynamics import plot_dynamics
-from .seeds.comparison import Comparison, compare
-from .seeds.stability import stability
-from .verification.checks import verify
-from .verification.results import Verification
 from .measures.recovery import structure_recovery
+from .measures.references import reference_profile
 from .measures.self_loops import self_loop_mass
 from .measures.similarity import similarity
 from .measures.spectra import laplacian_spectrum, singular_values, spectrum, stable_rank
+from .plots.dynamics import plot_dynamics
 from .plots.figures import plot
+from .report.html.page import html_report
 from .reproduction.output import reproduce
 from .run import Run, load
+from .seeds.comparison import Comparison, compare
+from .seeds.stability import stability
 from .study import average_runs
 from .tables.metrics import metrics
 from .tables.nodes import node_table
+from .verification.checks import verify
+from .verification.results import Verification
 
 __all__ = [
     "AttentionGraph",
     "AttngraphError",
-    "Run","Comparison","Verification","compare","stability","verify","plot_dynamics","pattern","reference_profile","label_agreement_null","modularity_null",
+    "Comparison",
+    "Run",
     "UndefinedError",
+    "Verification",
     "attention_between_classes",
     "attention_by_hop",
     "average_runs",
     "communities",
+    "compare",
     "concentration",
     "from_arrays",
     "homophily",
+    "html_report",
     "hubs_and_authorities",
     "import_attention",
     "in_strength",
+    "label_agreement_null",
     "laplacian_spectrum",
     "load",
     "metrics",
+    "modularity_null",
     "motif_recovery",
     "node_table",
     "nonneighbor_ratio",
     "pagerank",
+    "pattern",
     "plot",
+    "plot_dynamics",
     "readout_attention",
     "reference_nodes",
+    "reference_profile",
     "reproduce",
     "row_entropy",
     "score_partition",
@@ -68,6 +78,8 @@ __all__ = [
     "similarity",
     "singular_values",
     "spectrum",
+    "stability",
     "stable_rank",
     "structure_recovery",
+    "verify",
 ]

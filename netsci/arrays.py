@@ -47,7 +47,9 @@ def from_arrays(
         raise UsageError("a run needs at least one layer")
     size = heads_by_layer[0][0].size
     node_data = {name: np.array(column) for name, column in (node_data or {}).items()}
-    if node_names is not None:
+    if "extra_token" in node_data:
+        node_data["extra_token"] = node_data["extra_token"].astype(bool)
+    if (node_names := node_data.get("name") if node_names is None else node_names) is not None:
         node_data["name"] = np.array([str(name) for name in node_names], dtype=object)
     if labels is not None:
         node_data["label"] = label_column(labels)

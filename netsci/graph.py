@@ -17,6 +17,7 @@ from attngraph_store.resources import require_memory
 from .aggregation import Normalised
 from .blocks import diagonal_of, reciprocal, working_type
 from .held import hold
+from .report.formats import Page
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -67,6 +68,12 @@ class AttentionGraph:
         parts = ", ".join(f"{name}={value}" for name, value in self.provenance.items() if value is not None)
         return f"<AttentionGraph of {self.size} nodes: {parts}>"
 
+    def _repr_html_(self) -> str:
+        from .report.html.pictures import thumbnail
+
+        rows = [[name, str(value)] for name, value in self.provenance.items() if value is not None]
+        return Page(["AttentionGraph", f"{self.size} nodes"], rows).html() + thumbnail(self)
+
     @property
     def size(self) -> int:
         return self._input.size
@@ -86,7 +93,7 @@ class AttentionGraph:
         return self if self._lazy_prior is None else self._separate_prior
 
     def without(self, nodes: Iterable[int]) -> "AttentionGraph":
-        """The graph on the other nodes, with its rows normalised again. One sink can hide all other structure."""
+        """The graph on the other nodes, with its rows normalised again. One sink can hide all else."""
         removed = {int(node) for node in nodes}
         for node in removed:
             require_index("node", node, self.size)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from attngraph_store.description import facts
 from attngraph_store.errors import UndefinedError, UsageError, require_index
 from attngraph_store.input_graph import InputGraph
 from attngraph_store.matrix import Matrix
@@ -17,6 +18,7 @@ from attngraph_store.writer import write_record
 
 from .aggregation import aggregate_layers, blend, require_aggregate
 from .graph import AttentionGraph, Origin
+from .report.formats import Page
 from .verification.results import Verification, load_results, on_rows
 from .workspace import DEFAULT_MEMORY, Workspace
 
@@ -43,6 +45,11 @@ class Run:
     def __repr__(self) -> str:
         name = self.path.name if self.path else self._record.provenance.get("dataset", "in memory")
         return f"<Run {name}: {self.size} nodes, {self.samples} graph(s), heads by layer {list(self.heads)}>"
+
+    def _repr_html_(self) -> str:
+        return Page(
+            ["Run", self.path.name if self.path else "in memory"], [*facts(self._record).items()]
+        ).html()
 
     if not TYPE_CHECKING:  # or every misspelt name would pass the type check
 
@@ -173,7 +180,9 @@ class Run:
         if not numbers or list(numbers) != sorted(set(numbers)):
             raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
         if len({self._record.layers[number].stack for number in numbers}) > 1:
-            chains = [f"{own[0]}{f'-{own[-1]}' * (len(own) > 1)} ({name})" for name, own in self.stacks.items()]
+            chains = [
+                f"{own[0]}{f'-{own[-1]}' * (len(own) > 1)} ({name})" for name, own in self.stacks.items()
+            ]
             raise UsageError(f"these layers are not one chain: choose the layers {' or '.join(chains)}")
         return numbers
 

@@ -72,14 +72,18 @@ class Dataset(Encoded):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", sparse.csr_array(self.features, dtype=np.float32))
-        object.__setattr__(self, "graph", InputGraph(self.size, self.edges, "out", self.node_data, self.edge_data))
+        object.__setattr__(
+            self, "graph", InputGraph(self.size, self.edges, "out", self.node_data, self.edge_data)
+        )
         if self.labels.shape != (self.size,) or self.labels.dtype.kind not in "iu":
             raise UsageError(
                 f"{self.name} needs one class, counted from 0, for each of its {self.size} nodes"
             )
         for seed, part in product(range(1 if self.splits is None else len(self.splits)), PARTS):
             if part not in self.split(seed):
-                cause = "too few labelled nodes to split" if self.splits is None else "a split that is incomplete"
+                cause = (
+                    "too few labelled nodes to split" if self.splits is None else "a split that is incomplete"
+                )
                 raise UsageError(f"{self.name} has {cause}: no labelled node is in {part}")
 
     def __repr__(self) -> str:
@@ -116,4 +120,6 @@ class Dataset(Encoded):
         """Classes as the data called them."""
         if self.class_names is None:
             return classes
-        return np.where(classes >= 0, self.class_names[classes], "" if self.class_names.dtype.kind in "OU" else -1)
+        return np.where(
+            classes >= 0, self.class_names[classes], "" if self.class_names.dtype.kind in "OU" else -1
+        )

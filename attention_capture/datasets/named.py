@@ -35,7 +35,7 @@ _SINGLE_GRAPHS = {
 def load_dataset(name: StrPath, data_root: StrPath | None = None) -> Dataset | GraphSet:
     """A benchmark by name, or your own graph by the path of its folder, .graphml or .npz.
 
-    Benchmarks lie in `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph. What is missing is downloaded.
+    Benchmarks lie in `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph, or are downloaded.
     """
     path, is_text, name = Path(name), isinstance(name, str), str(name).lower().replace("_", "-")
     if not is_text or (name not in _LOADERS and (path.exists() or path.suffix or len(path.parts) > 1)):

@@ -33,7 +33,9 @@ def load_own(path: Path) -> Dataset:
     if path.suffix.lower() == ".graphml":
         return _from_tables(name, *_graphml_tables(path))
     if path.suffix.lower() != ".npz":
-        raise UsageError(f"{path} is no dataset: give a folder with nodes.csv and edges.csv, .graphml or .npz")
+        raise UsageError(
+            f"{path} is no dataset: give a folder with nodes.csv and edges.csv, .graphml or .npz"
+        )
     try:
         with np.load(path, allow_pickle=False) as arrays:
             return _from_arrays(name, dict(arrays), str(path))
@@ -69,12 +71,22 @@ def _graphml_tables(path: Path) -> tuple[Cells, Cells]:
 
     def table(rows: list[dict[str, Any]], word: str, *columns: str) -> Cells:
         text = [{key: "" if value != value else str(value) for key, value in row.items()} for row in rows]
-        frame = pd.DataFrame(text, index=range(1, len(rows) + 1), columns=None if rows else columns, dtype=object)
+        frame = pd.DataFrame(
+            text, index=range(1, len(rows) + 1), columns=None if rows else columns, dtype=object
+        )
         return Cells(str(path), frame.fillna(""), word)
 
     return (
         table([attributes | {"id": ids[node]} for node, attributes in nodes.items()], "node", "id"),
-        table([{k: a[k] for k in a.keys() - {"id"}} | {"source": ids[u], "target": ids[v]} for u, v, a in edges], "edge", "source", "target"),
+        table(
+            [
+                {k: a[k] for k in a.keys() - {"id"}} | {"source": ids[u], "target": ids[v]}
+                for u, v, a in edges
+            ],
+            "edge",
+            "source",
+            "target",
+        ),
     )
 
 
@@ -87,7 +99,9 @@ def _from_tables(name: str, nodes: Cells, edges: Cells) -> Dataset:
     features = {key: columns.pop(key) for key in others if columns[key].dtype != object}
     for key, values in features.items():
         nodes.refuse(~np.isfinite(values), key, "is missing or infinite, and a feature needs a number")
-    log.info("%s: features are %s", name, _listed(list(features)) or "none, so each node gets its own embedding")
+    log.info(
+        "%s: features are %s", name, _listed(list(features)) or "none, so each node gets its own embedding"
+    )
     if unused := [key for key in others if key not in features] + list(edge_data):
         log.info("%s: kept as attributes, but not used in training: %s", name, _listed(unused))
     matrix = np.column_stack(list(features.values())) if features else None
@@ -106,7 +120,8 @@ def _from_arrays(name: str, arrays: Mapping[str, np.ndarray], source: str) -> Da
     labels, pairs = first("node_labels", "y", "labels"), first("edge_index", "edges")
     if labels is None or pairs is None:
         raise AttngraphError(
-            f"{source} needs y or node_labels, and edge_index or edges, and has: {', '.join(arrays) or 'nothing'}"
+            f"{source} needs y or node_labels, and edge_index or edges, and has: "
+            f"{', '.join(arrays) or 'nothing'}"
         )
     labels, by_row = labels[:, 0] if labels.shape[1:] == (1,) else labels, "edge_index" not in arrays
     pairs = pairs.T if by_row else pairs
@@ -128,7 +143,9 @@ def _from_arrays(name: str, arrays: Mapping[str, np.ndarray], source: str) -> Da
 def _splits(masks: list[Any], size: int, *, by_column: bool, source: str) -> np.ndarray:
     rows = [None if mask is None else np.atleast_2d(mask.T if by_column else mask) for mask in masks]
     if any(row is None or row.shape[1] != size or not np.isin(row, (0, 1)).all() for row in rows):
-        raise AttngraphError(f"{source} needs true/false masks of {size} nodes for train, val and test, or none")
+        raise AttngraphError(
+            f"{source} needs true/false masks of {size} nodes for train, val and test, or none"
+        )
     chosen = np.array(np.broadcast_arrays(*rows), bool)  # type: ignore[arg-type]
     if (chosen.sum(axis=0) > 1).any():
         raise AttngraphError(f"{source} puts a node in more than one of train, val and test")
@@ -159,5 +176,12 @@ def _dataset(
     matrix = sparse.eye_array(len(labels)) if features is None else features
     classes = classes.astype(np.int64) if classes.dtype.kind in "bu" else classes
     return Dataset(
-        name, matrix, codes, edges, class_names=classes, splits=splits, node_data=node_data, edge_data=edge_data
+        name,
+        matrix,
+        codes,
+        edges,
+        class_names=classes,
+        splits=splits,
+        node_data=node_data,
+        edge_data=edge_data,
     )

@@ -64,4 +64,6 @@ class KnockedOut:
             return torch.zeros_like(queries)
         hops = None if self.scope.hops is None else self.scope.hops[:, kept]
         by_head = [part.transpose(0, 1) for part in (queries, projection.keys[kept], projection.values[kept])]
-        return blocked_attention(by_head[0], by_head[1], by_head[2], 0, hops, self.scope.strength, {}).transpose(0, 1)
+        return blocked_attention(
+            by_head[0], by_head[1], by_head[2], 0, hops, self.scope.strength, {}
+        ).transpose(0, 1)

@@ -39,7 +39,7 @@ def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
             model = build_model(config, dataset, device).eval().requires_grad_(False)
         for name, weight in model.state_dict().items():
             weight.copy_(torch.as_tensor(record.arrays[f"weights/{name}"][...]).view(weight.shape))
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise AttngraphError(f"the model in {path} cannot be rebuilt from its arrays: {error}") from error
     assert record.source is not None
     rebuilt = RebuiltModel(model, dataset, record.source.digest)
@@ -47,7 +47,9 @@ def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
     near_top = logits >= logits.max(axis=1, keepdims=True) - _TIED_LOGITS
     is_saved = record.graph.node_data["prediction"][:, None] == dataset.named(np.arange(logits.shape[1]))
     if wrong := np.count_nonzero(~(near_top & is_saved).any(axis=1)):
-        raise AttngraphError(f"the model rebuilt from {path} does not give the saved predictions for {wrong} nodes")
+        raise AttngraphError(
+            f"the model rebuilt from {path} does not give the saved predictions for {wrong} nodes"
+        )
     return rebuilt
 
 
@@ -64,11 +66,19 @@ def _obstacle(record: Record) -> str | None:
 
 def _inputs(record: Record) -> tuple[Config, Dataset]:
     config, labels = Config(**record.provenance["config"]), record.graph.node_data["label"]
+    stored = record.arrays["weights/embed.weight"].shape  # a file cannot ask for more than it holds
+    sizes = (record.arrays["features/shape"][...][1], config.width, config.layers)
+    if sizes != (*stored, len(record.layers)) or config.k > len(record.arrays):
+        raise ValueError("the configuration does not fit the weights")
+    if config.encoding[0] != "none" and record.arrays["positional_encoding"].shape[1] != config.encoding[1]:
+        raise ValueError("the configuration does not fit the positional encoding")
     parts = [record.arrays[f"features/{part}"][...] for part in ("values", "indices", "indptr", "shape")]
     features = sparse.csr_array(tuple(parts[:3]), tuple(parts[3]))
     features.check_format()
     classes, codes = np.unique(labels[is_labelled(labels)]), np.full(len(labels), -1)
-    outputs = record.arrays["weights/classify.2.bias" if config.variant == "sat" else "weights/classify.bias"].shape[0]
+    outputs = record.arrays[
+        "weights/classify.2.bias" if config.variant == "sat" else "weights/classify.bias"
+    ].shape[0]
     classes = classes if len(classes) == outputs else np.arange(outputs)  # a class may have no node
     codes[is_labelled(labels)] = classes.searchsorted(labels[is_labelled(labels)])
     assert record.graph.edges is not None
@@ -86,7 +96,9 @@ class RebuiltModel:
 
     def __repr__(self) -> str:
         config = self._model.config
-        return f"<RebuiltModel {config.variant} {config.layers}L{config.heads}H on {self._dataset.size} nodes>"
+        return (
+            f"<RebuiltModel {config.variant} {config.layers}L{config.heads}H on {self._dataset.size} nodes>"
+        )
 
     def predict(
         self,
@@ -96,18 +108,22 @@ class RebuiltModel:
         prior: bool = False,
         silenced: Sequence[tuple[int, int]] = (),
     ) -> np.ndarray:
-        """Each node's class. In every layer, no query may see `masked_keys`, or any pair outside `kept_pairs`.
+        """Each node's class. No layer may attend to `masked_keys`, or to any pair outside `kept_pairs`.
 
-        `prior` sets the content logits to zero, and `silenced` lists (layer, head) pairs that attend to nothing.
+        `prior` sets the content logits to zero, and `silenced` lists (layer, head) pairs to turn off.
         """
         logits = self._logits(masked_keys, kept_pairs, prior, silenced)
         return self._dataset.named(logits.argmax(dim=1).numpy(force=True))
 
     def influence(self, nodes: np.ndarray) -> np.ndarray:
-        """Entry (i, j) is the norm of the gradient of `nodes[i]`'s top logit with respect to j's embedded input."""
+        """Entry (i, j) is the norm of the gradient of `nodes[i]`'s top logit by j's embedded input."""
         model, norms = self._model, np.empty((len(nodes), self._dataset.size), np.float32)
         embedded = model.embed().requires_grad_()
-        with model.embed.register_forward_hook(lambda *_: embedded), torch.enable_grad(), threads_for(self._dataset):
+        with (
+            model.embed.register_forward_hook(lambda *_: embedded),
+            torch.enable_grad(),
+            threads_for(self._dataset),
+        ):
             for row in track(range(len(nodes)), "measuring influence"):
                 if row % _ROWS_A_PASS == 0:
                     scope = model.scope(np.asarray(nodes[row : row + _ROWS_A_PASS]))

@@ -109,9 +109,7 @@ class DenseScope(Scope):
             part.transpose(0, 1) for part in (queries, projection.keys, projection.values)
         )
         known = projection.known_weights.setdefault(self, {})
-        return blocked_attention(queries, keys, values, rate, self.hops, self.strength, known).transpose(
-            0, 1
-        )
+        return blocked_attention(queries, keys, values, rate, self.hops, self.strength, known).transpose(0, 1)
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         bias, prior = None, Prior("uniform")

@@ -54,7 +54,11 @@ def for_each_node(name: str, values: Any, sequences: Items[Sequence]) -> list[An
 
 def token_ids(sequence: Sequence) -> np.ndarray | None:
     ids = sequence.inputs.get("input_ids")
-    return None if ids is None or sequence.real is None or ids.shape != sequence.real.shape else ids[sequence.real]
+    return (
+        None
+        if ids is None or sequence.real is None or ids.shape != sequence.real.shape
+        else ids[sequence.real]
+    )
 
 
 def tokenizer_of(model: Any, highest_id: int) -> Any:
@@ -62,7 +66,9 @@ def tokenizer_of(model: Any, highest_id: int) -> Any:
     if "transformers" in sys.modules and getattr(model, "name_or_path", None):
         with suppress(OSError, ValueError, TypeError):
             auto = sys.modules["transformers"].AutoTokenizer
-            tokenizer = auto.from_pretrained(model.name_or_path, local_files_only=True, trust_remote_code=False)
+            tokenizer = auto.from_pretrained(
+                model.name_or_path, local_files_only=True, trust_remote_code=False
+            )
             if len(tokenizer) > highest_id:
                 return tokenizer
     warnings.warn("nodes are named by token id: for tokens, pass record(model, tokenizer=...)", stacklevel=5)
@@ -84,4 +90,6 @@ def input_edges(sequences: Items[Sequence], given: Items[np.ndarray | None]) -> 
 
 
 def _are_edges(edges: np.ndarray, count: int) -> bool:
-    return edges.shape[:-1] == (2,) and edges.dtype.kind in "iu" and bool(((edges >= 0) & (edges < count)).all())
+    return (
+        edges.shape[:-1] == (2,) and edges.dtype.kind in "iu" and bool(((edges >= 0) & (edges < count)).all())
+    )

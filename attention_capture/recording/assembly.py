@@ -24,12 +24,18 @@ _OTHER_NODES = "it runs over other nodes than the first layer: record its part o
 
 
 def assemble(
-    passes: Items[Pass], model: nn.Module, tokenizer: Any, left_out: Mapping[str, str], given: Mapping[str, Any]
+    passes: Items[Pass],
+    model: nn.Module,
+    tokenizer: Any,
+    left_out: Mapping[str, str],
+    given: Mapping[str, Any],
 ) -> Record:
     """`given` holds the options of `Recording.save`."""
     left_out, kept = dict(left_out), [each for each in passes if _outline(each) == _outline(passes[0])]
     if len(kept) < len(passes):
-        left_out[f"{len(passes) - len(kept)} of {len(passes)} passes"] = "their layers differ from the first's"
+        left_out[f"{len(passes) - len(kept)} of {len(passes)} passes"] = (
+            "their layers differ from the first's"
+        )
     batches = for_each_pass("batch", given["batch"], len(kept), 1)
     layouts, size = [], 0
     for forward, mask, batch in zip(kept, _masks(given["attention_mask"], kept), batches, strict=True):
@@ -40,7 +46,10 @@ def assemble(
     for stack, chain in kept[0].stacks().items():
         for first in chain:
             where, number = sequence_of(first, kept[0]), kept[0].layers.index(first)
-            calls = [(layout.get(where), each.layers[number].attention) for layout, each in zip(layouts, kept, strict=True)]
+            calls = [
+                (layout.get(where), each.layers[number].attention)
+                for layout, each in zip(layouts, kept, strict=True)
+            ]
             if all(sequence is not None and sequence.fits(attention) for sequence, attention in calls):
                 sequence = where if "sequence" in graph.node_data else None
                 layers.append(_layer(first.name, stack, sequence, calls, graph))
@@ -138,7 +147,9 @@ def _tokens(layouts: Items[Layout], size: int, model: nn.Module, tokenizer: Any)
     if not known.any():
         return {}
     tokenizer = tokenizer_of(model, int(ids.max())) if tokenizer is None else tokenizer
-    tokens = ids[known].tolist() if tokenizer is None else tokenizer.convert_ids_to_tokens(ids[known].tolist())
+    tokens = (
+        ids[known].tolist() if tokenizer is None else tokenizer.convert_ids_to_tokens(ids[known].tolist())
+    )
     names[known] = [str(token) for token in tokens]
     is_cls = ids == getattr(tokenizer, "cls_token_id", None)
     return {"name": names, "token_id": ids} | ({"extra_token": is_cls} if is_cls.any() else {})

@@ -1,4 +1,4 @@
-"""The weights of torch's attention functions, computed on the side so that the model's own call is as it was."""
+"""The weights of torch's attention functions, computed on the side to leave the model's own call alone."""
 
 from dataclasses import dataclass
 from inspect import signature
@@ -13,7 +13,7 @@ _BLOCKED = -5000  # models mask with anything from -1e4 to -inf, and may add a b
 
 @dataclass(frozen=True)
 class DenseCall:
-    """`weights` is (..., queries, keys) and `prior` broadcasts to it. `padding` is (batch, keys) if stated."""
+    """`weights` is (..., queries, keys) and `prior` broadcasts to it. `padding` is (batch, keys)."""
 
     queries: Tensor
     keys: Tensor

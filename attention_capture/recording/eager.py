@@ -49,7 +49,9 @@ class EagerAttention:
                 return _attention(first, result, arguments[1] if arguments[1:] else keywords.get("dim"))
             steps = {key: logits.without_content for key, logits in known.items()}
             # Replaying a dropout would draw random numbers that belong to the model.
-            step = first.without_content if "dropout" in name else _replay(function, arguments, keywords, steps)
+            step = (
+                first.without_content if "dropout" in name else _replay(function, arguments, keywords, steps)
+            )
             self._logits[result] = _Logits(first.queries, first.keys, step)
         return None
 

@@ -14,7 +14,7 @@ from .spool import Spooled
 
 @dataclass(frozen=True)
 class Sequence:
-    """The nodes that some layers run over. `real` is as in `Padded`, and `numbers` are their places in the run."""
+    """The nodes that some layers run over, with their `numbers` in the run. `real` is as in `Padded`."""
 
     sizes: np.ndarray
     numbers: np.ndarray
@@ -30,7 +30,9 @@ class Sequence:
         """`values` are the layer's weights or its prior."""
         if isinstance(attention, OnEdges):
             columns = attention.columns
-            return [Piece(self.numbers, attention.row_counts, lambda: self.numbers[columns.read()], values.read)]
+            return [
+                Piece(self.numbers, attention.row_counts, lambda: self.numbers[columns.read()], values.read)
+            ]
         assert self.real is not None
         (lines, places), pieces = self.real.nonzero(), []
         for stop, size in zip(np.cumsum(self.sizes), self.sizes, strict=True):
@@ -52,10 +54,14 @@ def _cropped(values: Spooled, line: int, places: np.ndarray, others: np.ndarray,
 def sequence_of(layer: Seen, forward: Pass) -> str:
     """A decoder has tokens of its own. All other layers share the nodes of the input."""
     has_encoder = not all(seen.in_decoder for seen in forward.layers)
-    return "decoder" if layer.in_decoder and has_encoder and isinstance(layer.attention, Padded) else "encoder"
+    return (
+        "decoder" if layer.in_decoder and has_encoder and isinstance(layer.attention, Padded) else "encoder"
+    )
 
 
-def lay_out(forward: Pass, start: int, mask: np.ndarray | None, batch: np.ndarray | None) -> dict[str, Sequence]:
+def lay_out(
+    forward: Pass, start: int, mask: np.ndarray | None, batch: np.ndarray | None
+) -> dict[str, Sequence]:
     """The pass's sequences, numbered from `start`. Within a sample, the decoder's tokens come last."""
     layers: dict[str, list[Padded | OnEdges]] = {"encoder": [], "decoder": []}
     for layer in forward.layers:
@@ -75,14 +81,19 @@ def lay_out(forward: Pass, start: int, mask: np.ndarray | None, batch: np.ndarra
 
 
 def _sizes(
-    layers: list[Padded | OnEdges], mask: np.ndarray | None, batch: np.ndarray | None, own_batch: np.ndarray | None
+    layers: list[Padded | OnEdges],
+    mask: np.ndarray | None,
+    batch: np.ndarray | None,
+    own_batch: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The samples' sizes, and the real positions of the padded layers. The first layer says how many nodes."""
+    """The samples' sizes, and the real positions of the padded layers. The first layer counts nodes."""
     first = layers[0]
     real = next((layer.real for layer in layers if isinstance(layer, Padded)), None)
     if mask is not None:
         if real is None or np.atleast_2d(mask).shape != real.shape or not mask.any():
-            expected = "has no padded batch" if real is None else f"needs {real.shape}, true for real positions"
+            expected = (
+                "has no padded batch" if real is None else f"needs {real.shape}, true for real positions"
+            )
             raise UsageError(f"attention_mask has shape {mask.shape}, and the recording {expected}")
         real = np.atleast_2d(mask) != 0
     count = len(first.row_counts) if isinstance(first, OnEdges) else int(np.sum(real))
@@ -90,7 +101,12 @@ def _sizes(
         real = None
     if batch is not None and (batch.shape != (count,) or (np.diff(batch) < 0).any()):
         raise UsageError(f"batch must give the graph of each of the {count} nodes, in rising order")
-    if batch is None and own_batch is not None and len(own_batch) == count and (np.diff(own_batch) >= 0).all():
+    if (
+        batch is None
+        and own_batch is not None
+        and len(own_batch) == count
+        and (np.diff(own_batch) >= 0).all()
+    ):
         batch = own_batch
     lines = np.zeros(count, int) if real is None else real.nonzero()[0]
     starts = np.diff(lines, prepend=-1) > 0

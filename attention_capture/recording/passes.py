@@ -15,7 +15,7 @@ from .spool import Spool, Spooled
 
 @dataclass(frozen=True)
 class Padded:
-    """`weights` is (batch, heads, n, n) and `prior` broadcasts to it. `real` is (batch, n), false for padding."""
+    """`weights` is (batch, heads, n, n) and `prior` broadcasts to it. `real` marks what is no padding."""
 
     weights: Spooled
     prior: Spooled
@@ -29,7 +29,9 @@ class Padded:
         # Only four axes say where the batch ends and the heads begin.
         if len(shape) != 4 and positions and not positions % size and not math.prod(shape[:-1]) % positions:
             batch = positions // size
-        weights, prior = (part.expand(shape).reshape(batch, -1, size, size) for part in (call.weights, call.prior))
+        weights, prior = (
+            part.expand(shape).reshape(batch, -1, size, size) for part in (call.weights, call.prior)
+        )
         prior = prior[:, :1] if (prior == prior[:, :1]).all() else prior
         allowed = _array((prior > 0).any(1))
         real = _real_positions(allowed, mask) if call.padding is None else ~_array(call.padding)
@@ -89,7 +91,7 @@ class Seen:
 
 @dataclass
 class Pass:
-    """`inputs` holds the model's own input_ids, attention_mask, edge_index and batch, by whether in a decoder."""
+    """`inputs` holds the model's input_ids, attention_mask, edge_index and batch; True keys a decoder's."""
 
     layers: list[Seen] = field(default_factory=list)
     inputs: dict[bool, dict[str, np.ndarray]] = field(default_factory=lambda: {False: {}, True: {}})
@@ -98,7 +100,9 @@ class Pass:
         """A layer continues a chain only if its queries descend from the chain's last layer."""
         chains: list[list[Seen]] = []
         for layer in self.layers:
-            before = [c for c in chains if c[-1].bit & layer.ancestry and c[-1].in_decoder == layer.in_decoder]
+            before = [
+                c for c in chains if c[-1].bit & layer.ancestry and c[-1].in_decoder == layer.in_decoder
+            ]
             if before:
                 max(before, key=lambda chain: _likeness(chain[-1], layer)).append(layer)
             else:

@@ -52,10 +52,14 @@ class Watcher(TorchFunctionMode):
 
     def _hook(self, name: str, module: nn.Module) -> Iterator[Any]:
         if isinstance(module, torch.jit.ScriptModule):
-            if not any(name.startswith(f"{outer}.") or outer == self._calls[0].name for outer in self.left_out):
+            if not any(
+                name.startswith(f"{outer}.") or outer == self._calls[0].name for outer in self.left_out
+            ):
                 self.left_out[name] = _SCRIPTED
         elif module is self._model or not _is_one_operation(module):
-            yield module.register_forward_pre_hook(self._guarded(partial(self._enter, name)), with_kwargs=True)
+            yield module.register_forward_pre_hook(
+                self._guarded(partial(self._enter, name)), with_kwargs=True
+            )
             yield module.register_forward_hook(self._guarded(self._leave), always_call=True)
             if isinstance(module, CONVOLUTIONS):
                 yield from watch_edges(module, self._guarded(self._note_edges))

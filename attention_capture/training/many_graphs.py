@@ -1,7 +1,6 @@
 """Mini-batch training on a set of graphs. The weights with the best validation score are kept."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,11 @@ def saved_samples(data: GraphSet, seed: int, split: str) -> np.ndarray:
 
 
 def train_set(
-    config: Config, data: GraphSet, split: str = "test", device: str = "cpu", checkpoint: Checkpoint | None = None
+    config: Config,
+    data: GraphSet,
+    split: str = "test",
+    device: str = "cpu",
+    checkpoint: Checkpoint | None = None,
 ) -> Trained:
     """`split` names the graphs whose attention is kept."""
     with seeded(config.seed, device):

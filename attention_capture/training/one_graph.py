@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -30,7 +29,9 @@ def build_model(config: Config, dataset: Dataset, device: str = "cpu") -> Model:
     return kind(config, dataset, graph, torch.device(device))
 
 
-def train(config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Checkpoint | None = None) -> Trained:
+def train(
+    config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Checkpoint | None = None
+) -> Trained:
     split = dataset.split(config.seed)
     with seeded(config.seed, device), threads_for(dataset):
         model = build_model(config, dataset, device)
@@ -47,8 +48,14 @@ def train(config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Che
     scores = {f"{part}_accuracy": accuracy(predictions, part) for part in PARTS}
     model.load_state_dict(fitted.best_weights)
     scores |= {"test_accuracy_best_val": accuracy(predict(), "test"), "best_val_epoch": fitted.best_epoch}
-    results = {"label": dataset.named(dataset.labels), "split": split, "prediction": dataset.named(predictions)}
-    graph = replace(model.graph, node_data=side_by_side(dataset.node_data, results), edge_data=dataset.edge_data)
+    results = {
+        "label": dataset.named(dataset.labels),
+        "split": split,
+        "prediction": dataset.named(predictions),
+    }
+    graph = replace(
+        model.graph, node_data=side_by_side(dataset.node_data, results), edge_data=dataset.edge_data
+    )
     curve = {"train_loss": fitted.losses, "val_accuracy": fitted.scores}
     return Trained(graph, attention, _inputs(config, dataset), as_arrays(weights), curve, scores)
 

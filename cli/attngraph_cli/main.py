@@ -9,8 +9,6 @@ from attngraph_store.errors import AttngraphError, UsageError, one_line
 
 from .commands.capture import capture
 from .commands.compare import compare
-from .commands.stability import stability
-from .commands.verify import verify
 from .commands.demo import demo
 from .commands.export import export
 from .commands.import_ import import_
@@ -19,6 +17,8 @@ from .commands.nodes import nodes
 from .commands.plot import plot
 from .commands.report import report
 from .commands.reproduce import reproduce
+from .commands.stability import stability
+from .commands.verify import verify
 from .output import NoticeHandler, say
 from .startup import tune_process
 
@@ -30,7 +30,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"max_content_width": 110},
 )
-for command in (demo, capture, import_, info, report, nodes, export, plot, compare, stability, verify, reproduce):
+for command in (
+    demo,
+    capture,
+    import_,
+    info,
+    report,
+    nodes,
+    export,
+    plot,
+    compare,
+    stability,
+    verify,
+    reproduce,
+):
     app.command(command.__name__.rstrip("_"))(command)
 
 

@@ -16,14 +16,8 @@ OutputFile = Annotated[
     Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
-Format = Annotated[
-    str | None,
-    Option(
-        "--format",
-        metavar="text|markdown|csv|json",
-        help="By default, what the output's suffix says, or text.",
-    ),
-]
+FORMAT_HELP = "By default, what the output's suffix says, or text."
+Format = Annotated[str | None, Option("--format", metavar="text|markdown|csv|json", help=FORMAT_HELP)]
 Layer = Annotated[
     str | None, Option(metavar="L|FIRST-LAST", help="One layer or a range, counted from 0. All by default.")
 ]
@@ -31,15 +25,17 @@ Head = Annotated[int | None, Option(metavar="H", help="One head of the layer, co
 Sample = Annotated[int | None, Option(metavar="S", help="One graph of a run that holds many.")]
 Aggregate = Annotated[
     str,
-    Option(metavar="product|rollout|mean|influence", help="How layers are combined. influence comes from verify."),
+    Option(
+        metavar="product|rollout|mean|influence", help="How layers are combined. influence comes from verify."
+    ),
 ]
 Families = Annotated[
     str | None,
     Option(
         "--only",
         metavar="FAMILY,...",
-        help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity, motifs, patterns; "
-        "on request references and nulls; once verified, knockouts and influence.",
+        help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity, motifs, "
+        "patterns; on request references and nulls; once verified, knockouts and influence.",
     ),
 ]
 CombineHeads = Annotated[str, Option(metavar="mean|max", help="How a layer's heads are combined.")]
@@ -68,7 +64,14 @@ Jobs = Annotated[
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
 
-_FORMAT_OF_SUFFIX = {"": "text", ".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
+_FORMAT_OF_SUFFIX = {
+    "": "text",
+    ".txt": "text",
+    ".md": "markdown",
+    ".csv": "csv",
+    ".json": "json",
+    ".html": "html",
+}
 
 
 def words(text: str) -> list[str]:
@@ -98,7 +101,7 @@ def layer_range(text: str | None) -> range | None:
     return range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
-def table_format(form: str | None, output: Path | None) -> str:
+def table_format(form: str | None, output: Path | None, *more: str) -> str:
     from netsci.report.formats import FORMATS
 
     if form is None:
@@ -108,5 +111,5 @@ def table_format(form: str | None, output: Path | None) -> str:
                 f"no format goes by the suffix {suffix}: use .txt, .md, .csv or .json, or --format"
             )
         form = _FORMAT_OF_SUFFIX[suffix]
-    require_choice("format", form, FORMATS)
+    require_choice("format", form, (*FORMATS, *more))
     return form

@@ -48,7 +48,9 @@ class SquareLayer:
         return _Head(self.array, tuple(places[axis] for axis in self.axes), real, mending)
 
 
-def split_layers(arrays: Mapping[str, Array], axes: Sequence[str] | None, *, listed: bool) -> list[SquareLayer]:
+def split_layers(
+    arrays: Mapping[str, Array], axes: Sequence[str] | None, *, listed: bool
+) -> list[SquareLayer]:
     """`listed` is true where each array is one layer."""
     layers = []
     for name, array in arrays.items():
@@ -61,8 +63,8 @@ def split_layers(arrays: Mapping[str, Array], axes: Sequence[str] | None, *, lis
     for layer in layers:
         if (layer.size, layer.count("batch")) != (first.size, first.count("batch")):
             raise AttngraphError(
-                f"{first.name} has shape {first.array.shape} and {layer.name} {layer.array.shape}, so they are "
-                "not layers over the same nodes: choose with --key"
+                f"{first.name} has shape {first.array.shape} and {layer.name} {layer.array.shape}, "
+                "so they are not layers over the same nodes: choose with --key"
             )
     if axes is None and first.axes:
         read_as = ", ".join([*first.axes, "query", "key"])
@@ -70,7 +72,9 @@ def split_layers(arrays: Mapping[str, Array], axes: Sequence[str] | None, *, lis
     return layers
 
 
-def _leading_axes(array: Array, stated: Sequence[str] | None, usual: Mapping[int, Sequence[str]]) -> Sequence[str]:
+def _leading_axes(
+    array: Array, stated: Sequence[str] | None, usual: Mapping[int, Sequence[str]]
+) -> Sequence[str]:
     count = len(array.shape) - 2
     if stated is None and count in usual:
         return usual[count]
@@ -78,15 +82,21 @@ def _leading_axes(array: Array, stated: Sequence[str] | None, usual: Mapping[int
         require_choice("axis", axis, AXES)
     if stated is None or len(stated) != count or len(set(stated)) < count:
         raise UsageError(
-            f"name each of the {count} axes that {array.shape} has before query and key, from layer, batch and "
-            f"head, as in --axes {','.join(AXES[-count:]) if count else 'with none'}"
+            f"name each of the {count} axes that {array.shape} has before query and key, from layer, "
+            f"batch and head, as in --axes {','.join(AXES[-count:]) if count else 'with none'}"
         )
     return stated
 
 
 class _Head(Matrix):
     def __init__(self, array: Array, leading: tuple[int, ...], real: np.ndarray, mending: Mending) -> None:
-        self.size, self._array, self._leading, self._real, self._mending = len(real), array, leading, real, mending
+        self.size, self._array, self._leading, self._real, self._mending = (
+            len(real),
+            array,
+            leading,
+            real,
+            mending,
+        )
 
     def block(self, rows: Rows) -> np.ndarray:
         if not isinstance(rows, slice):
@@ -94,7 +104,9 @@ class _Head(Matrix):
         chosen, mending = self._real[rows], self._mending
         span = slice(int(chosen[0]), int(chosen[-1]) + 1)
         try:
-            block = self._array.read((*self._leading, *((slice(None), span) if mending.transpose else (span,))))
+            block = self._array.read(
+                (*self._leading, *((slice(None), span) if mending.transpose else (span,)))
+            )
         except OSError as error:
             raise AttngraphError(f"cannot read the attention: {error}") from error
         block = block.T if mending.transpose else block

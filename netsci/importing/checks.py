@@ -38,7 +38,9 @@ def check_attention(record: Record, mending: Mending) -> None:
         log.warning("some rows do not sum to 1, and are kept as they are; for logits, pass --softmax")
     unstated = record.layers[0].prior.assumed and record.graph.size > record.graph.samples
     if unstated and all(summary.is_causal for summary in summaries):
-        log.warning("no query attends to a later key: if the model is causal, pass --mask causal for its baseline")
+        log.warning(
+            "no query attends to a later key: if the model is causal, pass --mask causal for its baseline"
+        )
 
 
 def _summarise(head: Matrix, name: str) -> _Summary:
@@ -46,7 +48,9 @@ def _summarise(head: Matrix, name: str) -> _Summary:
     for rows, block in head.blocks():
         weights = values_of(block)
         if np.isnan(weights).any():
-            raise AttngraphError(f"{name} holds NaN, as fully masked rows do: pass --nan-as-zero to empty them")
+            raise AttngraphError(
+                f"{name} holds NaN, as fully masked rows do: pass --nan-as-zero to empty them"
+            )
         if (weights < 0).any():
             raise AttngraphError(f"{name} holds negative values: if they are logits, pass --softmax")
         if np.isinf(weights).any():
@@ -56,7 +60,9 @@ def _summarise(head: Matrix, name: str) -> _Summary:
         if is_causal:
             queries, keys = block.nonzero()
             is_causal = bool((keys <= queries + rows.start).all())
-    by_row, by_column = (bool((abs(sums[sums > 0] - 1) < _NEAR_ONE).all()) for sums in (row_sums, column_sums))
+    by_row, by_column = (
+        bool((abs(sums[sums > 0] - 1) < _NEAR_ONE).all()) for sums in (row_sums, column_sums)
+    )
     return _Summary(by_row, by_column, is_causal)
 
 
@@ -77,4 +83,6 @@ def _outside_mask(layer: Layer, record: Record, mask: str) -> Iterator[bool]:
             queries, keys = (block > 1e-6).nonzero()
             queries = queries + rows.start
             if len(keys):
-                yield bool((keys > queries if mask == "causal" else ~record.graph.neighborhood[queries, keys]).any())
+                yield bool(
+                    (keys > queries if mask == "causal" else ~record.graph.neighborhood[queries, keys]).any()
+                )

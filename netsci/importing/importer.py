@@ -41,9 +41,9 @@ def import_attention(
     softmax: bool = False,
     nan_as_zero: bool = False,
 ) -> Run:
-    """A checked run from a .npy, .npz, .h5 or .safetensors file, or from arrays or tensors in lists and dicts.
+    """A checked run from a .npy, .npz, .h5 or .safetensors file, or from lists and dicts of tensors.
 
-    The options are those of `attngraph import`. The weights stay where they are until `Run.save` streams them.
+    The options are those of `attngraph import`. The weights stay in place until `Run.save` streams them.
     """
     if mask is not None:
         require_choice("mask", mask, ("causal", "graph"))
@@ -57,7 +57,9 @@ def import_attention(
         listed = len(squares) > 1 or next(iter(squares)).rpartition(".")[2].isdigit()
         found = split_layers(squares, axes.split(",") if isinstance(axes, str) else axes, listed=listed)
         guess = mask != "graph" and edges is None and not softmax
-        graph, layers = _from_squares(found, real_positions(found, arrays, padding, mending, guess), mending, mask)
+        graph, layers = _from_squares(
+            found, real_positions(found, arrays, padding, mending, guess), mending, mask
+        )
     graph = with_tables(replace(graph, direction=direction or graph.direction), nodes, edges)
     if mask == "graph" and graph.edges is None:
         raise UsageError("--mask graph needs the graph: pass --edges")
@@ -79,7 +81,9 @@ def _from_squares(
     def heads(layer: SquareLayer) -> list[Matrix]:
         if len(real) == 1:
             return [layer.head(0, head, real[0], mending) for head in range(layer.count("head"))]
-        pieces = [square_piece(np.arange(*offsets[s : s + 2]), partial(weights, layer, s)) for s in range(len(real))]
+        pieces = [
+            square_piece(np.arange(*offsets[s : s + 2]), partial(weights, layer, s)) for s in range(len(real))
+        ]
         return join_pieces(pieces, int(offsets[-1]), layer.count("head"))
 
     prior = Prior(mask or "uniform", assumed=mask is None)

@@ -15,7 +15,11 @@ from .sources import Array, arrays_in
 
 
 def real_positions(
-    layers: Sequence[SquareLayer], arrays: Mapping[str, Array], padding: Any, mending: Mending, may_infer: bool
+    layers: Sequence[SquareLayer],
+    arrays: Mapping[str, Array],
+    padding: Any,
+    mending: Mending,
+    may_infer: bool,
 ) -> list[np.ndarray]:
     """For each sample. `padding` is "auto", "none", or an attention mask or its file."""
     shape = layers[0].count("batch"), layers[0].size

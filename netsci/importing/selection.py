@@ -25,11 +25,17 @@ def chosen_by(arrays: Mapping[str, Array], keys: Sequence[str]) -> dict[str, Arr
     return {name: arrays[name] for name in names}
 
 
-def edge_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | None) -> dict[str, tuple[Array, Array]]:
+def edge_layers(
+    arrays: Mapping[str, Array], chosen: Mapping[str, Array] | None
+) -> dict[str, tuple[Array, Array]]:
     """PyG's pairs of edge_index and weights, by the name of the weights. Empty if there are none."""
-    indexes = {n: a for n, a in arrays.items() if a.kind in "iu" and a.shape[:-1] == (2,) and not _is_tokens(n)}
+    indexes = {
+        n: a for n, a in arrays.items() if a.kind in "iu" and a.shape[:-1] == (2,) and not _is_tokens(n)
+    }
     lengths, among = {index.shape[1:] for index in indexes.values()}, chosen or arrays
-    weights = {n: a for n, a in among.items() if a.kind == "f" and len(a.shape) <= 2 and a.shape[:1] in lengths}
+    weights = {
+        n: a for n, a in among.items() if a.kind == "f" and len(a.shape) <= 2 and a.shape[:1] in lengths
+    }
     if not weights or any(_is_square(array) and name not in weights for name, array in among.items()):
         return {}
     weights = weights if chosen else _as_layers(weights)
@@ -37,7 +43,9 @@ def edge_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | None)
     ordered = picked or list(_as_layers(indexes).values())
     ordered *= len(weights) if len(ordered) == 1 else 1
     if [index.shape[1] for index in ordered] != [array.shape[0] for array in weights.values()]:
-        raise UsageError(f"cannot pair each edge_index with its weights: choose with --key from {listing(arrays)}")
+        raise UsageError(
+            f"cannot pair each edge_index with its weights: choose with --key from {listing(arrays)}"
+        )
     return {name: (index, array) for index, (name, array) in zip(ordered, weights.items(), strict=True)}
 
 
@@ -55,7 +63,9 @@ def square_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | Non
 
 
 def _is_square(array: Array) -> bool:
-    return array.kind == "f" and len(array.shape) > 1 and array.shape[-1] == array.shape[-2] and all(array.shape)
+    return (
+        array.kind == "f" and len(array.shape) > 1 and array.shape[-1] == array.shape[-2] and all(array.shape)
+    )
 
 
 def _is_tokens(name: str) -> bool:

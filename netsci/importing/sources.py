@@ -41,7 +41,9 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
         except OSError as error:
             raise AttngraphError(f"cannot read {value}: {error.strerror or error}") from error
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise AttngraphError(f"{value} is damaged, or not a {value.suffix} of plain arrays ({error})") from error
+            raise AttngraphError(
+                f"{value} is damaged, or not a {value.suffix} of plain arrays ({error})"
+            ) from error
         yield from ((_joined(name, key), array) for key, array in inner)
     elif isinstance(value, Mapping | list | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
@@ -49,7 +51,10 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
     elif hasattr(value, "detach"):
         kind = "f" if value.is_floating_point() else "i"
         widened = (lambda part: part.float()) if kind == "f" else (lambda part: part)
-        yield name, Array(tuple(value.shape), kind, lambda key: widened(value[key]).to_dense().numpy(force=True))
+        yield (
+            name,
+            Array(tuple(value.shape), kind, lambda key: widened(value[key]).to_dense().numpy(force=True)),
+        )
     elif isinstance(value, np.ndarray):
         yield name, Array(value.shape, value.dtype.kind, value.__getitem__)
     elif sparse.issparse(value):
@@ -83,7 +88,9 @@ def _npy_in(file: Any) -> Array | None:
 
 def _npy(path: Path) -> Iterator[tuple[str, Array]]:
     if (array := _npy_in(path.open("rb"))) is None:
-        raise AttngraphError(f"{path} holds pickled objects, which are not read: save the layers with np.savez")
+        raise AttngraphError(
+            f"{path} holds pickled objects, which are not read: save the layers with np.savez"
+        )
     yield "", array
 
 

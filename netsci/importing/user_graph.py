@@ -31,8 +31,8 @@ def with_tables(graph: InputGraph, nodes: StrPath | None, edges: StrPath | None)
         numbers = np.arange(count).astype(str).tolist()
         if set(ids) == set(numbers) and ids.tolist() != numbers:
             raise AttngraphError(
-                f"{nodes} has the ids 0 to {count - 1} out of order, and its rows must follow the attention's: "
-                "sort it by id, or if its order is right, give the ids a prefix"
+                f"{nodes} has the ids 0 to {count - 1} out of order, and its rows must follow the "
+                "attention's: sort it by id, or if its order is right, give the ids a prefix"
             )
         if edges is not None:
             require_distinct(cells, ids)

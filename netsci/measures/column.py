@@ -44,7 +44,8 @@ class Column:
     """`passes` is how often the measure reads the whole matrix: 0 if margins or sampled rows will do.
 
     `options` names the report's options that `measure` takes as keywords. One that `identifies` something
-    is not averaged: it keeps what most rows agree on. One `of_input` does not depend on attention. `shown` says which text reports have room for it; CSV and JSON have all.
+    is not averaged: it keeps what most rows agree on. One `of_input` does not depend on attention.
+    `shown` says which text reports have room for it; CSV and JSON have all.
     """
 
     name: str

@@ -55,14 +55,18 @@ COLUMNS = [
         "node_homophily",
         "input graph: neighbors in a node's class",
         lambda g: homophily(g).node,
-        baseline=False, of_input=True,
+        baseline=False,
+        of_input=True,
         shown="never",
     ),
     Column(
         "edge_homophily",
         "input graph: share of edges within a class",
         lambda g: homophily(g).edge,
-        baseline=False, of_input=True,
+        baseline=False,
+        of_input=True,
     ),
-    Column("adjusted_homophily", "input graph: the same beyond chance", _adjusted, baseline=False, of_input=True),
+    Column(
+        "adjusted_homophily", "input graph: the same beyond chance", _adjusted, baseline=False, of_input=True
+    ),
 ]

@@ -64,7 +64,15 @@ def _column(name: str, meaning: str, field: str, baseline: bool = True) -> Colum
     def measure(graph: AttentionGraph, motif: str) -> float:
         return getattr(motif_recovery(graph, motif=motif), field)
 
-    return Column(name, meaning, measure, baseline=baseline, of_input=not baseline, shown="if defined", options=("motif",))
+    return Column(
+        name,
+        meaning,
+        measure,
+        baseline=baseline,
+        of_input=not baseline,
+        shown="if defined",
+        options=("motif",),
+    )
 
 
 COLUMNS = [

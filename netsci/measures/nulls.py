@@ -54,10 +54,17 @@ def label_agreement_null(graph: AttentionGraph, *, permutations: int = 99, seed:
     """The NMI of the communities with the labels, against that with the labels permuted."""
     codes = class_codes(graph)[1]
     found, codes = communities(graph).membership[codes != UNLABELLED], codes[codes != UNLABELLED]
-    return _test(agreement(found, codes)[0], lambda rng: agreement(found, rng.permutation(codes))[0], permutations, seed)
+    return _test(
+        agreement(found, codes)[0],
+        lambda rng: agreement(found, rng.permutation(codes))[0],
+        permutations,
+        seed,
+    )
 
 
-def _test(observed: float, draw: Callable[[np.random.Generator], float], permutations: int, seed: int) -> NullTest:
+def _test(
+    observed: float, draw: Callable[[np.random.Generator], float], permutations: int, seed: int
+) -> NullTest:
     if permutations < 1:
         raise UsageError(f"permutations must be at least 1, not {permutations}")
     rng = np.random.default_rng(seed)
@@ -85,7 +92,9 @@ def _columns(name: str, test: Callable[..., NullTest], null_meaning: str) -> lis
         def measure(graph: AttentionGraph, permutations: int) -> float:
             return float(read(test(graph, permutations=permutations)))
 
-        return Column(f"{name}_{suffix}", meaning, measure, baseline=False, passes=3000, options=("permutations",))
+        return Column(
+            f"{name}_{suffix}", meaning, measure, baseline=False, passes=3000, options=("permutations",)
+        )
 
     return [
         column("null", null_meaning, lambda result: result.null.mean()),

@@ -52,7 +52,7 @@ def _local_terms(graph: AttentionGraph) -> np.ndarray:
 
 @shared
 def _uniform_terms(graph: AttentionGraph) -> np.ndarray:
-    """Total variation is the mass by which a row exceeds the even one. Under a causal mask that is the prior."""
+    """The mass by which a row exceeds the even one, which under a causal mask is the prior."""
     origin, row_sums, distances = graph._origin, graph._margins.row_sums, []
     causal = all(origin.run._record.layers[layer].prior.kind == "causal" for layer in origin.layers)
     for rows, block in graph._dense_blocks() if causal else graph._blocks():
@@ -70,7 +70,12 @@ _UNIFORM_DISTANCE = ByRow(_uniform_terms, NO_ATTENTION)
 
 COLUMNS = [
     Column("local_share", "share of attention to neighbors and self", ByRow(_local_terms, NO_ATTENTION)),
-    Column("reference_share", "share of attention to reference nodes", _reference_share, options=REFERENCE_OPTIONS),
+    Column(
+        "reference_share",
+        "share of attention to reference nodes",
+        _reference_share,
+        options=REFERENCE_OPTIONS,
+    ),
     Column("uniform_distance", "distance from even attention (0 to 1)", _UNIFORM_DISTANCE),
     Column(
         "pattern",

@@ -1,11 +1,14 @@
 """Whether the heaviest attention entries are the edges of the input graph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from attngraph_store.errors import UndefinedError, require_choice
+from attngraph_store.matrix import Rows
 
 from ..blocks import entries_at, values_of, without_diagonal
 from ..graph import AttentionGraph, shared
@@ -71,6 +74,13 @@ def structure_recovery(graph: AttentionGraph, *, threshold: str = "topk", loops:
         kept=kept,
         true_edges=true_edges,
     )
+
+
+def quasi_adjacency_blocks(
+    graph: AttentionGraph, recovery: Recovery
+) -> Iterator[tuple[Rows, sparse.csr_array]]:
+    """With all entries that tie at the cut, so that node order does not matter."""
+    return ((rows, sparse.csr_array(block > tie_band(recovery.cut)[0])) for rows, block in graph._blocks())
 
 
 def tie_band(cut: float) -> np.ndarray:

@@ -70,8 +70,13 @@ def _degree_percentile(graph: AttentionGraph, nodes: np.ndarray) -> float:
 def _own_class(graph: AttentionGraph, nodes: np.ndarray) -> tuple[float, float]:
     classes, codes = class_codes(graph)
     nodes, scale = nodes[codes[nodes] != UNLABELLED], reciprocal(graph._margins.row_sums)
-    paid = np.concatenate([densify(without_diagonal(block, rows)[:, nodes]) for rows, block in graph._blocks()])
-    queries, keys = (codes[:, None] == np.arange(len(classes)))[graph._rows], np.eye(len(classes))[codes[nodes]]
+    paid = np.concatenate(
+        [densify(without_diagonal(block, rows)[:, nodes]) for rows, block in graph._blocks()]
+    )
+    queries, keys = (
+        (codes[:, None] == np.arange(len(classes)))[graph._rows],
+        np.eye(len(classes))[codes[nodes]],
+    )
     between = queries.T @ (paid * scale[graph._rows, None]) @ keys
     if not between.any():
         return np.nan, np.nan
@@ -90,7 +95,9 @@ def _column(name: str, meaning: str, read: Any, lacking: str, **traits: Any) -> 
 
 
 def _listed(shares: dict[Any, tuple[float, float]]) -> str:
-    return ", ".join(f"{value} {own:.0%} (of all nodes {usual:.0%})" for value, (own, usual) in shares.items() if own)
+    return ", ".join(
+        f"{value} {own:.0%} (of all nodes {usual:.0%})" for value, (own, usual) in shares.items() if own
+    )
 
 
 def _train_share(profile: ReferenceProfile, among: int) -> float:
@@ -98,10 +105,29 @@ def _train_share(profile: ReferenceProfile, among: int) -> float:
 
 
 COLUMNS = [
-    _column("reference_degree_percentile", "their rank by degree (0.5 = typical)", lambda p: p.degree_percentile, "degree"),
-    _column("reference_train_share", "share of them in the training set", lambda p: _train_share(p, 0), "split"),
+    _column(
+        "reference_degree_percentile",
+        "their rank by degree (0.5 = typical)",
+        lambda p: p.degree_percentile,
+        "degree",
+    ),
+    _column(
+        "reference_train_share", "share of them in the training set", lambda p: _train_share(p, 0), "split"
+    ),
     _column("train_share", "the same for all nodes", lambda p: _train_share(p, 1), "split", of_input=True),
-    _column("reference_own_class_share", "share of attention to them from their class", lambda p: p.own_class_share, "label"),
-    _column("reference_own_class_chance", "the same if all nodes attended alike", lambda p: p.own_class_chance, "label"),
-    _column("reference_classes", "Their classes", lambda p: _listed(p.classes), "label", kind=str, identifies=True),
+    _column(
+        "reference_own_class_share",
+        "share of attention to them from their class",
+        lambda p: p.own_class_share,
+        "label",
+    ),
+    _column(
+        "reference_own_class_chance",
+        "the same if all nodes attended alike",
+        lambda p: p.own_class_chance,
+        "label",
+    ),
+    _column(
+        "reference_classes", "Their classes", lambda p: _listed(p.classes), "label", kind=str, identifies=True
+    ),
 ]

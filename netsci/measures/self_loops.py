@@ -52,4 +52,8 @@ def _terms(graph: AttentionGraph) -> np.ndarray:
 
 MEAN_SELF_LOOP_MASS = ByRow(_terms, NO_ATTENTION)
 
-COLUMNS = [Column("self_loop_mass", "share of attention that a node pays to itself", MEAN_SELF_LOOP_MASS, shown="always")]
+COLUMNS = [
+    Column(
+        "self_loop_mass", "share of attention that a node pays to itself", MEAN_SELF_LOOP_MASS, shown="always"
+    )
+]

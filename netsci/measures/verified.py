@@ -1,4 +1,4 @@
-"""The results of `attngraph verify` as columns. They describe the run, whichever of its graphs is measured."""
+"""The results of `attngraph verify` as columns. They describe the run, not one of its graphs."""
 
 from typing import Any
 
@@ -32,7 +32,9 @@ def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -
             raise UndefinedError("there is no reference node")
         return float(rows.sort_values(["accuracy_change", "flipped"], ascending=[True, False])[field].iloc[0])
 
-    return Column(f"knockout_{name}_{suffix}", f"{meaning} with {KNOCKOUTS[name]}", measure, baseline=False, **traits)
+    return Column(
+        f"knockout_{name}_{suffix}", f"{meaning} with {KNOCKOUTS[name]}", measure, baseline=False, **traits
+    )
 
 
 def _influence(name: str, field: str, meaning: str, **traits: Any) -> Column:
@@ -42,7 +44,9 @@ def _influence(name: str, field: str, meaning: str, **traits: Any) -> Column:
             raise UndefinedError("the weights are constant")
         return float(value)
 
-    return Column(f"influence_{field}_{name}", f"{meaning} {AGGREGATES[name]}", measure, baseline=False, **traits)
+    return Column(
+        f"influence_{field}_{name}", f"{meaning} {AGGREGATES[name]}", measure, baseline=False, **traits
+    )
 
 
 KNOCKOUT_COLUMNS = [

@@ -21,7 +21,7 @@ _MODEL = ["dataset", "variant", "layers", "heads", "direction", *MODEL_OPTIONS]
 
 
 def plot_dynamics(table: pd.DataFrame) -> "Figure":
-    """A line for each model in `metrics(runs, by="config")`: the mean over seeds, their spread, and the prior."""
+    """A line for each model in `metrics(runs, by="config")`: its mean, its spread and its prior."""
     from matplotlib.figure import Figure
 
     models = [rows.sort_values("epoch") for _, rows in table.groupby(_MODEL, dropna=False, sort=False)]
@@ -40,7 +40,9 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
             axes.plot(epochs, mean, color=colour, marker=marker, markersize=3.5, label=_label(rows, models))
             if f"{name}_std" in rows:
                 spread = rows[f"{name}_std"].to_numpy(float)
-                axes.fill_between(epochs, (mean - spread).clip(0), mean + spread, color=colour, alpha=0.15, lw=0)
+                axes.fill_between(
+                    epochs, (mean - spread).clip(0), mean + spread, color=colour, alpha=0.15, lw=0
+                )
             if f"{name}_prior" in rows:
                 axes.plot(epochs, rows[f"{name}_prior"].to_numpy(float), "--", color=colour, lw=0.9)
         axes.set(xlabel="epoch", ylabel=f"test {table.metric.iloc[0]}" if name == "test_score" else name)
@@ -52,6 +54,8 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
 def _label(rows: pd.DataFrame, models: list[pd.DataFrame]) -> str:
     first = rows.iloc[0]
     kin = pd.concat([other for other in models if other.variant.iloc[0] == first.variant])
-    options = [f"{name}={first[name]}" for name in _MODEL[4:] if kin[name].nunique() > 1 and pd.notna(first[name])]
+    options = [
+        f"{name}={first[name]}" for name in _MODEL[4:] if kin[name].nunique() > 1 and pd.notna(first[name])
+    ]
     words = [first.dataset, first.variant.upper(), f"{first.layers}L{first.heads}H", *options]
     return printable(" ".join(words)).replace("$", r"\$")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from attngraph_store.errors import UndefinedError
+from attngraph_store.input_graph import InputGraph
 from attngraph_store.text import printable
 
 from ..graph import AttentionGraph
@@ -15,8 +16,19 @@ from .panel import BLUE, GREY
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NODES = 150
-_TIMES_EVEN = 4  # the top of the colour scale, which is the same in every panel
+MOST_NODES = 150
+TIMES_EVEN = 4  # the top of the colour scale, which is the same in every panel
+
+
+def skeleton(atoms: InputGraph) -> tuple[np.ndarray, np.ndarray]:
+    """Places around the origin, and each bond once."""
+    import igraph
+
+    bonded = igraph.Graph(atoms.size, np.transpose(atoms.given_adjacency.nonzero()).tolist()).simplify()
+    places = np.array(bonded.layout_kamada_kawai().coords)
+    return places - (places.min(axis=0) + places.max(axis=0)) / 2, np.array(
+        bonded.get_edgelist(), int
+    ).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -31,17 +43,12 @@ class MoleculePanel:
 
     @classmethod
     def of(cls, graph: AttentionGraph) -> "MoleculePanel":
-        import igraph
-
         atoms = graph._structure._input
-        if atoms.size > _MOST_NODES:
-            raise UndefinedError(f"a graph of more than {_MOST_NODES} nodes is too large to draw")
-        weights, bonds = readout_attention(graph), np.transpose(atoms.given_adjacency.nonzero())
-        layout = igraph.Graph(atoms.size, bonds.tolist()).simplify().layout_kamada_kawai()
-        places = np.array(layout.coords) - np.mean(layout.coords, axis=0)
+        if atoms.size > MOST_NODES:
+            raise UndefinedError(f"a graph of more than {MOST_NODES} nodes is too large to draw")
+        weights = readout_attention(graph)
         return cls(
-            places,
-            bonds,
+            *skeleton(atoms),
             [printable(name) for name in atoms.names],
             weights[~np.isnan(weights)] * atoms.size,
             atoms.node_data.get("motif", np.zeros(atoms.size)) == 1,
@@ -67,12 +74,12 @@ class MoleculePanel:
             c=self.weights,
             cmap="Oranges",
             vmin=0,
-            vmax=_TIMES_EVEN,
+            vmax=TIMES_EVEN,
             edgecolors=[BLUE if marked else GREY for marked in self.motif],
             linewidths=[1.8 if marked else 0.4 for marked in self.motif],
         )
         for (x, y), name, weight in zip(self.places, self.names, self.weights, strict=True):
-            colour = "white" if weight > 0.6 * _TIMES_EVEN else "black"
+            colour = "white" if weight > 0.6 * TIMES_EVEN else "black"
             axes.text(
                 x,
                 y,

@@ -1,4 +1,4 @@
-"""A table as CSV or JSON, and a page of cells as text or Markdown."""
+"""A table as CSV or JSON, and a page of cells as text, Markdown or HTML."""
 
 import json
 import re
@@ -25,10 +25,13 @@ def to_csv(table: pd.DataFrame) -> str:
     return table.assign(**text).rename(columns=safe).to_csv(index=False, lineterminator="\r\n")
 
 
+def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def to_json(table: pd.DataFrame) -> str:
     """Strict JSON, with null for what is undefined and every digit kept."""
-    records = table.astype(object).where(table.notna(), None).to_dict("records")
-    return json.dumps(records, indent=1, allow_nan=False) + "\n"
+    return json.dumps(records_of(table), indent=1, allow_nan=False) + "\n"
 
 
 def number(value: Any) -> str:
@@ -57,7 +60,7 @@ class Page:
     below: list[str] = field(default_factory=list)
 
     def render(self, form: str) -> str:
-        return self.markdown() if form == "markdown" else self.text()
+        return {"text": self.text, "markdown": self.markdown, "html": self.html}[form]()
 
     def text(self) -> str:
         depth = max(heading.count("\n") for heading in self.headings)
@@ -86,6 +89,9 @@ class Page:
         )
         return "\n\n".join("\n".join(part) for part in (above, table, below) if part) + "\n"
 
+    def html(self) -> str:
+        return template("table.html").render(page=self)
+
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:
             return "| " + " | ".join(map(_escaped, cells)) + " |"
@@ -96,6 +102,16 @@ class Page:
         return (
             "\n\n".join(part for part in (*map(_escaped, self.above), "\n".join(table), below) if part) + "\n"
         )
+
+
+def template(name: str) -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    loader = PackageLoader("netsci.report.html")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["printable"] = printable
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template(name)
 
 
 def _escaped(text: str) -> str:

@@ -11,7 +11,7 @@ from ..measures import FAMILIES, ONCE_VERIFIED, columns_of
 from ..measures.column import Column
 from ..measures.verified import KNOCKOUTS
 from ..run import MODEL_OPTIONS
-from .formats import Page, number, render_table, wrap_name
+from .formats import Page, number, records_of, render_table, wrap_name
 
 Record = Mapping[str, Any]
 
@@ -26,18 +26,21 @@ _MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
 
 def render_report(table: pd.DataFrame, form: str) -> str:
     """`table` comes from `metrics`."""
-    if form in ("csv", "json"):
-        return render_table(table, form)
-    records = table.astype(object).where(table.notna(), None).to_dict("records")
+    return render_table(table, form) if form in ("csv", "json") else report_page(table).render(form)
+
+
+def report_page(table: pd.DataFrame, *, as_study: bool = False) -> Page:
+    records = records_of(table)
     known = {column.name: column for column in columns_of(list(FAMILIES))}
     columns = [known[name] for name in table if name in known and known[name].shown != "never"]
     verified = columns_of(list(ONCE_VERIFIED))
-    if len(columns) > _MOST_COLUMNS + len(verified) / 2:  # the rest would not fit, so a sentence stands for them
+    if (
+        len(columns) > _MOST_COLUMNS + len(verified) / 2
+    ):  # the rest would not fit, so a sentence stands for them
         columns = [column for column in columns if column not in verified]
     if any(column.shown != "if defined" for column in columns):
         columns = [c for c in columns if c.shown != "if defined" or table[c.name].notna().any()]
-    page = _run_page(records[0], columns) if len(records) == 1 else _study_page(records, columns)
-    return page.render(form)
+    return _study_page(records, columns) if as_study or len(records) > 1 else _run_page(records[0], columns)
 
 
 def _run_page(record: Record, columns: Sequence[Column]) -> Page:
@@ -49,8 +52,14 @@ def _run_page(record: Record, columns: Sequence[Column]) -> Page:
     named = [f"{c.meaning}{most}: {record[c.name]}" for c in columns if not _is_cell(c) and record[c.name]]
     if record.get("top_node") is not None and record["top_node_name"] is None:
         named.append(f"Most attended node{most}: number {record['top_node']}")
-    below = [*named, *_verified(record, columns), _PRIOR, *_symbols([record], numeric), *_notes([record], numeric, [""])]
-    return Page(["measure", "attention", "prior", "what it is"], rows, _describe(record), below)
+    below = [
+        *named,
+        *_verified(record, columns),
+        _PRIOR,
+        *_symbols([record], numeric),
+        *_notes([record], numeric, [""]),
+    ]
+    return Page(["measure", "attention", "prior", "what it is"], rows, describe_run(record), below)
 
 
 def _is_cell(column: Column) -> bool:
@@ -70,7 +79,7 @@ def _verified(record: Record, columns: Sequence[Column]) -> list[str]:
     return lines + [f"Aggregate to trust, going by true influence: {trusted}."] * bool(trusted)
 
 
-def _describe(record: Record) -> list[str]:
+def describe_run(record: Record) -> list[str]:
     model = " ".join(filter(None, [(record["variant"] or "").upper() or record["model"], _size(record)]))
     graphs = f", {record['samples']} graphs" if record["samples"] > 1 and "sample" not in record else ""
     facts = [
@@ -139,7 +148,7 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     columns = [column for column in columns if _is_cell(column)]
     if len(columns) > _MOST_COLUMNS:
         columns = [column for column in columns if column.shown in ("always", "if defined")] or columns
-    labels = _labels(records)
+    labels = row_labels(records)
     metrics = {record["metric"] for record in records} - {None}
     names = ["test_score"] * bool(metrics) + [column.name for column in columns]
     headings = [
@@ -159,7 +168,7 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     return Page([*labels, "", *map(wrap_name, headings)], rows, [_method(records)], below)
 
 
-def _labels(records: Sequence[Record]) -> dict[str, list[str]]:
+def row_labels(records: Sequence[Record]) -> dict[str, list[str]]:
     def column(name: str) -> list[str]:
         return ["-" if record.get(name) is None else str(record[name]) for record in records]
 

@@ -28,7 +28,8 @@ def render_comparison(result: "Comparison", form: str) -> str:
     sides = zip(("First", "Second"), result.names, result.runs, strict=True)
     above = [f"{side}: {name}, {count} run{'s' * (count > 1)}." for side, name, count in sides]
     pairing = "paired by seed, as the splits are shared" if result.paired else "not paired"
-    legend = f"Differences are second minus first, {pairing}. *: p is at most 0.05, for the measures after Holm's correction."
+    legend = f"Differences are second minus first, {pairing}. "
+    legend += "*: p is at most 0.05, for the measures after Holm's correction."
     headings = ["measure", "first", "second", "difference", "95% interval", "p"]
     return Page(headings, rows, [*above, *verdict(result)], [legend]).render(form)
 
@@ -42,12 +43,22 @@ def verdict(result: "Comparison") -> list[str]:
     graphs = f"The two models place {result.between:.0%} of a node's attention differently"
     if not np.isnan(result.within).all():
         within = " and ".join("-" if np.isnan(share) else f"{share:.0%}" for share in result.within)
-        graphs += f"; seeds of one model, {within}" + f" (p = {_p(result.distance_p)})" * (not result.too_few_seeds)
+        graphs += f"; seeds of one model, {within}" + f" (p = {_p(result.distance_p)})" * (
+            not result.too_few_seeds
+        )
     if result.too_few_seeds:
-        return [f"{graphs}.", "Too few seeds to tell: it takes 6 of each model, or 4 where no splits are shared."]
-    attention = "different attention" if result.distance_p <= LEVEL else "no difference in attention beyond seeds"
+        return [
+            f"{graphs}.",
+            "Too few seeds to tell: it takes 6 of each model, or 4 where no splits are shared.",
+        ]
+    attention = (
+        "different attention" if result.distance_p <= LEVEL else "no difference in attention beyond seeds"
+    )
     score = f"different {result.metric}" if score_p <= LEVEL else f"no difference in {result.metric} shown"
-    return [f"{graphs}.", f"Verdict: {attention}." if np.isnan(score_p) else f"Verdict: {score}, {attention}."]
+    return [
+        f"{graphs}.",
+        f"Verdict: {attention}." if np.isnan(score_p) else f"Verdict: {score}, {attention}.",
+    ]
 
 
 def _with_distance(result: "Comparison") -> pd.DataFrame:
@@ -65,15 +76,26 @@ def _p(value: float) -> str:
 def render_stability(table: pd.DataFrame, form: str) -> str:
     if form in ("csv", "json"):
         return render_table(table, form)
-    beside = {name: other for name in MEANINGS for other in (f"{name}_chance", f"{name}_ceiling") if other in MEANINGS}
+    beside = {
+        name: other
+        for name in MEANINGS
+        for other in (f"{name}_chance", f"{name}_ceiling")
+        if other in MEANINGS
+    }
     names, records = [name for name in MEANINGS if name not in beside.values()], table.to_dict("records")
 
     def cell(record: dict, name: str) -> str:
-        shown = ["-" if pd.isna(record[n]) else f"{record[n]:.{1 if n == 'reference_nodes' else 2}f}" for n in (name, beside.get(name, name))]
+        shown = [
+            "-" if pd.isna(record[n]) else f"{record[n]:.{1 if n == 'reference_nodes' else 2}f}"
+            for n in (name, beside.get(name, name))
+        ]
         return f"{shown[0]} ({shown[1]})" if name in beside and shown[0] != "-" else shown[0]
 
     rows = [[r["configuration"], str(r["runs"]), *(cell(r, name) for name in names)] for r in records]
-    below = [f"{name}: {MEANINGS[name]}" + (f"; in brackets, {MEANINGS[beside[name]]}" if name in beside else "") for name in names]
+    below = [
+        f"{name}: {MEANINGS[name]}" + (f"; in brackets, {MEANINGS[beside[name]]}" if name in beside else "")
+        for name in names
+    ]
     below += [
         f"Reference nodes in most seeds of {r['configuration']}: {r['consensus_reference_nodes'] or 'none'}"
         for r in records

@@ -27,7 +27,11 @@ def verification_pages(results: "Verification") -> list[Page]:
     else:
         legend.append("There is no reference node to mask.")
     scores = [
-        [_BASELINES.get(row["aggregate"], row["aggregate"]), f"{row['distance']:.3f}", number(row["correlation"])]
+        [
+            _BASELINES.get(row["aggregate"], row["aggregate"]),
+            f"{row['distance']:.3f}",
+            number(row["correlation"]),
+        ]
         for row in results.influence.to_dict("records")
     ]
     size = results._weights.size

@@ -45,6 +45,11 @@ class Comparison:
 
         return render_comparison(self, "text")
 
+    def _repr_html_(self) -> str:
+        from ..report.seeds import render_comparison
+
+        return render_comparison(self, "html")
+
     @property
     def too_few_seeds(self) -> bool:
         """Whether no outcome could show that the graphs differ."""
@@ -61,7 +66,7 @@ def compare(
     memory: int | str | None = None,
     executor: Executor | None = None,
 ) -> Comparison:
-    """Each side is a run, or one model's runs over seeds. Runs are paired if their seeds gave the same splits."""
+    """Each side is a run, or one model's runs over seeds. Runs that share seed and split are paired."""
     groups = [_one_model(side, memory) for side in (first, second)]
     runs, counts = [*groups[0], *groups[1]], (len(groups[0]), len(groups[1]))
     require_one_graph(runs)
@@ -73,7 +78,9 @@ def compare(
     if len(table) > len(runs):
         raise UsageError("these runs have several chains of layers: choose the layers of one")
     seeds = np.array([_seed_and_split(run) for run in runs], object)
-    paired = counts[0] == counts[1] and seeds[: counts[0]].tolist() == seeds[counts[0] :].tolist() and all(seeds)
+    paired = (
+        counts[0] == counts[1] and seeds[: counts[0]].tolist() == seeds[counts[0] :].tolist() and all(seeds)
+    )
     between, within, p, note = np.nan, (np.nan, np.nan), np.nan, ""
     try:
         apart = _graph_distances(runs, seeds, choices)

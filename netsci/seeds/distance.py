@@ -27,7 +27,7 @@ def normalised_rows(graph: AttentionGraph) -> np.ndarray:
 
 
 def distances(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """Between each pair. A row that is empty in one of the two counts as 1, and one empty in both not at all."""
+    """Between each pair. A row that is empty in one of the two counts as 1, and in both not at all."""
     matrix, attends = np.zeros((len(rows), len(rows))), [each.any(axis=1) for each in rows]
     for one, other in track(np.transpose(np.triu_indices(len(rows), 1)).tolist(), "comparing graphs"):
         either = np.count_nonzero(attends[one] | attends[other])

@@ -13,7 +13,7 @@ Group = tuple[RunHandle, ...]
 
 
 def repeats(handles: Iterable[RunHandle], on_error: OnError = None) -> list[Group]:
-    """By configuration. Recorded and imported runs state none, so there a folder's runs of one shape count."""
+    """By configuration. Recorded and imported runs state none, so they group by folder and shape."""
     trained, others = [], dict[object, list[RunHandle]]()
     for handle in handles:
         try:
@@ -48,11 +48,16 @@ def group_names(runs: Sequence[Run]) -> list[str]:
     for run, identity in zip(runs, identities, strict=True):
         identity["folder"] = run.path and str(run.path.parent)
     names = [
-        f"{i['dataset'] or ''} {(i['variant'] or '').upper() or i['model'] or ''} {i['layers']}L{i['heads']}H".split()
+        [
+            *filter(None, [i["dataset"], (i["variant"] or "").upper() or i["model"]]),
+            f"{i['layers']}L{i['heads']}H",
+        ]
         for i in identities
     ]
     for option in (*MODEL_OPTIONS, "direction", "epoch", "folder", "file"):
-        alike = [[i[option] for other, i in zip(names, identities, strict=True) if other == name] for name in names]
+        alike = [
+            [i[option] for other, i in zip(names, identities, strict=True) if other == name] for name in names
+        ]
         for name, identity, values in zip(names, identities, alike, strict=True):
             if len(set(values)) > 1 and identity[option] is not None:
                 name.append(f"{option}={identity[option]}")

@@ -11,7 +11,7 @@ _ROUNDING, _PERMUTATIONS = 1e-6, 1999
 
 @dataclass(frozen=True)
 class Difference:
-    """Second minus first, with a 95% interval. All but `difference` are NaN without two seeds on each side."""
+    """Second minus first, with a 95% interval. That and `p` need two seeds on each side."""
 
     difference: float
     low: float = np.nan
@@ -24,7 +24,9 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
     from scipy import stats
 
     defined = [~np.isnan(first), ~np.isnan(second)]
-    first, second = (values[defined[0] & defined[1] if paired else defined[n]] for n, values in enumerate((first, second)))
+    first, second = (
+        values[defined[0] & defined[1] if paired else defined[n]] for n, values in enumerate((first, second))
+    )
     if not len(first) or not len(second):
         return Difference(np.nan)
     change = float(second.mean() - first.mean())
@@ -33,7 +35,12 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
     rounding = _ROUNDING * max(np.abs(first).max(), np.abs(second).max())
     if (np.ptp(second - first) if paired else np.ptp(first) + np.ptp(second)) <= rounding:
         # With no spread t is infinite, though counts can tie by luck. The permutation test's p still holds.
-        return Difference(change, change, change, 1.0 if abs(change) <= rounding else least_p(len(first), len(second), paired))
+        return Difference(
+            change,
+            change,
+            change,
+            1.0 if abs(change) <= rounding else least_p(len(first), len(second), paired),
+        )
     parts = [second - first] if paired else [first, second]
     variances = np.array([part.var(ddof=1) / len(part) for part in parts])
     freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()

@@ -49,7 +49,7 @@ def stability(
 ) -> pd.DataFrame:
     """One row for each configuration: how alike its seeds' reference nodes, communities and graphs are.
 
-    Values are means over pairs of seeds. `consensus_reference_nodes` names those of more than half of the seeds.
+    Values are means over pairs of seeds. `consensus_reference_nodes` names those of most seeds.
     """
     groups = repeats(find_runs(runs), on_error)
     job = partial(_measure, {"layer": layer, "aggregate": aggregate, "sample": sample}, memory)

@@ -4,9 +4,6 @@ A library partitions a random, unbiased thinning of the matrix. Nodes are then m
 on the whole matrix, which mends most of what the thinning got wrong.
 """
 
-import random
-import threading
-
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +11,7 @@ from attngraph_store.errors import UndefinedError
 
 from ..blocks import diagonal_of, values_of, without_diagonal
 from ..graph import AttentionGraph, shared
+from .igraph_seed import seeded_igraph
 
 METHODS = ("leiden", "louvain")
 
@@ -21,8 +19,6 @@ _MOST_DIRECT_EDGES = 2**16
 _DRAWS_A_ROW = 23  # up to twice this; an odd count keeps common row sums away from where the unit doubles
 _MOST_REFINED = 64  # communities
 _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
-
-_igraph_generator_lock = threading.Lock()
 
 
 def find_partition(graph: AttentionGraph, method: str, seed: int) -> np.ndarray:
@@ -79,20 +75,16 @@ def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
     sources = np.repeat(np.arange(size), np.diff(edges.indptr))
     ends = zip(sources.tolist(), edges.indices.tolist(), strict=True)  # igraph reads an array far more slowly
     network = igraph.GraphBase(size, ends, directed=True)
-    with _igraph_generator_lock:
-        igraph.set_random_number_generator(random.Random(seed))
-        try:
-            # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
-            clustering = network.community_leiden(
-                edge_weights=weights.tolist(),
-                node_weights=np.bincount(sources, weights, size).tolist(),
-                node_in_weights=np.bincount(edges.indices, weights, size).tolist(),
-                resolution=1 / weights.sum(),
-                normalize_resolution=False,
-                n_iterations=2,
-            )
-        finally:
-            igraph.set_random_number_generator(random)
+    with seeded_igraph(seed):
+        # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
+        clustering = network.community_leiden(
+            edge_weights=weights.tolist(),
+            node_weights=np.bincount(sources, weights, size).tolist(),
+            node_in_weights=np.bincount(edges.indices, weights, size).tolist(),
+            resolution=1 / weights.sum(),
+            normalize_resolution=False,
+            n_iterations=2,
+        )
     return np.array(clustering[0])
 
 

@@ -78,7 +78,9 @@ def measure_row(
             except UndefinedError as reason:
                 row.values[name], row.reasons[name] = None, str(reason)
     if row.estimated:
-        row.remarks.append(f"estimates come from {few_rows or SAMPLED_ROWS} sampled rows, with a 95% interval")
+        row.remarks.append(
+            f"estimates come from {few_rows or SAMPLED_ROWS} sampled rows, with a 95% interval"
+        )
     return row
 
 

@@ -1,1 +1,1 @@
-"""Whether the predictions depend on what attention shows. The model comes in as functions over plain arrays."""
+"""Whether the predictions depend on what attention shows. The model comes as functions over arrays."""

@@ -13,7 +13,7 @@ from attngraph_store.progress import track
 from ..blocks import reciprocal
 from ..graph import AttentionGraph
 from ..measures.centrality import reference_nodes
-from ..measures.recovery import structure_recovery, tie_band
+from ..measures.recovery import quasi_adjacency_blocks, structure_recovery
 from ..run import Run
 from .results import Verification, on_rows, save_results
 
@@ -38,7 +38,9 @@ class Model(Protocol):
     def influence(self, nodes: np.ndarray) -> np.ndarray: ...
 
 
-def verify(run: Run, model: Model, *, rows: int | None = None, seed: int = 0, overwrite: bool = False) -> Verification:
+def verify(
+    run: Run, model: Model, *, rows: int | None = None, seed: int = 0, overwrite: bool = False
+) -> Verification:
     """Test a run against its model, from `attention_capture.rebuild`, and save the results beside its file.
 
     True influence is measured for `rows` seeded nodes: by default all of up to 512, and 128 of more.
@@ -50,7 +52,9 @@ def verify(run: Run, model: Model, *, rows: int | None = None, seed: int = 0, ov
         raise UsageError(f"rows must be at least 1, not {rows}")
     data, rng = run._record.graph.node_data, np.random.default_rng(seed)
     accuracy = float((data["prediction"] == data["label"])[data["split"] == "test"].mean())
-    knockouts = pd.DataFrame(_knockouts(run, model, rng), columns=["knockout", "what", "accuracy", "flipped", "p"])
+    knockouts = pd.DataFrame(
+        _knockouts(run, model, rng), columns=["knockout", "what", "accuracy", "flipped", "p"]
+    )
     knockouts.insert(3, "accuracy_change", (knockouts.accuracy - accuracy).round(12))
     count = rows or (run.size if run.size <= _ALL_ROWS_UP_TO else _SAMPLED_ROWS)
     nodes = np.sort(np.random.default_rng(seed).permutation(run.size)[:count])
@@ -63,7 +67,9 @@ def verify(run: Run, model: Model, *, rows: int | None = None, seed: int = 0, ov
     return results
 
 
-def _knockouts(run: Run, model: Model, rng: np.random.Generator) -> Iterator[tuple[str, str, float, float, float]]:
+def _knockouts(
+    run: Run, model: Model, rng: np.random.Generator
+) -> Iterator[tuple[str, str, float, float, float]]:
     data = run._record.graph.node_data
 
     def outcome(**change: Any) -> tuple[float, float]:
@@ -95,9 +101,8 @@ def _knockouts(run: Run, model: Model, rng: np.random.Generator) -> Iterator[tup
 
 
 def _quasi_adjacency(graph: AttentionGraph) -> sparse.csr_array:
-    """With all entries that tie at the cut, so that node order does not matter."""
-    least = tie_band(structure_recovery(graph).cut)[0]
-    return sparse.vstack([sparse.csr_array(block > least) for _, block in graph._blocks()], format="csr")
+    blocks = quasi_adjacency_blocks(graph, structure_recovery(graph))
+    return sparse.vstack([edges for _, edges in blocks], format="csr")
 
 
 def _candidates(run: Run, nodes: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -117,7 +122,11 @@ def _agreement(influence: np.ndarray, weights: np.ndarray) -> tuple[float, float
 
     known = influence.any(axis=1)
     influence, weights = influence[known], _normalised(weights[known])
-    ranks = [rankdata(part.astype(np.float32), axis=1) - (part.shape[1] + 1) / 2 for part in (influence, weights)]
+    ranks = [
+        rankdata(part.astype(np.float32), axis=1) - (part.shape[1] + 1) / 2 for part in (influence, weights)
+    ]
     spreads = np.linalg.norm(ranks[0], axis=1) * np.linalg.norm(ranks[1], axis=1)
     correlations = np.vecdot(*ranks)[spreads > 0] / spreads[spreads > 0]
-    return float(pd.Series(np.maximum(influence - weights, 0).sum(axis=1)).mean()), float(pd.Series(correlations).mean())
+    return float(pd.Series(np.maximum(influence - weights, 0).sum(axis=1)).mean()), float(
+        pd.Series(correlations).mean()
+    )

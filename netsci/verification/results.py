@@ -39,6 +39,11 @@ class Verification:
 
         return render_verification(self, "text")
 
+    def _repr_html_(self) -> str:
+        from ..report.verification import render_verification
+
+        return render_verification(self, "html")
+
     @property
     def nearest(self) -> str:
         """The aggregate nearest to true influence."""

@@ -55,7 +55,9 @@ class Cells:
         if lowered.isin(("true", "false")).all():
             return (lowered == "true").to_numpy()[places]
         commas = words.str.fullmatch(_DECIMAL_COMMA)
-        if commas.any() and not (words[commas].str.fullmatch(_THOUSANDS).all() or words.str.contains(r"\.").any()):
+        if commas.any() and not (
+            words[commas].str.fullmatch(_THOUSANDS).all() or words.str.contains(r"\.").any()
+        ):
             words = words.mask(commas, words.str.replace(",", "."))
         numbers = pd.to_numeric(words.where(present), errors="coerce")
         unread, numeric = present & numbers.isna(), numbers.notna() | words.str.fullmatch(_MEANT_AS_NUMBER)
@@ -74,14 +76,18 @@ def read_cells(path: Path) -> Cells:
         raise AttngraphError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from error
     except OSError as error:
         raise AttngraphError(f"cannot read {path}: {error.strerror}") from error
-    first = next((n for n, line in enumerate(lines) if line.strip(",;| \t") and line.lstrip()[0] != "#"), None)
+    first = next(
+        (n for n, line in enumerate(lines) if line.strip(",;| \t") and line.lstrip()[0] != "#"), None
+    )
     if first is None:
         raise AttngraphError(f"{path} holds no table")
     separator = max(",;\t|", key=lines[first].count)
     # Below the header, "#7" may be an id, so only a line that cannot be a row is a comment.
     lone = separator in lines[first]
     body = [
-        "" if re.match(r"\s*#(\s|#|$)", line) or (lone and line[:1] == "#" and separator not in line) else line
+        ""
+        if re.match(r"\s*#(\s|#|$)", line) or (lone and line[:1] == "#" and separator not in line)
+        else line
         for line in lines[first:]
     ]
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from .reader import record_in
 from .resources import format_size
 from .run_file import RunFile
-from .schema import Layer
+from .schema import Layer, Record
 from .text import printable
 from .writer import encoding_of
 
@@ -17,6 +17,14 @@ def describe(path: Path, *, check: bool) -> str:
     record = record_in(file)
     if check:
         file.check()
+    about = (
+        f"{format_size(path.stat().st_size)}, format version {file.version}" + ", every byte verified" * check
+    )
+    lines = [f"  {name:12} {value}" for name, value in ({"file": about} | facts(record)).items()]
+    return "".join(f"{printable(line)}\n" for line in (str(path), *lines))
+
+
+def facts(record: Record) -> dict[str, str]:
     graph = record.graph
     edges = (
         "no input graph"
@@ -24,8 +32,6 @@ def describe(path: Path, *, check: bool) -> str:
         else f"{graph.edges.shape[1]} edges, direction {graph.direction}"
     )
     lines = {
-        "file": f"{format_size(path.stat().st_size)}, format version {file.version}"
-        + ", checksums verified" * check,
         "graph": f"{graph.size} nodes" + f" in {graph.samples} graphs" * (graph.samples > 1) + f", {edges}",
         "node data": ", ".join(graph.node_data),
     }
@@ -33,8 +39,7 @@ def describe(path: Path, *, check: bool) -> str:
         first, *others = (number for number, _ in alike)
         lines[f"layers {first}-{others[-1]}" if others else f"layer {first}"] = what
     lines |= {name.replace("_", " "): _value(value) for name, value in record.provenance.items()}
-    shown = [f"  {name:12} {value}" for name, value in lines.items() if value]
-    return "".join(f"{printable(line)}\n" for line in (str(path), *shown))
+    return {name: value for name, value in lines.items() if value}
 
 
 def _layer(layer: Layer) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .errors import RunFileError
 from .hops import Hops
 from .matrix import Matrix, Rows, Sliceable
 
@@ -13,6 +14,13 @@ class HopBias:
 
     def __init__(self, table: np.ndarray, hops: Hops) -> None:
         self.table, self.hops = np.asarray(table, np.float64), hops
+
+    def places(self, rows: Rows) -> np.ndarray:
+        """Each pair's place in the table."""
+        hops = self.hops.rows(rows)
+        if int(hops.max()) >= len(self.table) - 1:
+            raise RunFileError("the hop bias is shorter than the graph is deep, so the run's file is damaged")
+        return hops
 
 
 class FactoredMatrix(Matrix):
@@ -46,7 +54,7 @@ class FactoredMatrix(Matrix):
         self._wide_keys = keys if more_to_come else None  # kept for the length of a pass only
         queries = self._queries[self._head, rows] if isinstance(rows, slice) else self.queries[rows]
         logits = queries.astype(np.float64) @ keys.T
-        hops = None if self.bias is None else self.bias.hops.rows(rows)
+        hops = None if self.bias is None else self.bias.places(rows)
         weights = np.empty(logits.shape, np.float32)
         step = max(1, _SOFTMAX_ENTRIES // self.size)
         for start in range(0, len(logits), step):

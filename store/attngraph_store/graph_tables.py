@@ -62,7 +62,9 @@ def edge_columns(edges: Cells, ids: np.ndarray, listed_in: str) -> tuple[np.ndar
     first_wrong = np.cumsum((pairs < 0).any(axis=0)) == 1
     for end, places in zip(ends, pairs, strict=True):
         edges.refuse(first_wrong & (places < 0), end, f"is not a node of {listed_in}")
-    others = {name: edges.typed(name) for name in edges.text if name not in (*ends, edges.find(*_ROW_NUMBERS))}
+    others = {
+        name: edges.typed(name) for name in edges.text if name not in (*ends, edges.find(*_ROW_NUMBERS))
+    }
     if (kind := edges.find("type")) is not None:  # Gephi's
         both_ways = np.flatnonzero([word.lower() == "undirected" for word in edges.words(kind)])
         pairs = np.concatenate([pairs, pairs[::-1, both_ways]], axis=1)

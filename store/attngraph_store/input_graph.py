@@ -151,6 +151,10 @@ def is_labelled(labels: np.ndarray) -> np.ndarray:
     return labels >= 0 if labels.dtype.kind in "biuf" else labels != ""
 
 
-def side_by_side(given: Mapping[str, np.ndarray], computed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def side_by_side(
+    given: Mapping[str, np.ndarray], computed: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     """Both sets of columns. A user's column that has the name of a computed one gets `input_` before it."""
-    return {f"input_{name}" if name in computed else name: column for name, column in given.items()} | dict(computed)
+    return {f"input_{name}" if name in computed else name: column for name, column in given.items()} | dict(
+        computed
+    )

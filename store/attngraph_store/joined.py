@@ -11,7 +11,7 @@ from .matrix import Matrix, Rows, SparseMatrix
 
 @dataclass(frozen=True)
 class Piece:
-    """Some rows in compressed form. `rows` and `columns()` count over the whole run; `values` takes a head."""
+    """Some rows in compressed form. `rows` and `columns()` count over the run; `values` takes a head."""
 
     rows: np.ndarray
     row_counts: np.ndarray

@@ -73,6 +73,6 @@ class HopPrior(Matrix):
         self.size, self.bias = size, bias
 
     def block(self, rows: Rows) -> np.ndarray:
-        weights = np.exp(self.bias.table - self.bias.table.max()).take(self.bias.hops.rows(rows))
+        weights = np.exp(self.bias.table - self.bias.table.max()).take(self.bias.places(rows))
         weights /= weights.sum(axis=1, keepdims=True)
         return weights

@@ -17,6 +17,8 @@ from .schema import Layer, Record
 from .text import natural_order
 
 StrPath: TypeAlias = str | PathLike[str]
+_LARGEST = float(np.finfo(np.float32).max)
+_WEIGHTS, _FINITE = (0, _LARGEST), (-_LARGEST, _LARGEST)
 
 
 def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
@@ -54,24 +56,28 @@ def _read_graph(file: RunFile) -> InputGraph:
     entry = file.manifest["graph"]
 
     def read_table(table: str) -> dict[str, np.ndarray]:
-        return {name: file.read(path) for name, path in entry[table].items()}
+        return {name: file.column(path) for name, path in entry[table].items()}
 
-    return InputGraph(
+    graph = InputGraph(
         size=entry["nodes"],
-        edges=file.read("graph/edges").T if "graph/edges" in file else None,
+        edges=file.array("graph/edges", (None, 2), "i")[...].T if "graph/edges" in file else None,
         direction=entry["direction"],
         node_data=read_table("node_data"),
         edge_data=read_table("edge_data"),
-        offsets=file.read("graph/offsets") if "graph/offsets" in file else None,
+        offsets=file.array("graph/offsets", (None,), "i")[...] if "graph/offsets" in file else None,
         sample_data=read_table("sample_data"),
     )
+    for name, kinds in (("name", "O"), ("extra_token", "b")):
+        if name in graph.node_data and graph.node_data[name].dtype.kind not in kinds:
+            raise file.damaged(f"the node attribute {name} is of the wrong type")
+    return graph
 
 
 def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGraph) -> Layer:
     count, stated = entry["heads"], entry["prior"]
     prior = Prior(
         kind=stated["kind"],
-        hop_bias=file.read(f"{group}/prior/hop_bias") if stated["kind"] == "hops" else None,
+        hop_bias=_hop_bias(file, f"{group}/prior") if stated["kind"] == "hops" else None,
         heads=_read_heads(file, stated["encoding"], f"{group}/prior", count, graph)
         if "encoding" in stated
         else (),
@@ -81,22 +87,29 @@ def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGr
     return Layer(entry["name"], heads, prior, entry["stack"], entry.get("sequence"))
 
 
+def _hop_bias(file: RunFile, group: str) -> np.ndarray:
+    return file.array(f"{group}/hop_bias", (None,), "f", _FINITE)[...]
+
+
 def _read_heads(file: RunFile, encoding: str, group: str, count: int, graph: InputGraph) -> list[Matrix]:
     size = graph.size
     if encoding == "dense":
-        weights = file.array(f"{group}/weights", (count, size, size))
+        weights = file.array(f"{group}/weights", (count, size, size), "f", _WEIGHTS)
         return [DenseMatrix(weights, head) for head in range(count)]
     if encoding == "sparse":
-        indptr = file.array(f"{group}/indptr", (size + 1,))[...]
+        indptr = file.array(f"{group}/indptr", (size + 1,), "i")[...]
         if indptr[0] != 0 or (np.diff(indptr) < 0).any():
             raise file.damaged(f"{group}/indptr does not rise from 0")
-        indices = file.array(f"{group}/indices", (indptr[-1],))
-        indices.index_limit = size
-        values = file.array(f"{group}/values", (count, indptr[-1]))
+        indices = file.array(f"{group}/indices", (indptr[-1],), "i", (0, size - 1))
+        values = file.array(f"{group}/values", (count, indptr[-1]), "f", _WEIGHTS)
         return [SparseMatrix(indptr, indices, values, head) for head in range(count)]
     if encoding == "factored":
-        queries = file.array(f"{group}/queries", (count, size, None))
-        keys = file.array(f"{group}/keys", queries.shape)
-        bias = HopBias(file.read(f"{group}/hop_bias"), graph.hops) if f"{group}/hop_bias" in file else None
+        queries = file.array(f"{group}/queries", (count, size, None), "f", _FINITE)
+        keys = file.array(f"{group}/keys", queries.shape, "f", _FINITE)
+        bias = None
+        if f"{group}/hop_bias" in file:
+            if graph.edges is None:
+                raise file.damaged(f"{group} has a hop bias and no input graph")
+            bias = HopBias(_hop_bias(file, group), graph.hops)
         return [FactoredMatrix(queries, keys, head, bias) for head in range(count)]
     raise file.damaged(f"{group} has the unknown encoding {encoding!r}")

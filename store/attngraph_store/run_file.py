@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from .errors import RunFileError, UsageError
+from .errors import RunFileError, one_line
+from .manifest import LARGEST_MANIFEST, parse_manifest, past_limits
 from .schema import FORMAT_NAME, FORMAT_VERSION, Source
+from .seal import SEAL_BYTES, seal_holds, starts_as_run
+
+Bounds = tuple[float, float]
 
 
 class RunFile:
@@ -32,26 +37,41 @@ class RunFile:
     def __contains__(self, name: str) -> bool:
         return name in self.manifest["arrays"]
 
-    def array(self, name: str, shape: tuple[int | None, ...] | None = None) -> "StoredArray":
-        """An array to slice later. In `shape`, None stands for any length."""
-        array = StoredArray(self, name)
+    def array(
+        self,
+        name: str,
+        shape: tuple[int | None, ...] | None = None,
+        kinds: str = "biuf",
+        bounds: Bounds | None = None,
+    ) -> "StoredArray":
+        """An array to slice later. In `shape`, None stands for any length. `kinds` are NumPy's letters."""
+        array = StoredArray(self, name, bounds)
         if shape is not None and (
             len(shape) != len(array.shape)
             or any(want not in (None, have) for want, have in zip(shape, array.shape, strict=True))
         ):
             raise self.damaged(f"{name} has shape {array.shape} where {shape} is needed")
+        by_head = name.startswith("layers/") and len(array.shape) > 1
+        if array.dtype.kind not in kinds or self.manifest["arrays"][name]["axis"] != by_head:
+            raise self.damaged(f"{name} is of the wrong type")
         return array
 
-    def read(self, name: str) -> np.ndarray:
-        values = self.array(name)[...]
-        if self.manifest["arrays"][name].get("text"):
-            return np.array(json.loads(values.tobytes()), dtype=object)
-        return values
+    def column(self, name: str) -> np.ndarray:
+        values = self.array(name, (None,))[...]
+        if not self.manifest["arrays"][name].get("text"):
+            return values
+        words = json.loads(values.tobytes())
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise self.damaged(f"{name} is not a list of text")
+        return np.array(words, dtype=object)
 
     def check(self) -> None:
-        """Read every chunk of every array."""
+        """Read every chunk of every array, and then every byte."""
         for name in self.manifest["arrays"]:
             self.array(name).check()
+        with self.reading(), self._absolute.open("rb") as file:
+            if not seal_holds(file):
+                raise self.damaged("it has changed since it was written")
 
     def damaged(self, cause: str) -> RunFileError:
         return RunFileError(
@@ -63,8 +83,10 @@ class RunFile:
         """Whatever HDF5 or a malformed manifest raises in here means that the file is damaged."""
         try:
             yield
-        except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, UsageError) as error:
-            raise self.damaged(str(error).splitlines()[0]) from error
+        except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, OverflowError) as error:
+            raise self.damaged(
+                one_line(error) if isinstance(error, KeyError) else str(error).partition("\n")[0]
+            ) from error
 
     def dataset(self, name: str) -> h5py.Dataset:
         node = self._hdf5
@@ -74,15 +96,23 @@ class RunFile:
             node = node[part]
         if not isinstance(node, h5py.Dataset) or node.chunks is None or node.is_virtual or node.external:
             raise self.damaged(f"{name} is not a chunked array within the file")
+        settings = node.id.get_create_plist()  # any other filter could load a plug-in, or inflate the data
+        filters = {settings.get_filter(number)[0] for number in range(settings.get_nfilters())}
+        largest = max(node.nbytes, math.prod(node.chunks) * node.dtype.itemsize * bool(node.size))
+        if filters - {h5py.h5z.FILTER_FLETCHER32} or largest > self._hdf5.id.get_filesize():
+            raise self.damaged(f"{name} is compressed, or larger than the file")
         return node
 
     @cached_property
     def _hdf5(self) -> h5py.File:
         try:
-            self._absolute.open("rb").close()
+            with self._absolute.open("rb") as file:
+                is_ours, size = starts_as_run(file), file.seek(0, os.SEEK_END)
         except OSError as error:
             raise RunFileError(f"cannot read {self.path}: {error.strerror}") from error
-        if not h5py.is_hdf5(self._absolute):
+        if size == 0 or (is_ours and size < 2 * SEAL_BYTES):
+            raise RunFileError(f"{self.path} is {'truncated' if size else 'empty'}: copy or capture it again")
+        if not is_ours and not h5py.is_hdf5(self._absolute):
             raise RunFileError(f"{self.path} is not an attngraph run: it is not an HDF5 file")
         try:
             # Locking stays at its default, or the user could not open the file with h5py meanwhile.
@@ -100,7 +130,9 @@ class RunFile:
     def _read_manifest(self) -> dict[str, Any]:
         attributes = self._hdf5.attrs
         if "format" not in attributes or not np.array_equal(attributes["format"], FORMAT_NAME.encode()):
-            raise RunFileError(f"{self.path} is an HDF5 file, but not an attngraph run")
+            raise RunFileError(
+                f"{self.path} is an HDF5 file, but not an attngraph run: for attention, try import"
+            )
         self.version = version = int(attributes["version"])
         if version > FORMAT_VERSION:
             raise RunFileError(
@@ -109,22 +141,28 @@ class RunFile:
             )
         if version < 1:
             raise self.damaged(f"there is no format version {version}")
-        text = self.dataset("manifest")[...].tobytes()
+        if (stored := self.dataset("manifest")).dtype != np.uint8 or stored.size > LARGEST_MANIFEST:
+            raise self.damaged(f"the manifest is not text of at most {LARGEST_MANIFEST} bytes")
+        text = stored[...].tobytes()
         if zlib.crc32(text) != attributes["manifest_crc32"]:
             raise self.damaged("the manifest fails its checksum")
         self.source = Source(self._absolute, hashlib.sha256(text).hexdigest())
-        return json.loads(text)
+        manifest = parse_manifest(text, self._hdf5.id.get_filesize())
+        if excess := past_limits(
+            manifest["graph"]["nodes"], sum(entry["heads"] for entry in manifest["layers"])
+        ):
+            raise RunFileError(f"{self.path} claims {excess}")
+        return manifest
 
 
 class StoredArray:
     """Sliced as `[...]`, `[start:stop]` or, where the first axis is the head, `[head, start:stop]`."""
 
-    def __init__(self, file: RunFile, name: str) -> None:
+    def __init__(self, file: RunFile, name: str, bounds: Bounds | None) -> None:
         entry = file.manifest["arrays"][name]
         self.shape: tuple[int, ...] = tuple(entry["shape"])
         self.dtype = np.dtype(entry["dtype"])
-        self.index_limit: int | None = None  # set where the values are positions in another array
-        self._file, self._name = file, name
+        self._file, self._name, self._bounds = file, name, bounds
         self._axis, self._step, self._checksums = entry["axis"], entry["step"], entry["crc32"]
         self._unfinished: dict[int, tuple[int, np.ndarray]] = {}
 
@@ -169,6 +207,6 @@ class StoredArray:
             # HDF5's own checksum passes a chunk that is all zeros or was never written.
             if zlib.crc32(chunk.data) != self._checksums[head * chunks_a_head + first // self._step]:
                 raise self._file.damaged(f"{self._name} fails its checksum")
-        if self.index_limit is not None and not 0 <= chunk.min() <= chunk.max() < self.index_limit:
-            raise self._file.damaged(f"{self._name} points outside the graph")
+        if self._bounds is not None and not self._bounds[0] <= chunk.min() <= chunk.max() <= self._bounds[1]:
+            raise self._file.damaged(f"{self._name} holds a value that is out of range")
         return chunk

@@ -14,13 +14,14 @@ from .priors import Prior
 
 FORMAT_NAME = "attngraph"
 FORMAT_VERSION = 1
+_LARGEST_DENSE_SAMPLE = 1024  # nodes; a larger graph of a set stays sparse
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     """Layers of one `stack` follow each other; those of different stacks must not be multiplied.
 
-    A layer with a `sequence` runs over only the nodes whose attribute of that name matches, as a decoder does.
+    A layer with a `sequence` runs over only the nodes whose `sequence` matches, as a decoder does.
     """
 
     name: str
@@ -32,7 +33,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Source:
-    """The file that a record was read from. `digest` is of its manifest, which lists every chunk's checksum."""
+    """The file that a record was read from. `digest` is of its manifest, which lists all checksums."""
 
     path: Path
     digest: str
@@ -74,10 +75,14 @@ class Record:
             return self
 
         def crop(heads: Sequence[Matrix]) -> list[Matrix]:
+            if nodes.stop - nodes.start > _LARGEST_DENSE_SAMPLE:
+                return [Induced(head, np.arange(nodes.start, nodes.stop)) for head in heads]
             weights = np.array([cast(SparseMatrix, head).square(nodes) for head in heads])
             return [DenseMatrix(weights, head) for head in range(len(heads))]
 
-        return Record(self.graph.sample(sample), [_cropped(layer, crop) for layer in self.layers], self.provenance)
+        return Record(
+            self.graph.sample(sample), [_cropped(layer, crop) for layer in self.layers], self.provenance
+        )
 
     def sequence(self, name: str) -> "Record":
         """One graph's nodes of one sequence, as a run of its own. Other sequences' layers are empty in it."""

@@ -12,16 +12,20 @@ from scipy import sparse
 
 from .array_writer import ArrayWriter, FirstErrorFile, encode_json
 from .atomic import atomic_file
-from .errors import UsageError
+from .errors import TooLargeError, UsageError
 from .factored import FactoredMatrix
 from .input_graph import InputGraph
+from .manifest import past_limits
 from .matrix import BLOCK_ENTRIES, Matrix, SparseMatrix, densify
 from .resources import require_disk
 from .schema import FORMAT_NAME, FORMAT_VERSION, Layer, Record
+from .seal import SEAL_BYTES, write_seal
 
 
 def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_factored: bool = True) -> None:
     """Each layer is saved in the encoding that it has, or dense in place of factored if so asked."""
+    if excess := past_limits(record.graph.size, sum(len(layer.heads) for layer in record.layers)):
+        raise TooLargeError(f"{path.name} would have {excess}: save fewer samples in one run")
     encodings = [encoding_of(layer.heads) for layer in record.layers]
     if not keep_factored:
         encodings = [encoding.replace("factored", "dense") for encoding in encodings]
@@ -32,10 +36,13 @@ def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_fa
         file = FirstErrorFile(raw)
         try:
             # This libver checksums HDF5's own structures; with no cache, a failed write shows at once.
-            with h5py.File(file, "w", libver=("v110", "v110"), rdcc_nbytes=0) as hdf5:
+            with h5py.File(
+                file, "w", libver=("v110", "v110"), rdcc_nbytes=0, userblock_size=SEAL_BYTES
+            ) as hdf5:
                 _write_contents(record, encodings, hdf5, ArrayWriter(hdf5, file))
         finally:
             file.raise_held_error()
+        write_seal(raw)
 
 
 def encoding_of(heads: Sequence[Matrix]) -> str:
@@ -108,7 +115,9 @@ def _write_heads(heads: Sequence[Any], encoding: str, group: str, arrays: ArrayW
         heads = _on_one_pattern(heads)
         arrays.write(f"{group}/indptr", heads[0].indptr.astype(np.int64))
         entries = int(heads[0].indptr[-1])
-        columns = (heads[0].indices[start : start + BLOCK_ENTRIES] for start in range(0, entries, BLOCK_ENTRIES))
+        columns = (
+            heads[0].indices[start : start + BLOCK_ENTRIES] for start in range(0, entries, BLOCK_ENTRIES)
+        )
         arrays.stream(f"{group}/indices", (entries,), np.int32, [columns], axis=0)
         values = (_checked((block.data for _, block in head.blocks()), group) for head in heads)
         arrays.stream(f"{group}/values", (count, entries), np.float32, values, axis=1)

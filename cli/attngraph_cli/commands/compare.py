@@ -13,7 +13,9 @@ from ..workers import analysis_jobs, workers
 def compare(
     paths: Annotated[
         list[Path],
-        Argument(metavar="PATH...", help="Two files or folders, or any runs that belong to exactly two models."),
+        Argument(
+            metavar="PATH...", help="Two files or folders, or any runs that belong to exactly two models."
+        ),
     ],
     only: options.Families = None,
     layer: options.Layer = None,
@@ -41,6 +43,11 @@ def compare(
         sides = [[handle.source for handle in group] for group in groups]
     with workers(jobs or analysis_jobs(len(handles), memory), None) as executor:
         result = netsci.compare(
-            *sides, only=only, layer=options.layer_range(layer), aggregate=aggregate, memory=memory, executor=executor
+            *sides,
+            only=only,
+            layer=options.layer_range(layer),
+            aggregate=aggregate,
+            memory=memory,
+            executor=executor,
         )
     deliver(render_comparison(result, form), output, overwrite)

@@ -11,7 +11,7 @@ def demo(
         Path, Option("-o", "--output", metavar="DIR", help="The folder for the run files.")
     ] = Path("demo-runs"),
 ) -> None:
-    """Train all five models on a built-in graph and report."""
+    """Train all five models on a built-in graph, report, and write the study and one run as HTML."""
     import attention_capture
     import netsci
     from netsci.report.pages import render_report
@@ -22,5 +22,7 @@ def demo(
     )
     say(summarise(outcomes, output, failures).strip())
     failures.exit_if_any()
-    deliver(render_report(netsci.metrics([outcome.path for outcome in outcomes]), "text"))
-    say(f"for one run in full: attngraph report {outcomes[2].path}")
+    files = [outcome.path for outcome in outcomes]
+    deliver(render_report(netsci.metrics(files), "text"))
+    deliver(netsci.html_report(files), output / "study.html", overwrite=True)
+    deliver(netsci.html_report(files[2]), output / "report.html", overwrite=True)

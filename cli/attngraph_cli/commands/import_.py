@@ -13,27 +13,34 @@ from ..output import say
 def import_(
     tensors: Annotated[
         list[Path],
-        Argument(metavar="TENSORS...", help="A .npy, .npz, .h5, .safetensors or .pt file, or one for each layer."),
+        Argument(
+            metavar="TENSORS...", help="A .npy, .npz, .h5, .safetensors or .pt file, or one for each layer."
+        ),
     ],
     output: Annotated[Path, Option("-o", "--output", metavar="RUN.h5", help="The run file to write.")],
     edges: Annotated[
         Path | None, Option(metavar="FILE", help="The input graph: a table with source and target.")
     ] = None,
     nodes: Annotated[
-        Path | None, Option(metavar="FILE", help="A table with id and perhaps label, in the attention's order.")
+        Path | None,
+        Option(metavar="FILE", help="A table with id and perhaps label, in the attention's order."),
     ] = None,
     mask: Annotated[
         str | None, Option(metavar="causal|graph", help="The pairs that the model allowed. By default, all.")
     ] = None,
     direction: Annotated[
         str | None,
-        Option(metavar="out|in|both", help="Which edges lead to a node's neighbors: out, or in for PyG's pairs."),
+        Option(
+            metavar="out|in|both", help="Which edges lead to a node's neighbors: out, or in for PyG's pairs."
+        ),
     ] = None,
     key: Annotated[
-        str | None, Option(metavar="NAME,...", help="The arrays that are the layers, in order. * matches any text.")
+        str | None,
+        Option(metavar="NAME,...", help="The arrays that are the layers, in order. * matches any text."),
     ] = None,
     axes: Annotated[
-        str | None, Option(metavar="AXIS,...", help="The axes before query and key, of layer, batch and head.")
+        str | None,
+        Option(metavar="AXIS,...", help="The axes before query and key, of layer, batch and head."),
     ] = None,
     padding: Annotated[
         str, Option(metavar="auto|none|FILE", help="A batch's attention mask, with 0 for padding.")
@@ -55,7 +62,9 @@ def import_(
     if not overwrite:
         refuse_existing(output)
     sources = {
-        str(path.with_suffix("")): torch_files.load_tensors(path) if path.suffix.lower() in torch_files.SUFFIXES else path
+        str(path.with_suffix("")): torch_files.load_tensors(path)
+        if path.suffix.lower() in torch_files.SUFFIXES
+        else path
         for path in tensors
     }
     if len(sources) < len(tensors):
@@ -67,7 +76,9 @@ def import_(
         mask=mask,
         direction=direction,
         keys=None if key is None else [name.strip() for name in key.split(",")],
-        axes=None if axes is None else [word.removesuffix("es").removesuffix("s") for word in options.words(axes)],
+        axes=None
+        if axes is None
+        else [word.removesuffix("es").removesuffix("s") for word in options.words(axes)],
         padding=padding,
         transpose=transpose,
         softmax=softmax,

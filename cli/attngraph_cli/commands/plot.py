@@ -18,7 +18,7 @@ def plot(
         str | None,
         Option(
             metavar="KIND,...",
-            help="Of attention, matrices, neighbors, hops, heads, layers, molecule (the default is all these), and dynamics.",
+            help="Of attention, matrices, neighbors, hops, heads, layers, molecule; on request dynamics.",
         ),
     ] = None,
     form: Annotated[str, Option("--format", metavar="png|pdf|svg", help="The file type.")] = "png",
@@ -47,7 +47,12 @@ def plot(
     handles, layers, failures = find_runs(paths), options.layer_range(layer), Failures()
     if "dynamics" in files:
         choices: dict[str, Any] = {"layer": layers, "aggregate": aggregate, "combine_heads": combine_heads}
-        choices |= {"residual": residual, "threshold": threshold, "average_seeds": average_seeds, "memory": memory}
+        choices |= {
+            "residual": residual,
+            "threshold": threshold,
+            "average_seeds": average_seeds,
+            "memory": memory,
+        }
         table = netsci.metrics(paths, by="config", only=dynamics.FAMILIES, on_error=failures.add, **choices)
         path = files.pop("dynamics")
         if len(table):

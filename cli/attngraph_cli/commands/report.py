@@ -1,6 +1,8 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
+
+from attngraph_store.errors import UsageError
 
 from .. import options
 from ..output import Failures, check_output, deliver
@@ -43,7 +45,12 @@ def report(
     exact: Annotated[
         bool, Option("--exact", help="Past 30,000 nodes, neither estimate nor leave out any measure.")
     ] = False,
-    form: options.Format = None,
+    sample: Annotated[
+        int | None, Option(metavar="S", help="For HTML, the graph that is shown in detail.")
+    ] = None,
+    form: Annotated[
+        str | None, Option("--format", metavar="text|markdown|csv|json|html", help=options.FORMAT_HELP)
+    ] = None,
     output: options.OutputFile = None,
     overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
@@ -55,33 +62,27 @@ def report(
     from attngraph_store.reader import find_run_files
     from netsci.report.pages import render_report
 
-    form, files, failures = options.table_format(form, output), find_run_files(paths), Failures()
+    form, failures = options.table_format(form, output, "html"), Failures()
     check_output(output, overwrite)
+    if (by not in ("run", "config") and form == "html") or (sample is not None and form != "html"):
+        raise UsageError(
+            "--sample is for --format html, and --by layer, head or sample for the other formats"
+        )
+    choices: dict[str, Any] = {
+        "only": only,
+        "average_seeds": average_seeds,
+        "layer": options.layer_range(layer),
+    }
+    choices |= {"aggregate": aggregate, "combine_heads": combine_heads, "residual": residual}
+    choices |= {"threshold": threshold, "odds_ratio": odds_ratio, "min_excess": min_excess, "motif": motif}
+    choices |= {"without_references": without_references, "permutations": permutations, "exact": exact}
+    choices |= {"where": options.conditions(where), "memory": memory, "on_error": failures.add}
     import_igraph_without_plotting()
     if jobs is None and scheduler is None:
-        jobs = analysis_jobs(len(files), memory)
+        jobs = analysis_jobs(len(find_run_files(paths)), memory)
     with workers(jobs, scheduler) as executor:
-        table = netsci.metrics(
-            files,
-            by=by,
-            only=only,
-            average_seeds=average_seeds,
-            layer=options.layer_range(layer),
-            aggregate=aggregate,
-            combine_heads=combine_heads,
-            residual=residual,
-            threshold=threshold,
-            odds_ratio=odds_ratio,
-            min_excess=min_excess,
-            without_references=without_references,
-            permutations=permutations,
-            motif=motif,
-            where=options.conditions(where),
-            exact=exact,
-            memory=memory,
-            executor=executor,
-            on_error=failures.add,
-        )
-    if len(table):
-        deliver(render_report(table, form), output, overwrite)
+        if form == "html":
+            deliver(netsci.html_report(paths, sample=sample, executor=executor, **choices), output, overwrite)
+        elif len(table := netsci.metrics(paths, by=by, executor=executor, **choices)):
+            deliver(render_report(table, form), output, overwrite)
     failures.exit_if_any()

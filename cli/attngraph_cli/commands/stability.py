@@ -22,7 +22,13 @@ def stability(
     check_output(output, overwrite)
     with workers(jobs, None) as executor:
         table = netsci.stability(
-            paths, layer=layers, aggregate=aggregate, sample=sample, memory=memory, executor=executor, on_error=failures.add
+            paths,
+            layer=layers,
+            aggregate=aggregate,
+            sample=sample,
+            memory=memory,
+            executor=executor,
+            on_error=failures.add,
         )
     if len(table):
         deliver(render_stability(table, form), output, overwrite)

@@ -14,16 +14,22 @@ def verify(
     paths: options.RunPaths,
     rows: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="Nodes whose influence is measured: by default all of up to 512, else 128."),
+        Option(
+            metavar="N",
+            min=1,
+            help="Nodes whose influence is measured: by default all of up to 512, else 128.",
+        ),
     ] = None,
     device: options.Device = "cpu",
-    overwrite: Annotated[bool, Option("--overwrite", help="Verify again the runs that have results.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Verify again the runs that have results.")
+    ] = False,
     memory: options.Memory = "2GB",
 ) -> None:
     """Test whether predictions depend on what attention shows. It needs torch.
 
-    It rebuilds each model, knocks out parts of its attention, and measures true influence. The results are kept
-    beside the run, where report finds them.
+    It rebuilds each model, knocks out parts of its attention, and measures true influence. The results
+    are kept beside the run, where report finds them.
     """
     import attention_capture
     import netsci
@@ -44,7 +50,9 @@ def verify(
             replace = True
         if not replace:
             raise AttngraphError(f"{results_path(path)} was made with other --rows: pass --overwrite")
-        results = netsci.verify(run, attention_capture.rebuild(path, device=device), rows=rows, overwrite=True)
+        results = netsci.verify(
+            run, attention_capture.rebuild(path, device=device), rows=rows, overwrite=True
+        )
         say(f"wrote {results_path(path)}")
         return results
 

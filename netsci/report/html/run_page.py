@@ -1,0 +1,67 @@
+"""The sections of the page on one run."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pandas as pd
+
+from attngraph_store.description import facts
+from attngraph_store.errors import UndefinedError, require_index
+
+from ...run import NO_LAYERS, Run
+from ...sampled import LARGEST_EXACT
+from ...tables.request import Request
+from ..formats import Page, records_of
+from ..pages import describe_run, report_page
+from ..verification import verification_pages
+from .findings import findings
+from .heads import heads
+from .matrices import matrices
+from .network import network
+from .orders import Orders
+from .profiles import profiles
+from .samples import samples
+from .section import Section
+
+PRIOR = "The prior is the attention that the model's mask and bias alone would give."
+
+
+def run_sections(run: Run, table: pd.DataFrame, request: Request, sample: int | None) -> Iterator[Section]:
+    """`table` has a row for each chain of layers."""
+    records = records_of(table)
+    for record in records:
+        chain = f": {record['stack']} layers" * (len(records) > 1)
+        points = list(findings(record)) if run.layers else [f"{NO_LAYERS.capitalize()}."]
+        yield Section(f"What was found{chain}", [" ".join([*describe_run(record)[1:], PRIOR])], points)
+    if run.layers:
+        yield from _pictures(run, request, request.samples(run)[0] if sample is None else sample)
+    with suppress(UndefinedError):
+        yield Section("Do the predictions depend on it?", tables=verification_pages(run.verification))
+    for number in range(len(table) if run.layers else 0):
+        page = report_page(table.iloc[[number]])
+        chain = f": {records[number]['stack']} layers" * (len(records) > 1)
+        yield Section(f"Measures{chain}", tables=[Page(page.headings, page.rows, below=page.below)])
+    yield Section("Provenance", tables=[Page(["", ""], [*facts(run._record).items()])])
+
+
+def _pictures(run: Run, request: Request, sample: int) -> Iterator[Section]:
+    require_index("sample", sample, run.samples)
+    alone = run._sample(sample)
+    if alone.size > LARGEST_EXACT and not request.exact:
+        yield Section(
+            "Pictures", [f"They are left out past {LARGEST_EXACT:,} nodes, unless --exact is given."]
+        )
+        return
+    (labels, part), *other_chains = request.parts(run)
+    if request.aggregate != "influence" and (shaded := samples(run, request, sample, part["layer"])):
+        yield shaded
+    narrowed = [f"sample {sample} (--sample chooses another)"] * (run.samples > 1)
+    narrowed += [f"the {labels['stack']} layers (--layer chooses others)"] * bool(other_chains)
+    if narrowed:
+        yield Section("One graph in detail", [f"The pictures below are of {' and '.join(narrowed)}."])
+    graph = request.graph(alone, **part)
+    orders = Orders(graph)
+    yield matrices(graph, orders)
+    yield network(graph, request.references(graph))
+    yield heads(alone, request, orders, run._record.layers[part["layer"][0]].sequence)
+    yield profiles(graph)

@@ -1,0 +1,71 @@
+"""What a manifest must be like. Checksums catch accidents; this catches a file that is wrong throughout."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+MOST_NODES, MOST_HEADS, LARGEST_MANIFEST = 20_000_000, 65_536, 64 * 10**6
+_NOTHING = type(None)
+_NUMBER, _PLAIN = (int, float, _NOTHING), (str, int, float, _NOTHING)
+# A dict describes an object, with "*" for its other keys; a list describes each item. Keys may be absent.
+_OUTLINE = {
+    "graph": {"nodes": int, "direction": str, "*": {"*": str}},
+    "layers": [
+        {"name": str, "stack": str, "sequence": (str, _NOTHING), "heads": int, "prior": {"*": _PLAIN}}
+    ],
+    "arrays": {"*": {"shape": [int], "dtype": str, "axis": int, "step": int, "crc32": list}},
+    "provenance": {
+        **dict.fromkeys(("dataset", "model", "metric", "data_digest"), str),
+        "epoch": int,
+        "averaged_seeds": list,
+        "config": {"variant": str, "seed": int, "layers": int, "k": int, "width": int, "*": _PLAIN},
+        "scores": {"*": _NUMBER},
+    },
+}
+
+
+def parse_manifest(text: bytes, file_size: int) -> dict[str, Any]:
+    """It raises ValueError or KeyError."""
+    manifest = json.loads(text, parse_constant=_finite, parse_float=_finite)
+    _require_outline(manifest, _OUTLINE, "the manifest")
+    # Nothing is compressed, so no honest file lists more than it can hold.
+    if sum(_bytes_of(name, entry) for name, entry in manifest["arrays"].items()) > file_size:
+        raise ValueError("its arrays are listed as larger than the file")
+    return manifest
+
+
+def past_limits(nodes: int, heads: int) -> str | None:
+    if nodes > MOST_NODES or heads > MOST_HEADS:
+        return f"{nodes} nodes and {heads} heads, and the limits are {MOST_NODES} and {MOST_HEADS}"
+    return None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise ValueError(f"the manifest holds {text}")
+    return float(text)
+
+
+def _require_outline(value: Any, outline: Any, place: str) -> None:
+    if not isinstance(value, type(outline) if isinstance(outline, dict | list) else outline):
+        raise ValueError(f"{place} is of the wrong type")
+    if outline is int and not 0 <= value < 2**63:
+        raise ValueError(f"{place} is out of range")
+    if isinstance(outline, dict):
+        for key, item in value.items():
+            _require_outline(item, outline.get(key, outline.get("*", object)), key)
+    elif isinstance(outline, list):
+        for item in value:
+            _require_outline(item, outline[0], place)
+
+
+def _bytes_of(name: str, entry: dict[str, Any]) -> int:
+    shape, axis, step, dtype = entry["shape"], entry["axis"], entry["step"], np.dtype(entry["dtype"])
+    if dtype.kind not in "biuf" or axis > min(1, len(shape) - 1) or step < 1:
+        raise ValueError(f"{name} is not listed as an array of numbers")
+    chunks = math.prod(shape[:axis]) * -(-shape[axis] // step) if math.prod(shape) else 0
+    if len(entry["crc32"]) != chunks:
+        raise ValueError(f"{name} does not have a checksum for each chunk")
+    return math.prod(shape) * dtype.itemsize

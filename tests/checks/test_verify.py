@@ -1,0 +1,156 @@
+"""The checks can tell a model that needs its attention from one that does not."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from examples import normalised
+
+import attention_capture as ac
+import netsci
+from attngraph_store.reader import read_record
+
+KEYS, NODES = 4, 200
+
+
+def verified(path, **options):
+    return netsci.verify(netsci.load(path), ac.rebuild(path), **options)
+
+
+def copied(path, folder):
+    return shutil.copy(path, folder / path.name)
+
+
+def keyed_task():
+    """Each node points to one of four key nodes, and only the key's features hold the class of its nodes.
+
+    A model could learn by heart which key means which class. It cannot learn who points where: that is in
+    the edges alone, so the class has to come through attention.
+    """
+    rng = np.random.default_rng(0)
+    labels = np.arange(NODES) % KEYS
+    features = np.zeros((NODES, KEYS + 2))
+    features[:KEYS, :KEYS], features[:KEYS, KEYS], features[KEYS:, -1] = np.eye(KEYS), 1, 1
+    decoys = rng.integers(KEYS, NODES, (5, NODES))
+    edges = np.array([np.tile(np.arange(NODES), 6), np.concatenate([labels, *decoys])])
+    return ac.Dataset("keyed", features, labels, edges)
+
+
+def test_key_nodes_are_found_and_masking_them_destroys_accuracy(tmp_path):
+    config = ac.Config(variant="sl", width=32, epochs=150, learning_rate=0.01, dropout=0.1)
+    path = ac.capture(keyed_task(), config, tmp_path)
+    assert sorted(netsci.reference_nodes(netsci.load(path).graph(), odds_ratio=3)) == [*range(KEYS)]
+    results = verified(path)
+    accuracy = results.knockouts.set_index("knockout").accuracy
+    assert results.accuracy > 0.95 and accuracy["random"] > 0.95 and accuracy["references"] < 0.4
+    influence = netsci.load(path).graph(aggregate="influence")
+    assert sorted(np.argsort(-netsci.in_strength(influence))[:KEYS]) == [*range(KEYS)]
+
+
+def test_a_task_of_own_features_shows_no_effect(tmp_path):
+    labels, rng = np.arange(NODES) % 4, np.random.default_rng(0)
+    data = ac.Dataset("own", 3 * np.eye(4)[labels], labels, rng.integers(NODES, size=(2, 600)))
+    results = verified(ac.capture(data, ac.Config(variant="dl", width=32, learning_rate=0.01), tmp_path))
+    assert results.accuracy == 1
+    assert not results.knockouts.accuracy_change.any()
+    distance = results.influence.set_index("aggregate").distance
+    assert distance["identity"] < distance["product"] / 2
+
+
+def stock_logits(path, change=lambda layer, logits: logits, silenced=()):
+    """The paper's models written out from the file's arrays, as a function of the embedded input."""
+    record = read_record(path)
+    variant, arrays = record.provenance["config"]["variant"], record.arrays
+    w = {name[8:]: torch.tensor(a[...]).double() for name, a in arrays.items() if name.startswith("weights/")}
+    embedded = (
+        torch.tensor(ac.planted_graph(60).features.toarray()).double() @ w["embed.weight"] + w["embed.bias"]
+    )
+
+    def linear(name, states):
+        return states @ w[f"{name}.weight"].T + w[f"{name}.bias"]
+
+    if variant == "dl":
+        embedded += linear("embed.positions", torch.tensor(arrays["positional_encoding"][...]).double())
+    bias = torch.tensor(netsci.load(path).graph(layer=0).prior.to_numpy()).log()
+
+    def forward(states):
+        for n in range(2):
+            q, k, v = (
+                linear(f"layers.{n}.{part}", states).view(60, 2, 16) for part in ("query", "key", "value")
+            )
+            weights = (change(n, torch.einsum("ihd,jhd->hij", q, k) / 4) + bias).softmax(-1).nan_to_num()
+            weights = weights * torch.tensor([(n, h) not in silenced for h in range(2)])[:, None, None]
+            states = (
+                states
+                + linear(f"layers.{n}.output", torch.einsum("hij,jhd->ihd", weights, v).flatten(1)).relu()
+            )
+        return linear("classify", states)
+
+    return forward, embedded
+
+
+@pytest.mark.parametrize("variant", ["sl", "dlb", "dl"])
+def test_knockouts_and_influence_equal_those_of_the_model_written_out(study, variant):
+    from scipy import sparse
+
+    path = study / f"planted-n60-{variant}-2L2H-seed0.h5"
+    model, keys, pairs = (
+        ac.rebuild(path),
+        np.arange(0, 60, 3),
+        np.random.default_rng(0).random((60, 60)) < 0.3,
+    )
+    for options, stock in (
+        ({"masked_keys": keys}, {"change": lambda _, z: z.index_fill(2, torch.tensor(keys), -torch.inf)}),
+        (
+            {"kept_pairs": sparse.csr_array(pairs)},
+            {"change": lambda _, z: z.masked_fill(~torch.tensor(pairs), -torch.inf)},
+        ),
+        ({"prior": True}, {"change": lambda _, z: 0 * z}),
+        ({"silenced": [(1, 0)]}, {"silenced": [(1, 0)]}),
+    ):
+        forward, embedded = stock_logits(path, **stock)
+        np.testing.assert_allclose(model._logits(**options), forward(embedded), atol=1e-4)
+    forward, embedded = stock_logits(path)
+    jacobian = torch.autograd.functional.jacobian(lambda states: forward(states).max(dim=1).values, embedded)
+    np.testing.assert_allclose(model.influence(np.arange(60)), jacobian.norm(dim=2), atol=1e-5)
+
+
+def test_the_scores_against_influence_are_total_variation_and_spearmans(dl_file, tmp_path):
+    from scipy.stats import spearmanr
+
+    path = copied(dl_file, tmp_path)
+    results, run = verified(path, rows=7), netsci.load(path)
+    true, rollout = (run.graph(aggregate=how).to_numpy()[results.rows] for how in ("influence", "rollout"))
+    scores = results.influence.set_index("aggregate").loc["rollout"]
+    assert scores.distance == pytest.approx(np.abs(true - normalised(rollout)).sum() / 2 / 7, abs=1e-6)
+    assert scores.correlation == pytest.approx(
+        np.mean([spearmanr(*p)[0] for p in zip(true, rollout, strict=True)]), abs=1e-3
+    )
+
+
+def test_results_stay_beside_their_run_and_only_that_run(attngraph, study, tmp_path):
+    for path in study.glob("*seed0.h5"):
+        copied(path, tmp_path)
+    first = attngraph("verify", ".")
+    assert (first.status, first.out.count("gives the saved predictions")) == (0, 5)
+    again = attngraph("verify", ".")
+    assert again.out == first.out and "already" in again.err
+    run = "planted-n60-dl-2L2H-seed0.h5"
+    assert "Verified: test accuracy moves" in attngraph("report", run).out
+    assert attngraph("export", run, "--aggregate", "influence", "-o", "influence.graphml").status == 0
+    shutil.copy(study / run.replace("seed0", "seed1"), run)
+    [row] = json.loads(attngraph("report", run, "--only", "knockouts", "--format", "json").out)
+    assert row["knockout_prior_change"] is None and "another run" in row["notes"]
+
+
+def test_runs_that_cannot_be_rebuilt_say_why(attngraph, dl_file):
+    from dataclasses import replace
+
+    netsci.from_arrays([np.eye(3)]).save("imported.h5")
+    assert "holds no model" in attngraph("verify", "imported.h5").err
+    record = read_record(dl_file)
+    arrays = {**record.arrays, "weights/classify.weight": -record.arrays["weights/classify.weight"][...]}
+    netsci.Run(replace(record, arrays=arrays)).save("altered.h5")
+    assert "does not give the saved predictions" in attngraph("verify", "altered.h5").err

@@ -1,0 +1,92 @@
+"""What was released keeps working. Lines may be added to promises.txt, and never changed or removed."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import typer.main
+
+import attention_capture
+import netsci
+from attngraph_cli.main import app
+from netsci.measures import FAMILIES
+
+
+def of_callable(name, function):
+    yield name
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
+        position = f"{place}: " * (parameter.kind is parameter.POSITIONAL_OR_KEYWORD)
+        yield f"{name}({position}{parameter.name}{default})"
+    result = getattr(function, "__annotations__", {}).get("return")
+    for field in dataclasses.fields(result) if dataclasses.is_dataclass(result) else ():
+        yield from [f"{name}().{field.name}"] * (not field.name.startswith("_"))
+
+
+def python_names():
+    for package in (netsci, attention_capture):
+        for name in package.__all__:
+            value, name = getattr(package, name), f"{package.__name__}.{name}"
+            if value in (attention_capture.Config, attention_capture.Dataset) or not inspect.isclass(value):
+                yield from of_callable(name, value)
+            yield name
+            for member in PUBLIC_MEMBERS.get(name.partition(".")[2], "").split():
+                found = getattr(value, member, None) or value.__dataclass_fields__[member]
+                yield from of_callable(f"{name}.{member}", found) if callable(found) else [f"{name}.{member}"]
+
+
+PUBLIC_MEMBERS = {
+    "Run": "graph save size samples layers heads stacks provenance sample_data verification",
+    "AttentionGraph": "size node_names provenance prior without to_numpy to_scipy to_igraph to_networkx export",
+    "Comparison": "too_few_seeds",
+    "Verification": "nearest trusted",
+    "Recording": "layers left_out save",
+    "RebuiltModel": "predict influence",
+    "Outcome": "path status error",
+    "Dataset": "size classes split",
+    "GraphSet": "from_pyg name samples recipe split",
+}
+
+
+def flags():
+    for name, command in typer.main.get_command(app).commands.items():
+        for parameter in command.params:
+            default = (
+                "" if parameter.default in (None, False) or parameter.required else f" = {parameter.default}"
+            )
+            yield from (
+                f"attngraph {name} {flag}{default}" for flag in parameter.opts + parameter.secondary_opts
+            )
+
+
+def columns():
+    folder = Path(__file__).parent / "version1"
+    run, other, many = (netsci.load(folder / f"{name}.h5") for name in ("dense", "sparse", "many"))
+    exported = run.graph().to_igraph()
+    tables = {
+        "report": netsci.metrics(run, only=FAMILIES, permutations=1),
+        **{
+            f"report --by {by}": netsci.metrics(many, by=by, only="self_loops")
+            for by in ("head", "sample", "config")
+        },
+        "nodes": netsci.node_table(run.graph()),
+        "stability": netsci.stability(run),
+        "compare": netsci.compare(run, other, only="self_loops").differences,
+        "knockouts": run.verification.knockouts,
+        "influence": run.verification.influence,
+        "exported nodes": exported.vs.attributes(),
+        "exported edges": exported.es.attributes(),
+        "exported graph": exported.attributes(),
+    }
+    for table, names in tables.items():
+        yield from (f"{table}: {n}" for n in names if "--by" not in table or n not in tables["report"])
+
+
+def offered():
+    return sorted({*python_names(), *flags(), *columns()})
+
+
+def test_the_public_names_flags_and_columns_are_the_promised_ones():
+    promised, present = set(Path(__file__).with_name("promises.txt").read_text().splitlines()), set(offered())
+    assert sorted(promised - present) == [], "these were released, so they must stay"
+    assert sorted(present - promised) == [], "these are new: add them to promises.txt, or make them private"
