@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmarks
+.PHONY: demo test docs benchmarks
 
 demo: .venv/installed
 	$(BIN)/attngraph demo
@@ -11,7 +11,10 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+docs: .venv/installed
+	$(BIN)/python docs/write_commands.py > docs/commands.md
 
 benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks

@@ -29,7 +29,7 @@ def atomic_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
         path.parent.mkdir(parents=True, exist_ok=True)
         clear_leftovers(path)
         with _partial_of(path) as partial:
-            with partial.open("r+b") as file:
+            with partial.open("x+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -45,22 +45,25 @@ def write_text(path: Path, text: str, *, overwrite: bool) -> None:
 
 def clear_leftovers(path: Path) -> None:
     """Remove what killed writers of `path` left behind. A live writer holds a lock, so its file stays."""
-    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-        with suppress(OSError), _locked(leftover, wait=False):
-            leftover.unlink()
+    for lock in path.parent.glob(f".{glob.escape(path.name)}.*.lock"):
+        with suppress(OSError), _locked(lock, wait=False):
+            lock.with_suffix(".partial").unlink(missing_ok=True)
+            lock.unlink()
 
 
 @contextmanager
 def _partial_of(path: Path) -> Iterator[Path]:
+    """The lock is a file of its own, as HDF5 locks a run to read it, perhaps the moment that it appears."""
     while True:
-        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+        lock = path.with_name(f".{path.name}.{secrets.token_hex(4)}.lock")
         with ExitStack() as held:
-            partial.touch(exist_ok=False)
-            held.callback(partial.unlink, missing_ok=True)
+            lock.touch(exist_ok=False)
+            held.callback(lock.unlink, missing_ok=True)
             with suppress(OSError):  # some network file systems have no locks
-                held.enter_context(_locked(partial, wait=True))
-            if partial.exists():  # else a rival took it for a leftover before it was locked
-                yield partial
+                held.enter_context(_locked(lock, wait=True))
+            if lock.exists():  # else a rival took it for a leftover before it was locked
+                held.callback(lock.with_suffix(".partial").unlink, missing_ok=True)
+                yield lock.with_suffix(".partial")
                 return
 
 

@@ -1,31 +1,68 @@
-"""The manual's examples run, in the order in which a reader meets them."""
+"""The manual's examples run, in the order in which a reader meets them, and its references are whole."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
+import pytest
+
+import attention_capture
+import netsci
 from netsci.measures import FAMILIES
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/training.md", "docs/analysis.md", "docs/format.md"]
+# The other pages' examples take hours, or a cluster.
+READINGS = [
+    ["README.md", "docs/training.md", "docs/analysis.md", "docs/format.md"],
+    *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks")),
+]
 
 
-def test_the_examples_run(attngraph, data_root):
+def text_of(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+@pytest.mark.parametrize("pages", READINGS, ids=lambda pages: pages[0])
+def test_the_examples_run(attngraph, data_root, pages):
     ran = 0
-    for page in PAGES:
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+    for page in pages:
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text_of(page), re.DOTALL):
             if language == "python":
                 exec(code, {})
             for line in re.findall(r"^attngraph (.*)", code, re.MULTILINE):
                 arguments = shlex.split(line, comments=True)
-                done = attngraph(*arguments, *["--jobs", 1] * (arguments[0] == "report"))
+                done = attngraph(*arguments, *["--jobs", 1] * (arguments[0] in ("report", "compare")))
                 assert done.status == 0, f"{page}: {line}: {done.err}"
                 ran += 1
-    assert ran > 10
+    assert ran > 1
 
 
-def test_every_column_is_defined():
-    page = (ROOT / "docs/measures.md").read_text()
-    assert [
-        column.name for family in FAMILIES.values() for column in family if f"`{column.name}`" not in page
-    ] == []
+def test_the_example_script_finds_the_planted_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(str(ROOT / "examples/from_capture_to_igraph.py"))
+    assert names["scores"].label_nmi > 0.5
+    assert (tmp_path / "attention.png").stat().st_size > 10_000
+
+
+def test_every_column_and_public_name_is_defined():
+    columns = [column.name for family in FAMILIES.values() for column in family]
+    for page, names in (("measures", columns), ("python", netsci.__all__ + attention_capture.__all__)):
+        assert [name for name in names if f"`{name}`" not in text_of(f"docs/{page}.md")] == []
+
+
+def test_the_command_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs/write_commands.py"))["page"]()
+    assert set(re.findall(r"--[a-z-]+", written)) == set(
+        re.findall(r"--[a-z-]+", text_of("docs/commands.md"))
+    )
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not heading or f"# {heading.replace('-', ' ')}\n" in text_of(target).lower().replace(
+                "-", " "
+            ), heading

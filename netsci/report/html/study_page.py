@@ -59,7 +59,7 @@ def study_sections(groups: Sequence[Measured], request: Request) -> Iterator[Sec
                 _name({k: v for k, v in labels.items() if k != "epoch"}, row) for row in range(len(records))
             ]
             charts.append(_over_epochs(records, models, measure) | {"params": params})
-        text = "A dot is a seed, the bar spans a standard deviation around their mean, and the cross is the prior."
+        text = "Dots are seeds, the bar is their mean and standard deviation, and the cross is the prior."
         yield Section("Side by side", [text], controls=[measure], charts=charts)
     yield _matrices(groups, request, names)
     files = [str(handle) for group in groups for job in group for handle in job]

@@ -1,0 +1,26 @@
+"""Print docs/commands.md, from the commands' own help."""
+
+import typer.main
+
+from attngraph_cli.main import app
+
+INTRODUCTION = """# Commands
+
+<!-- `make docs` writes this page from the commands' help. -->
+
+Results go to standard output, and progress and warnings to standard error. The exit status is 2 for wrong usage and
+1 for any other failure. A file that cannot be read is named, and the others are still worked on. No file is replaced
+without `--overwrite`."""
+
+
+def page():
+    parts = [INTRODUCTION]
+    for name, command in typer.main.get_command(app).commands.items():
+        context = command.context_class(command, info_name=f"attngraph {name}", terminal_width=110)
+        context.help_option_names = []
+        parts.append(f"## {name}\n\n```\n{command.get_help(context)}\n```")
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
