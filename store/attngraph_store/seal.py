@@ -1,4 +1,4 @@
-"""The first 512 bytes of a run file, which HDF5 leaves to its user: our name, and a digest of all the rest."""
+"""The first 512 bytes of a run file, which HDF5 leaves to its user: our name, and a digest of the rest."""
 
 import hashlib
 from typing import IO, Any

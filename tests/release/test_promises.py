@@ -37,7 +37,8 @@ def python_names():
 
 PUBLIC_MEMBERS = {
     "Run": "graph save size samples layers heads stacks provenance sample_data verification",
-    "AttentionGraph": "size node_names provenance prior without to_numpy to_scipy to_igraph to_networkx export",
+    "AttentionGraph": "size node_names provenance prior without export "
+    "to_numpy to_scipy to_igraph to_networkx",
     "Comparison": "too_few_seeds",
     "Verification": "nearest trusted",
     "Recording": "layers left_out save",

@@ -61,7 +61,7 @@ class Orders:
             {"order": order, "border": stop - 0.5, "middle": stop - size / 2 - 0.5, "group": names[group]}
             for order, (codes, names) in enumerate(self._groups.values())
             for group, (size, stop) in enumerate(
-                zip(sizes := np.bincount(codes), sizes.cumsum(), strict=True)
+                np.column_stack([np.bincount(codes), np.bincount(codes).cumsum()])
             )
             if order and size >= _LEAST_MARKED_SHARE * self._graph.size
         ]
