@@ -74,8 +74,8 @@ def sweep(
     _announce_encodings(paths, dataset, encoding)
     for config, path in paths.items():
         identity_of(config, dataset, split)  # refuses options that do not fit the data
-        for epoch in at_epochs:
-            config.stopped_at(epoch)
+        for stop in at_epochs:
+            config.stopped_at(stop)
         if overwrite or not path.exists():
             with suppress(AttngraphError):  # each run that needs it will report the failure
                 dataset.positions(*config.encoding)

@@ -39,7 +39,7 @@ def for_each_node(name: str, values: Any, sequences: Items[Sequence]) -> list[An
             return [item.item() if hasattr(item, "item") else item for item in values]
         values = [values] * len(sizes)
     if len(values) == len(sizes):
-        flat = []
+        flat: list[Any] = []
         for sample, (row, size) in enumerate(zip(values, sizes, strict=True)):
             row = np.array(row.tolist() if hasattr(row, "tolist") else row, dtype=object)
             padded = len(reals) == len(sizes) and row.shape == reals[sample].shape

@@ -87,13 +87,13 @@ def _layer(name: str, stack: str, sequence: str | None, calls: Items[Any], graph
 
 
 def _plain_kind(priors: Items[Piece]) -> str | None:
-    kinds = {"uniform": np.ones, "causal": lambda shape: np.tri(shape[0])}
+    kinds = ["uniform", "causal"]
     for piece in priors:
         prior = piece.values(0).reshape(len(piece.rows), -1)
-        for kind, allowed in list(kinds.items()):
-            pattern = allowed(prior.shape)
+        for kind in list(kinds):
+            pattern = np.tri(len(prior)) if kind == "causal" else np.ones(prior.shape)
             if not np.allclose(prior, pattern / pattern.sum(axis=1, keepdims=True), rtol=1e-5, atol=0):
-                del kinds[kind]
+                kinds.remove(kind)
     return next(iter(kinds), None)
 
 

@@ -32,7 +32,7 @@ class Call:
 
     @classmethod
     def of(cls, name: str, module: nn.Module, positional: Any, keywords: Any, in_decoder: bool) -> "Call":
-        names = (*_parameter_names(type(module)), *map(str, range(len(positional))))
+        names = (*_parameter_names(type(module).forward), *map(str, range(len(positional))))
         in_decoder = (
             in_decoder
             or name.rpartition(".")[2] == "decoder"
@@ -69,6 +69,6 @@ class Call:
 
 
 @cache
-def _parameter_names(kind: Any) -> tuple[str, ...]:
-    parameters = list(signature(kind.forward).parameters.values())[1:]
+def _parameter_names(forward: Any) -> tuple[str, ...]:
+    parameters = list(signature(forward).parameters.values())[1:]
     return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)

@@ -54,7 +54,8 @@ def multi_head(*arguments: Any, **keywords: Any) -> DenseCall:
     """It takes the arguments of `F.multi_head_attention_forward`, and asks that for the weights."""
     bound = signature(F.multi_head_attention_forward).bind(*arguments, **keywords)
     bound.apply_defaults()
-    call = bound.arguments | {"training": False, "need_weights": True, "average_attn_weights": False}
+    call = bound.arguments
+    call.update(training=False, need_weights=True, average_attn_weights=False)
     weights = F.multi_head_attention_forward(**call)[1]
     assert weights is not None
     weights = weights.reshape(-1, *weights.shape[-3:]).float()  # (batch, heads, queries, keys)

@@ -96,7 +96,7 @@ def _sizes(
             )
             raise UsageError(f"attention_mask has shape {mask.shape}, and the recording {expected}")
         real = np.atleast_2d(mask) != 0
-    count = len(first.row_counts) if isinstance(first, OnEdges) else int(np.sum(real))
+    count = len(first.row_counts) if isinstance(first, OnEdges) else int(np.asarray(real).sum())
     if real is not None and real.sum() != count:
         real = None
     if batch is not None and (batch.shape != (count,) or (np.diff(batch) < 0).any()):

@@ -53,7 +53,7 @@ def _real_positions(allowed: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         if real.any() and not (allowed & real[:, :, None] & ~real[:, None]).any():
             return real
     # A key that nobody may see is padding, unless the mask is a graph, in which it may be a node.
-    real = allowed.any(axis=1)
+    real = np.asarray(allowed.any(axis=1))
     pairs = real[:, :, None] & real[:, None]
     is_plain = any(((allowed & pairs) == expected).all() for expected in (pairs, np.tril(pairs)))
     return real if is_plain else np.ones_like(real)

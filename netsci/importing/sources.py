@@ -111,7 +111,7 @@ def _npz(path: Path) -> Iterator[tuple[str, Array]]:
 
 
 def _hdf5(path: Path) -> Iterator[tuple[str, Array]]:
-    file, found = h5py.File(path, "r"), {}
+    file, found = h5py.File(path, "r"), dict[str, Any]()
     if np.array_equal(file.attrs.get("format"), b"attngraph"):
         raise UsageError(f"{path} is a run file already")
     file.visititems(found.__setitem__)  # it follows no soft or external link

@@ -86,12 +86,13 @@ def _knockouts(
         if len(nodes):
             others = np.setdiff1d(np.arange(run.size), nodes)
             draws = [rng.permutation(others)[: len(nodes)] for _ in range(_RANDOM_DRAWS)]
-            chance = np.array([outcome(masked_keys=draw) for draw in track(draws, "masking random nodes")])
+            by_chance = [outcome(masked_keys=draw) for draw in track(draws, "masking random nodes")]
+            accuracies, flips = np.transpose(by_chance)
             accuracy, flipped = outcome(masked_keys=nodes)
-            p = (1 + np.count_nonzero(chance[:, 1] >= flipped)) / (1 + _RANDOM_DRAWS)
+            p = (1 + np.count_nonzero(flips >= flipped)) / (1 + _RANDOM_DRAWS)
             count = f"{len(nodes)} reference node{'s' * (len(nodes) > 1)}"
             yield f"{prefix}references", f"mask the {count}{whose}", accuracy, flipped, p
-            yield f"{prefix}random", "mask as many random nodes", *chance.mean(axis=0), np.nan
+            yield f"{prefix}random", "mask as many random nodes", accuracies.mean(), flips.mean(), np.nan
     yield "prior", "replace attention by its prior", *outcome(prior=True), np.nan
     yield "quasi", "keep only the quasi-adjacency", *outcome(kept_pairs=_quasi_adjacency(graph)), np.nan
     heads = [(layer, head) for layer, count in enumerate(run.heads) for head in range(count)]
@@ -127,6 +128,5 @@ def _agreement(influence: np.ndarray, weights: np.ndarray) -> tuple[float, float
     ]
     spreads = np.linalg.norm(ranks[0], axis=1) * np.linalg.norm(ranks[1], axis=1)
     correlations = np.vecdot(*ranks)[spreads > 0] / spreads[spreads > 0]
-    return float(pd.Series(np.maximum(influence - weights, 0).sum(axis=1)).mean()), float(
-        pd.Series(correlations).mean()
-    )
+    distances = np.maximum(influence - weights, 0).sum(axis=1)
+    return float(pd.Series(distances).mean()), float(pd.Series(correlations).mean())  # NaN if empty

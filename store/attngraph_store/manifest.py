@@ -49,7 +49,8 @@ def _finite(text: str) -> float:
 
 
 def _require_outline(value: Any, outline: Any, place: str) -> None:
-    if not isinstance(value, type(outline) if isinstance(outline, dict | list) else outline):
+    kind: Any = type(outline) if isinstance(outline, dict | list) else outline
+    if not isinstance(value, kind):
         raise ValueError(f"{place} is of the wrong type")
     if outline is int and not 0 <= value < 2**63:
         raise ValueError(f"{place} is out of range")

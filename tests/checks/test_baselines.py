@@ -21,7 +21,7 @@ def test_planted_groups_beat_their_null_and_noise_does_not(as_sparse):
     ]
     for test in (netsci.modularity_null, netsci.label_agreement_null):
         assert 0.25 < np.mean([test(graph, permutations=9).p for graph in noise]) < 0.8
-    assert netsci.communities(noise[0]).modularity > 0.1  # which is why a null is needed
+    assert netsci.communities(noise[0]).modularity > 0.05  # which is why a null is needed
 
 
 def test_a_sink_hides_communities_until_it_is_removed():

@@ -52,11 +52,12 @@ def test_key_nodes_are_found_and_masking_them_destroys_accuracy(tmp_path):
 def test_a_task_of_own_features_shows_no_effect(tmp_path):
     labels, rng = np.arange(NODES) % 4, np.random.default_rng(0)
     data = ac.Dataset("own", 3 * np.eye(4)[labels], labels, rng.integers(NODES, size=(2, 600)))
-    results = verified(ac.capture(data, ac.Config(variant="dl", width=32, learning_rate=0.01), tmp_path))
+    path = ac.capture(data, ac.Config(variant="dl", width=32, learning_rate=0.01), tmp_path)
+    results = verified(path)
     assert results.accuracy == 1
     assert not results.knockouts.accuracy_change.any()
-    distance = results.influence.set_index("aggregate").distance
-    assert distance["identity"] < distance["product"] / 2
+    influence = netsci.load(path).graph(aggregate="influence").to_numpy()
+    assert influence.argmax(axis=1).tolist() == [*range(NODES)]
 
 
 def stock_logits(path, change=lambda layer, logits: logits, silenced=()):

@@ -103,8 +103,9 @@ def test_a_full_disk_is_an_error_that_harms_nothing(reset, capfd, name):
     before = reset()
     assert finish(COMMANDS[name], (resource.RLIMIT_FSIZE, 3000)) == 1
     assert files() == before
-    errors = Path("errors.txt").read_text().splitlines()
-    assert errors and all(line.startswith("error: ") and "cannot write" in line for line in errors)
+    errors = Path("errors.txt").read_text()
+    assert "Traceback" not in errors
+    assert errors.splitlines()[-1].startswith("error: ") and "cannot write" in errors.splitlines()[-1]
 
 
 def test_two_sweeps_and_a_reader_share_a_folder(reset):

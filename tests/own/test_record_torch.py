@@ -129,7 +129,7 @@ def test_an_encoder_and_a_decoder_are_apart_and_cross_attention_is_named(recorde
 
 def test_passes_append_samples_without_filling_memory(tmp_path):
     layer = nn.MultiheadAttention(8, 4).eval()
-    inputs = [torch.randn(200 + n, 8) for n in range(60)]  # 50 MB of attention
+    inputs = [torch.randn(200 + n, 8) for n in range(120)]  # 130 MB of attention
     tracemalloc.start()
     with torch.no_grad(), record(layer) as recording:
         for x in inputs:

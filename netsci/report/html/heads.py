@@ -38,7 +38,7 @@ def heads(run: Run, request: Request, orders: Orders, sequence: str | None) -> S
     """`run` holds one graph. `orders` are of the nodes of `sequence`; other layers stay in node order."""
     families = [name for name in request.families if name not in (*ON_REQUEST, *ONCE_VERIFIED)]
     request = replace(request, by="head", only=families or None, aggregate="product", verified=False)
-    parts, rows, pictures = list(request.parts(run)), [], []
+    parts, rows, pictures = list(request.parts(run)), [], list[dict[str, Any]]()
     rasters, sortable = orders.rasters(cells := cells_for(len(parts) * len(orders))), True
     for place, (labels, part) in enumerate(track(parts, "measuring heads")):
         graph = request.graph(run, **part)

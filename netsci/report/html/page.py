@@ -82,4 +82,4 @@ def _vega() -> str:
     """Vega, Vega-Lite and Vega-Embed, from their makers' package."""
     import vl_convert
 
-    return vl_convert.javascript_bundle()
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")

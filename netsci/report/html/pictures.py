@@ -83,7 +83,8 @@ def matrix(
     title: Any, columns: Mapping[str, Sequence[Any]], *steps: Chart, over: Sequence[Chart] = (), **axis: Any
 ) -> Chart:
     """`columns` has each picture's `url`, and its `reach` in nodes. The steps must leave one of them."""
-    scale = {"nice": False, "zero": False, "padding": 3}  # keeps the frame off the first row and column
+    # The padding keeps the frame off the first row and column.
+    scale = {"domain": [-0.5, max(columns["reach"]) - 0.5], "nice": False, "zero": False, "padding": 3}
     axis = {"grid": False, "tickMinStep": 1, "tickCount": 5} | axis
     image = layer(
         columns,

@@ -38,7 +38,7 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
     if run.samples == 1 and not (is_text and "name" in nodes.node_data):
         return None
     views = {"all layers": layers} | ({f"layer {n}": [n] for n in layers} if len(layers) > 1 else {})
-    names, marks, bonds = [], list[dict[str, Any]](), []
+    names, marks, bonds = list[str](), list[dict[str, Any]](), []
     for number in [first, *(other for other in request.samples(run) if other != first)]:
         alone = run._sample(number)
         if len(names) == _MOST_SAMPLES or len(marks) * (len(views) + 1) > _MOST_SHADES:

@@ -133,15 +133,17 @@ def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Cont
         "filled": True,
         "size": 90,
         "color": GREY,
-        "opacity": 1,
     }
+    # Vega warns of a layer without values, so a missing prior is drawn unseen at the mean.
+    unseen = {"condition": {"test": "isValid(datum.prior)", "value": 1}, "value": 0}
+    at_prior = computed(cross="isValid(datum.prior) ? datum.prior : datum.mean")
     bar = {"type": "rule", "color": BLUE, "strokeWidth": 12, "opacity": 0.25}
     return {
         "width": 620,
         "height": {"step": 26},
         "layer": [
             marks(means, bar, "low", _HAS_MEAN, *_SPREAD, x2={"field": "high"}, tooltip=summary),
-            marks(means, cross, "prior", tooltip=summary),
+            marks(means, cross, "cross", *at_prior, opacity=unseen, tooltip=summary),
             marks(
                 each, {"type": "circle", "color": BLUE, "size": 36}, "value", tooltip=tooltip("seed", "value")
             ),
@@ -185,13 +187,13 @@ def _matrices(groups: Sequence[Measured], request: Request, names: Sequence[str]
         if run.layers and alone.size <= LARGEST_EXACT:
             graph = request.graph(alone, **list(request.parts(run))[part][1])
             raster = Raster(np.arange(graph.size), cells)
-            drawn.append((name, raster, *largest_weights(graph, [raster])))
+            drawn.append((name, raster, largest_weights(graph, [raster])[0]))
     text = "Each shows a configuration's first run, and of many graphs the first, on one scale."
     text += f" {len(drawn)} of {len(rows)} configurations are drawn." * (len(drawn) < len(rows))
     if not drawn:
         return Section("Matrices", [text])
     scale = WeightScale.of([weights for *_, weights in drawn], max(raster.size for _, raster, _ in drawn))
-    panels = [
+    panels: list[Chart] = [
         matrix(
             {"text": name, "fontSize": 11, "limit": _THUMBNAIL + 40},
             {"url": [scale.draw(weights)], "reach": [raster.reach]},
