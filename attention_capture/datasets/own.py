@@ -141,7 +141,9 @@ def _from_arrays(name: str, arrays: Mapping[str, np.ndarray], source: str) -> Da
 
 
 def _splits(masks: list[Any], size: int, *, by_column: bool, source: str) -> np.ndarray:
-    rows: list[Any] = [None if mask is None else np.atleast_2d(mask.T if by_column else mask) for mask in masks]
+    rows: list[Any] = [
+        None if mask is None else np.atleast_2d(mask.T if by_column else mask) for mask in masks
+    ]
     if any(row is None or row.shape[1] != size or not np.isin(row, (0, 1)).all() for row in rows):
         raise AttngraphError(
             f"{source} needs true/false masks of {size} nodes for train, val and test, or none"

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,8 @@ import pandas as pd
 from rich.cells import cell_len
 
 from attngraph_store.text import printable, spreadsheet_safe
+
+Record = Mapping[str, Any]
 
 FORMATS = ("text", "markdown", "csv", "json")
 _LINE = 100

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
-import examples
 import numpy as np
 import pytest
 
+import examples
 import netsci
 
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from examples import adjacency, attention, factored_record, normalised
 from scipy import sparse
 
 import netsci
 from attngraph_store.errors import UsageError
 from attngraph_store.schema import Record
+from examples import adjacency, attention, factored_record, normalised
 
 LAYERS = [
     np.array([attention(shape, seed=seed + head) for head in range(heads)])

@@ -1,10 +1,10 @@
 import networkx as nx
 import numpy as np
 import pytest
-from examples import attention, graph_of, normalised
 from scipy import stats
 
 import netsci
+from examples import attention, graph_of, normalised
 
 
 def digraph(weights):

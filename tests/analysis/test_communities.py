@@ -4,10 +4,10 @@ import igraph
 import networkx as nx
 import numpy as np
 import pytest
-from examples import attention, graph_of, planted_blocks
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import netsci
+from examples import attention, graph_of, planted_blocks
 
 
 def without_loops(weights):

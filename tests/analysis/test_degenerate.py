@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from examples import normalised
 
 import netsci
+from examples import normalised
 from netsci.measures import FAMILIES
 from netsci.report.formats import to_json
 

@@ -6,11 +6,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from examples import graph_of
 from scipy import sparse
 
 import netsci
 from attngraph_store.errors import UsageError
+from examples import graph_of
 
 WEIGHTS = np.array([[0.5, 0.375, 0.125], [0, 0.25, 0.75], [0.25, 0.5, 0.25]])
 EDGES = [[0, 1, 0], [0, 0, 0], [0, 0, 0]]

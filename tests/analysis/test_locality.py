@@ -3,9 +3,9 @@ from itertools import product
 import networkx as nx
 import numpy as np
 import pytest
-from examples import graph_of, normalised
 
 import netsci
+from examples import graph_of, normalised
 
 
 def pairs_by_hop(case):

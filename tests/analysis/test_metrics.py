@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SHAPES, adjacency, attention, labels
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -15,6 +14,7 @@ from attngraph_store.input_graph import InputGraph
 from attngraph_store.matrix import SparseMatrix
 from attngraph_store.priors import Prior
 from attngraph_store.schema import Layer, Record
+from examples import SHAPES, adjacency, attention, labels
 
 MEASURES = ["self_loop_mass", "nonneighbor_ratio", "recovery_f1", "reference_nodes", "top_node"]
 MEASURES += ["communities", "modularity", "spectral_gap"]

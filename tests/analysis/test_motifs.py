@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from examples import attention, graph_of
 from sklearn.metrics import roc_auc_score
 
 import netsci
+from examples import attention, graph_of
 
 MOTIF = np.arange(24) % 5 == 0
 

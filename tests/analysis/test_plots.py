@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from examples import attention, graph_of
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy import sparse
 
 import netsci
+from examples import attention, graph_of
 from netsci.plots.figures import KINDS
 
 

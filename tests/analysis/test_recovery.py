@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from examples import adjacency, attention, graph_of, normalised
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 import netsci
+from examples import adjacency, attention, graph_of, normalised
 
 
 def entries(case, loops):

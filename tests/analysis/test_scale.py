@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from examples import factored_record
 from scipy import sparse
 
 import netsci
 from attngraph_store.errors import TooLargeError
 from attngraph_store.writer import write_record
+from examples import factored_record
 from netsci.report.pages import render_report
 
 

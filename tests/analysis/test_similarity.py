@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from examples import SHAPES, attention, graph_of
 
 import netsci
+from examples import SHAPES, attention, graph_of
 
 
 def correlation(one, other):

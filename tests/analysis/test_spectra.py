@@ -1,9 +1,9 @@
 import networkx as nx
 import numpy as np
 import pytest
-from examples import attention, chain, graph_of, planted_blocks
 
 import netsci
+from examples import attention, chain, graph_of, planted_blocks
 
 
 def moduli(weights):

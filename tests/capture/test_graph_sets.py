@@ -4,7 +4,6 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from examples import graph_set
 from scipy import special
 from sklearn import metrics as sklearn
 from torch_geometric.data import Data
@@ -18,6 +17,7 @@ from attention_capture.training import epochs
 from attention_capture.training.many_graphs import learning_rate_at
 from attention_capture.training.objectives import score_of
 from attngraph_store.reader import read_record
+from examples import graph_set
 
 GRAPHS = graph_set(100)
 DATA = GraphSet.from_pyg("kinds", GRAPHS)

@@ -7,7 +7,6 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from examples import graph_set
 from torch_geometric.data import Data
 from torch_geometric.nn import GATConv
 from torch_geometric.transforms import AddRandomWalkPE
@@ -22,6 +21,7 @@ from attention_capture.models.many_graphs import ManyGraphModel
 from attention_capture.models.structure import Messages, Structure
 from attngraph_store.input_graph import InputGraph
 from benchmarks.edge_list_attention import EdgeListModel
+from examples import graph_set
 
 CPU, GRAPHS = torch.device("cpu"), graph_set()
 DATA = GraphSet.from_pyg("random", GRAPHS)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from examples import graph_of, normalised, planted_blocks
 
 import netsci
+from examples import graph_of, normalised, planted_blocks
 
 RING = np.roll(np.eye(20), 1, axis=1)
 SINK = np.tile(np.eye(20)[5], (20, 1))

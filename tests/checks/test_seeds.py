@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from examples import planted_blocks
 from scipy import special, stats
 
 import netsci
+from examples import planted_blocks
 from netsci.seeds.distance import distances
 from netsci.seeds.significance import difference_of, distance_p
 

@@ -6,11 +6,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from examples import normalised
 
 import attention_capture as ac
 import netsci
 from attngraph_store.reader import read_record
+from examples import normalised
 
 KEYS, NODES = 4, 200
 

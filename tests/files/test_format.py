@@ -6,12 +6,12 @@ import zlib
 import h5py
 import numpy as np
 import pytest
-from examples import factored_record
 from scipy import sparse, special
 from scipy.sparse.csgraph import shortest_path
 
 import netsci
 from attngraph_store.writer import write_record
+from examples import factored_record
 
 
 def manifest_of(file):

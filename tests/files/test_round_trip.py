@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-from examples import factored_record
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -14,6 +13,7 @@ from attngraph_store.priors import Prior
 from attngraph_store.reader import read_record
 from attngraph_store.schema import Layer, Record
 from attngraph_store.writer import encoding_of, write_record
+from examples import factored_record
 
 
 def whole(heads):

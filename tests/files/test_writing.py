@@ -1,6 +1,5 @@
 """No earlier file is harmed."""
 
-
 import numpy as np
 import pytest
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from examples import graph_set
 from playwright.sync_api import expect, sync_playwright
 
 import attention_capture as ac
 import netsci
+from examples import graph_set
 
 NAMES = ["<script>alert(1)", "</script><b>", "__proto__", "{{ 7 * 7 }}", "'\"]+x", "<img src=//a.invalid>"]
 
@@ -50,7 +50,7 @@ def section(page, title):
 
 
 def picture_in(part):
-    return part.locator("svg image").last.get_attribute("xlink:href")
+    return part.locator("svg image").last.evaluate("image => image.href.baseVal")
 
 
 def test_the_controls_of_a_run(opened, dl_file, tmp_path):
@@ -89,10 +89,11 @@ def test_names_stay_text_and_a_node_shows_its_partners(opened):
 
 def test_a_study_sorts_by_any_column(opened, study):
     page = opened(netsci.html_report(study))
-    table = netsci.metrics(study, by="config", only="self_loops").sort_values("self_loop_mass")
-    for expected in (table.variant[::-1], table.variant):
+    masses = netsci.metrics(study, by="config", only="self_loops").set_index("variant").self_loop_mass
+    for descending in (True, False):
         page.get_by_role("button", name="self_loop_mass").click()
-        assert page.locator(".sortable td:nth-child(2)").all_text_contents() == list(expected)
+        shown = masses[page.locator(".sortable td:nth-child(2)").all_text_contents()].round(3).tolist()
+        assert shown == sorted(masses.round(3), reverse=descending)
     page.select_option("#measure", label="modularity")
     expect(section(page, "Side by side")).to_contain_text("how separate the communities are")
     assert section(page, "Matrices").locator("svg image").count() == 5

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from ..formats import number
-from ..pages import Record
+from ..formats import Record, number
 
 _CLEAR_F1 = 0.02
 _PATTERNS = {
@@ -43,7 +42,8 @@ def findings(record: Record) -> Iterator[str]:
 
     if beside("pattern"):
         own, prior = (_PATTERNS[record[name]] for name in ("pattern", "pattern_prior"))
-        yield f"Attention is {own}. " + ("So is the prior." if own == prior else f"The prior is {prior}.")
+        subject = "In most graphs, attention" if record["samples"] > 1 else "Attention"
+        yield f"{subject} is {own}. " + ("So is the prior." if own == prior else f"The prior is {prior}.")
     if beside("motif_share"):
         yield (
             f"The motif gets {share('motif_share')} of the readout's attention. It has "
@@ -59,6 +59,7 @@ def findings(record: Record) -> Iterator[str]:
         found = (
             "No node draws" if count == "0" else "One node draws" if count == "1" else f"{count} nodes draw"
         )
+        found = f"On average, {float(count):.1f} nodes a graph draw" if record["samples"] > 1 else found
         yield (
             f"{found} far more attention than under the prior{names.removesuffix(', ...')}. The top ten get "
             f"{both('top10_share', share)}."

@@ -26,6 +26,7 @@ from .section import (
 )
 
 _MOST_NODES, _PARTNERS, _DRAWN, _MOST_LABELS = 6000, 6, 2, 8
+_LABEL_WIDTH, _LABEL_HEIGHT = 0.09, 0.03  # of the drawing's
 _COLOURS = PALETTE[:6]
 Partners = tuple[np.ndarray, np.ndarray]  # positions and shares, each (nodes, partners)
 
@@ -38,8 +39,11 @@ def network(graph: AttentionGraph, references: np.ndarray) -> Section:
     with suppress(UndefinedError):
         groups = communities(graph).membership[nodes]
     names = short(graph.node_names[nodes])
+    if len(set(names)) < len(names):  # as atoms and tokens are
+        names = [f"{name} ({number})" for name, number in zip(names, nodes, strict=True)]
     node = Control("node", "Node", names, int(received[nodes].argmax()))
-    x, y = _layout(outgoing, groups).T
+    places = _layout(outgoing, groups)
+    x, y = places.T
     known = constants(
         names=names,
         xs=plain(x.round(3)),
@@ -54,7 +58,7 @@ def network(graph: AttentionGraph, references: np.ndarray) -> Section:
     chart = {
         "params": [node.param, *known],
         "hconcat": [
-            _drawing(groups, received[nodes], marked[np.argsort(-received[nodes][marked])]),
+            _drawing(places, groups, received[nodes], marked[np.argsort(-received[nodes][marked])]),
             {
                 "vconcat": [
                     _bars("out", "attends to (solid)", "share of its attention"),
@@ -81,9 +85,8 @@ def _partners(graph: AttentionGraph, nodes: np.ndarray) -> tuple[Partners, Partn
     def strongest(positions: np.ndarray, shares: np.ndarray) -> Partners:
         best = np.argpartition(-shares, count - 1, axis=1)[:, :count]
         best = np.take_along_axis(best, np.argsort(-np.take_along_axis(shares, best, 1), axis=1), 1)
-        return np.take_along_axis(np.broadcast_to(positions, shares.shape), best, 1), np.take_along_axis(
-            shares, best, 1
-        )
+        positions = np.broadcast_to(positions, shares.shape)
+        return np.take_along_axis(positions, best, 1), np.take_along_axis(shares, best, 1)
 
     outgoing, incoming = [], (np.zeros((len(nodes), count), int), np.zeros((len(nodes), count)))
     for rows, block in graph._dense_blocks():
@@ -109,10 +112,20 @@ def _layout(outgoing: Partners, groups: np.ndarray) -> np.ndarray:
         drawn = igraph.Graph(len(groups), np.column_stack([sources, targets]).tolist())
         places = np.array(drawn.layout_fruchterman_reingold(weights=pull.tolist() or None, niter=300).coords)
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
-    return places / (np.ptp(places) or 1) + 0.5
+    return places * reciprocal(np.ptp(places, axis=0)) + 0.5
 
 
-def _drawing(groups: np.ndarray, received: np.ndarray, references: np.ndarray) -> Chart:
+def _label_heights(places: np.ndarray) -> np.ndarray:
+    """Labels that would cover each other move down, as sinks often share a spot."""
+    x, y = places.T.copy()
+    order = np.argsort(-y, kind="stable")
+    for done, label in enumerate(order):
+        near = [other for other in order[:done] if abs(x[other] - x[label]) < _LABEL_WIDTH]
+        y[label] = min([y[label], *(y[near] - _LABEL_HEIGHT)])
+    return y
+
+
+def _drawing(places: np.ndarray, groups: np.ndarray, received: np.ndarray, references: np.ndarray) -> Chart:
     count, unit = len(groups), {"scale": {"domain": [-0.05, 1.05], "nice": False}, "axis": None}
     place = {"x": quantity("x", **unit), "y": quantity("y", **unit)}
     located = computed(x="xs[datum.choose_node]", y="ys[datum.choose_node]", name="names[datum.choose_node]")
@@ -154,13 +167,16 @@ def _drawing(groups: np.ndarray, received: np.ndarray, references: np.ndarray) -
         stroke={"condition": {"test": "datum.reference", "value": "black"}, "value": None},
         tooltip=tooltip("name", "community", "received"),
     )
-    labelled = {"choose_node": references[:_MOST_LABELS] if count > 40 else np.arange(count)}
-    label = {"type": "text", "align": "left", "dx": 11, "fontWeight": "bold"}
+    named = references[:_MOST_LABELS] if count > 40 else np.arange(count)
+    labelled = {"choose_node": named, "height": _label_heights(places[named])}
+    beside = [*located, *computed(y="datum.height")]
+    label = {"type": "text", "align": "left", "dx": 15, "fontWeight": "bold"}
     halo = label | {"stroke": "white", "strokeWidth": 3, "strokeOpacity": 0.8}
     ring = {"type": "point", "size": 900, "color": "black", "strokeWidth": 1.5, "opacity": 1}
     return {
         "width": 560,
         "height": 480,
+        "view": {"stroke": None},
         "layer": [
             lines(
                 "out",
@@ -174,7 +190,7 @@ def _drawing(groups: np.ndarray, received: np.ndarray, references: np.ndarray) -
             lines("out", _PARTNERS, "+node", "datum.n", strokeWidth=1.5),
             lines("in", _PARTNERS, "+node", "datum.n", strokeWidth=1.5, strokeDash=[4, 3]),
             layer({"n": [0]}, ring, *computed(choose_node="+node"), *located, **place),
-            *(layer(labelled, mark, *located, **place, text={"field": "name"}) for mark in (halo, label)),
+            *(layer(labelled, mark, *beside, **place, text={"field": "name"}) for mark in (halo, label)),
         ],
     }
 

@@ -52,7 +52,8 @@ class Orders:
     def axis(self) -> dict[str, Any]:
         if not self._has_named_axes:
             return {}
-        named = {"values": [*range(self._graph.size)], "labelExpr": "sorted_names[order][datum.value]"}
+        named: Chart = {"values": [*range(self._graph.size)], "labelExpr": "sorted_names[order][datum.value]"}
+        named["tickCount"] = 2 * self._graph.size  # or Vega thins the values
         return named | {"labelFontSize": 9, "labelOverlap": False, "labelFlush": False, "labelLimit": 70}
 
     def borders(self) -> list[Chart]:

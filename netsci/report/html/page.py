@@ -15,8 +15,8 @@ from ...run import Run
 from ...study import OnError, Source, find_runs, open_together
 from ...tables.metrics import as_table, measure_groups
 from ...tables.request import Request
+from ..captions import describe_run
 from ..formats import records_of, template
-from ..pages import describe_run
 from .run_page import run_sections
 from .section import Section
 from .study_page import study_sections

@@ -64,7 +64,7 @@ class WeightScale:
         colour = quantity(
             "weight", title, scale=scale, legend=bar | {"gradientLength": length, "titleLimit": SIDE}
         )
-        return layer({"weight": [self.high]}, {"type": "point", "size": 0}, color=colour)
+        return layer({"weight": [self.high]}, {"type": "point", "size": 0, "opacity": 1}, color=colour)
 
 
 def thumbnail(graph: AttentionGraph) -> str:

@@ -22,7 +22,7 @@ def profiles(graph: AttentionGraph) -> Section:
             charts.append(chart(graph))
         except UndefinedError as reason:
             missing.append(f"No chart of the {name}: {reason}.")
-    text = ["Eigenvalues near 1 mean that attention keeps to groups of nodes; near 0, that all attend alike."]
+    text = ["More than one eigenvalue near 1 means that attention keeps to groups of nodes."]
     return Section("Hops, spectrum and classes", text + missing, charts=charts)
 
 

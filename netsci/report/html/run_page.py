@@ -11,8 +11,9 @@ from attngraph_store.errors import UndefinedError, require_index
 from ...run import NO_LAYERS, Run
 from ...sampled import LARGEST_EXACT
 from ...tables.request import Request
+from ..captions import describe_run
 from ..formats import Page, records_of
-from ..pages import describe_run, report_page
+from ..pages import report_page
 from ..verification import verification_pages
 from .findings import findings
 from .heads import heads

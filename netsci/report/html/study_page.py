@@ -8,14 +8,15 @@ import numpy as np
 
 from attngraph_store.progress import track
 
-from ...plots.panel import BLUE, GREY, PALETTE
+from ...plots.panel import BLUE, PALETTE
 from ...plots.raster import Raster, largest_weights
 from ...sampled import LARGEST_EXACT
 from ...study import open_together
 from ...tables.metrics import Measured, as_table, over_seeds
 from ...tables.request import Request
-from ..formats import Page, records_of
-from ..pages import Record, report_page, row_labels
+from ..captions import row_labels
+from ..formats import Page, Record, records_of
+from ..pages import report_page
 from .pictures import WeightScale, cells_for, matrix
 from .section import (
     Chart,
@@ -121,7 +122,9 @@ def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Cont
 
     def marks(table: Any, mark: Chart, x: str, *steps: Chart, **more: Any) -> Chart:
         along = quantity(
-            x, scale={"zero": False, "padding": 12}, axis={"title": {"expr": "meanings[measure]"}}
+            x,
+            scale={"zero": False, "nice": False, "padding": 12},
+            axis={"title": {"expr": "meanings[measure]"}},
         )
         return layer(table, mark, chosen(measure), *steps, x=along, y=y, **more)
 
@@ -132,7 +135,8 @@ def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Cont
         "angle": 45,
         "filled": True,
         "size": 90,
-        "color": GREY,
+        "color": "#D55E00",
+        "yOffset": -10,
     }
     # Vega warns of a layer without values, so a missing prior is drawn unseen at the mean.
     unseen = {"condition": {"test": "isValid(datum.prior)", "value": 1}, "value": 0}
@@ -140,7 +144,7 @@ def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Cont
     bar = {"type": "rule", "color": BLUE, "strokeWidth": 12, "opacity": 0.25}
     return {
         "width": 620,
-        "height": {"step": 26},
+        "height": {"step": 34},
         "layer": [
             marks(means, bar, "low", _HAS_MEAN, *_SPREAD, x2={"field": "high"}, tooltip=summary),
             marks(means, cross, "cross", *at_prior, opacity=unseen, tooltip=summary),

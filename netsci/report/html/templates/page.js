@@ -1,5 +1,6 @@
 const config = {
   font: "system-ui, sans-serif",
+  autosize: { resize: true },
   title: { fontSize: 13, offset: 10 },
   axis: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: "normal", gridColor: "#eee" },
   legend: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: "normal" },

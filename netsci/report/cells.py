@@ -1,0 +1,40 @@
+"""One value of a row as text, with its spread or its interval."""
+
+from collections.abc import Sequence
+
+from ..measures.column import Column
+from .formats import Record, number
+
+# The gap is known to 1e-4, and the others are means of counts.
+_MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
+
+
+def cell(record: Record, name: str) -> str:
+    if name not in record:
+        return ""
+    value, spread = record[name], record.get(f"{name}_std")
+    if record.get(f"{name}_low") is not None:
+        return f"~{number(value)} [{number(record[f'{name}_low'])}, {number(record[f'{name}_high'])}]"
+    shown = number(value)
+    if isinstance(value, float) and name.removesuffix("_prior") in _MOST_DECIMALS:
+        decimals = _MOST_DECIMALS[name.removesuffix("_prior")]
+        if "e" in shown or len(shown.partition(".")[2]) > decimals:
+            shown = f"{value:.{decimals}f}" if round(value, decimals) else "0"
+        spread = spread and round(spread, decimals)
+    if value is None or number(spread) in ("-", "0"):
+        return shown
+    decimals = len(shown.partition(".")[2])
+    if decimals and "e" not in shown and not round(spread or 0, decimals):
+        return shown
+    return f"{shown}±{spread:.0e}" if "e" in shown or not decimals else f"{shown}±{spread:.{decimals}f}"
+
+
+def symbols(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
+    cells = "".join(
+        cell(record, name) for record in records for name in ("test_score", *(c.name for c in columns))
+    )
+    meanings = {
+        "±": "±: standard deviation over seeds.",
+        "~": "~: an estimate, with its interval in brackets.",
+    }
+    return [meaning for symbol, meaning in meanings.items() if symbol in cells]
