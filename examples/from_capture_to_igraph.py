@@ -6,6 +6,7 @@ Run it as `python examples/from_capture_to_igraph.py`. It writes example-runs/ a
 import random
 
 import igraph
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 import attention_capture
@@ -29,8 +30,8 @@ for axes, graph in zip(figure.subplots(1, 2), (attention, attention.prior), stri
         undirected,
         target=axes,
         layout=undirected.layout_fruchterman_reingold(weights="weight"),
-        vertex_color=[f"C{group}" for group in groups.membership],
-        vertex_size=[6 + 1200 * rank for rank in network.pagerank(weights="weight")],
+        vertex_color=[colormaps["tab10"](group) for group in groups.membership],
+        vertex_size=[6 + 900 * rank for rank in network.pagerank(weights="weight")],
         vertex_frame_width=0.3,
         edge_color="#bbbbbb",
         edge_width=0.4,

@@ -67,7 +67,8 @@ def test_the_controls_of_a_run(opened, dl_file, tmp_path):
     expect(heads.locator("figure").last).to_contain_text("layer 1, head 0")
     assert picture_in(heads) != first
     page.select_option("#order", label="label")
-    expect(section(page, "The matrix").locator("figure").first.locator(".mark-rule line")).to_have_count(8)
+    borders = section(page, "The matrix").locator("figure").first.locator(".mark-rule.role-mark line")
+    expect(borders).to_have_count(8)
 
 
 def test_names_stay_text_and_a_node_shows_its_partners(opened):

@@ -197,12 +197,13 @@ def _drawing(places: np.ndarray, groups: np.ndarray, received: np.ndarray, refer
 
 def _bars(side: str, title: str, unit: str) -> Chart:
     found = computed(choose_node=f"{side}_nodes[node][datum.rank]", share=f"{side}_shares[node][datum.rank]")
-    axis = {"labelExpr": f"names[{side}_nodes[node][datum.value]]", "ticks": False, "minExtent": 60}
+    partner = f"{side}_shares[node][datum.value] ? names[{side}_nodes[node][datum.value]] : 'none'"
+    axis = {"labelExpr": partner, "ticks": False, "minExtent": 60}
     bars = layer(
         {"rank": range(_PARTNERS)},
         {"type": "bar", "color": "#555", "cursor": "pointer"},
         *found,
-        {"filter": "datum.share > 0"},
+        {"filter": "datum.share > 0 || !datum.rank"},  # Vega warns of a chart without values
         *computed(name="names[datum.choose_node]"),
         x=quantity("share", unit, axis={"format": "~%", "tickCount": 4}),
         y=category("rank", axis=axis),
