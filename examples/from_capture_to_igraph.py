@@ -31,7 +31,8 @@ for axes, graph in zip(figure.subplots(1, 2), (attention, attention.prior), stri
         target=axes,
         layout=undirected.layout_fruchterman_reingold(weights="weight"),
         vertex_color=[colormaps["tab10"](group) for group in groups.membership],
-        vertex_size=[6 + 900 * rank for rank in network.pagerank(weights="weight")],
+        vertex_size=[150 * rank**0.5 for rank in network.pagerank(weights="weight")],
+        vertex_label_size=5,  # igraph writes the attribute `label`, which is the class
         vertex_frame_width=0.3,
         edge_color="#bbbbbb",
         edge_width=0.4,

@@ -105,6 +105,8 @@ def _means(records: Sequence[Record], measure: Control, **more: Sequence[Any]) -
 
 
 _SPREAD = computed(low="datum.mean - datum.spread", high="datum.mean + datum.spread")
+# Vega warns of a layer without values, so a missing prior is drawn unseen at the mean.
+_BASELINE = computed(baseline="isValid(datum.prior) ? datum.prior : datum.mean")
 _HAS_MEAN = {"filter": "isValid(datum.mean)"}
 
 
@@ -138,16 +140,14 @@ def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Cont
         "color": "#D55E00",
         "yOffset": -10,
     }
-    # Vega warns of a layer without values, so a missing prior is drawn unseen at the mean.
     unseen = {"condition": {"test": "isValid(datum.prior)", "value": 1}, "value": 0}
-    at_prior = computed(cross="isValid(datum.prior) ? datum.prior : datum.mean")
     bar = {"type": "rule", "color": BLUE, "strokeWidth": 12, "opacity": 0.25}
     return {
         "width": 620,
         "height": {"step": 34},
         "layer": [
             marks(means, bar, "low", _HAS_MEAN, *_SPREAD, x2={"field": "high"}, tooltip=summary),
-            marks(means, cross, "cross", *at_prior, opacity=unseen, tooltip=summary),
+            marks(means, cross, "baseline", *_BASELINE, opacity=unseen, tooltip=summary),
             marks(
                 each, {"type": "circle", "color": BLUE, "size": 36}, "value", tooltip=tooltip("seed", "value")
             ),
@@ -162,17 +162,17 @@ def _over_epochs(records: Sequence[Record], models: Sequence[str], measure: Cont
     means = _means(records, measure, model=models, epoch=[record["epoch"] for record in records])
     shared = {
         "x": quantity("epoch", "epoch"),
-        "color": category("model", scale={"range": PALETTE}, legend={"labelLimit": 300}),
+        "color": category("model", scale={"range": PALETTE}, legend={"labelLimit": 300, "symbolOpacity": 1}),
     }
 
     def marks(mark: Chart, y: str, **more: Any) -> Chart:
         up = quantity(y, axis={"title": {"expr": "meanings[measure]"}})
-        return layer(means, mark, chosen(measure), _HAS_MEAN, *_SPREAD, y=up, **shared, **more)
+        return layer(means, mark, chosen(measure), _HAS_MEAN, *_SPREAD, *_BASELINE, y=up, **shared, **more)
 
     band = marks({"type": "area", "opacity": 0.15}, "low", y2={"field": "high"})
     lines = [
         marks({"type": "line", "point": True}, "mean"),
-        marks({"type": "line", "strokeDash": [4, 3]}, "prior"),
+        marks({"type": "line", "strokeDash": [4, 3]}, "baseline"),
     ]
     return {
         "title": "Over training; dashed is the prior",
