@@ -15,7 +15,13 @@ from scipy import sparse
 
 from attngraph_store.cells import Cells, read_cells
 from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.graph_tables import distinct_edges, edge_columns, node_columns, require_distinct
+from attngraph_store.graph_tables import (
+    distinct_edges,
+    edge_columns,
+    node_columns,
+    refuse_totals,
+    require_distinct,
+)
 from attngraph_store.input_graph import is_labelled, label_column
 from attngraph_store.progress import log
 
@@ -95,6 +101,7 @@ def _from_tables(name: str, nodes: Cells, edges: Cells) -> Dataset:
     columns = node_columns(nodes)
     require_distinct(nodes, columns["name"])
     pairs, edge_data = edge_columns(edges, columns["name"], nodes.source)
+    refuse_totals(nodes, columns["name"], pairs)
     others = [key for key in columns if key not in _NOT_FEATURES]
     features = {key: columns.pop(key) for key in others if columns[key].dtype != object}
     for key, values in features.items():

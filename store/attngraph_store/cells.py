@@ -82,6 +82,7 @@ def read_cells(path: Path) -> Cells:
     if first is None:
         raise AttngraphError(f"{path} holds no table")
     separator = max(",;\t|", key=lines[first].count)
+    header_hint = f"Line {first + 1} is read as the header: if it is a title, remove it or start it with '# '"
     # Below the header, "#7" may be an id, so only a line that cannot be a row is a comment.
     lone = separator in lines[first]
     body = [
@@ -102,13 +103,16 @@ def read_cells(path: Path) -> Cells:
             skipinitialspace=True,
         )
     except pd.errors.ParserError as error:
-        raise AttngraphError(f"{path} is not a table: {str(error).strip().rpartition(': ')[2]}") from error
+        cause = str(error).strip().rpartition(": ")[2]
+        raise AttngraphError(f"{path} is not a table: {cause}. {header_hint}") from error
     joined = pd.Series(["".join(row) for row in text.to_numpy()])
     breaks = joined.str.count("\n")  # within quoted cells
     text.index = pd.Index(first + 1 + np.arange(len(text)) + breaks.cumsum() - breaks)
     text.columns = pd.Index([name.strip() for name in text.iloc[0]])
     text = text[(joined.str.strip() != "").to_numpy()].iloc[1:]
     text = text.loc[:, [bool(name or "".join(text.iloc[:, n]).strip()) for n, name in enumerate(text)]]
+    if (text.columns == "").sum() > 1:
+        raise AttngraphError(f"{path} has columns without a name. {header_hint}")
     if (repeated := text.columns[text.columns.str.lower().duplicated()]).size:
         raise AttngraphError(f"{path} has two columns named {repeated[0]!r}: rename one")
     return Cells(str(path), text)

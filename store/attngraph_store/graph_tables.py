@@ -1,5 +1,7 @@
 """A user's graph, from a table of nodes and a table of edges."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -40,7 +42,20 @@ def node_columns(nodes: Cells) -> dict[str, np.ndarray]:
 
 
 def require_distinct(nodes: Cells, ids: np.ndarray) -> None:
-    nodes.refuse(pd.Index(ids).duplicated(), nodes.need(*_IDS), "comes twice")
+    nodes.refuse(_composed(ids).duplicated(), nodes.need(*_IDS), "comes twice")
+
+
+def refuse_totals(nodes: Cells, ids: np.ndarray, pairs: np.ndarray) -> None:
+    """A spreadsheet's last row of sums would pass for an isolated node."""
+    last = len(ids) - 1
+    if re.fullmatch(r"(grand )?totals?:?|sum:?", ids[last].lower()) and last not in pairs:
+        cause = "looks like a row of totals: remove it, or move it up if it is a node"
+        nodes.refuse(np.arange(len(ids)) == last, nodes.need(*_IDS), cause)
+
+
+def _composed(ids: np.ndarray) -> pd.Index:
+    """Programs differ in whether an accent is part of its letter or follows it, and both look the same."""
+    return pd.Index(ids, dtype=object).str.normalize("NFC")
 
 
 def _labels(nodes: Cells, name: str) -> np.ndarray:
@@ -58,7 +73,7 @@ def edge_columns(edges: Cells, ids: np.ndarray, listed_in: str) -> tuple[np.ndar
     """(2, count) places in `ids`, and the edges' other columns. `listed_in` tells where the ids come from."""
     named = next((pair for pair in _ENDS if all(edges.find(end) for end in pair)), _ENDS[0])
     ends = [edges.need(end) for end in named]
-    pairs = np.array([pd.Index(ids, dtype=object).get_indexer(edges.words(end)) for end in ends])
+    pairs = np.array([_composed(ids).get_indexer(_composed(edges.words(end))) for end in ends])
     first_wrong = np.cumsum((pairs < 0).any(axis=0)) == 1
     for end, places in zip(ends, pairs, strict=True):
         edges.refuse(first_wrong & (places < 0), end, f"is not a node of {listed_in}")

@@ -70,6 +70,10 @@ def test_tables_as_people_save_them(tmp_path, saved):
         ({"nodes": NODES.replace("0.5", '"1,234.5"')}, r"line 2: size .* is not a plain number"),
         ({"nodes": NODES.replace("val,0", "later,0")}, r"line 5: split 'later' is not train"),
         ({"nodes": NODES.replace("val", "test")}, r"no labelled node is in val"),
+        ({"nodes": "My pets\n" + NODES}, r"Line 1 is read as the header: if it is a title"),
+        ({"nodes": "\nMy pets,,,,\n" + NODES}, r"Line 2 is read as the header: if it is a title"),
+        ({"nodes": NODES + "Total,,,6.25,28\n"}, r"line 9: id 'Total' looks like a row of totals"),
+        ({"nodes": NODES + "Zoe\u0308,dog,val,0,4\n"}, r"line 9: .* comes twice"),
         ({"nodes": NODES.encode("latin-1")}, r"not UTF-8"),
         ({"edges": EDGES.partition("\n")[2]}, r"needs a header with a column 'source'"),
     ],
@@ -77,6 +81,15 @@ def test_tables_as_people_save_them(tmp_path, saved):
 def test_a_wrong_table_names_the_place_and_cause(tmp_path, tables, message):
     with pytest.raises(ac.AttngraphError, match=message):
         ac.load_dataset(folder_of(tmp_path, **tables))
+
+
+def test_an_accent_matches_in_either_unicode_form(tmp_path):
+    assert_pets(ac.load_dataset(folder_of(tmp_path, edges=EDGES.replace("Zoë", "Zoe\u0308"))))
+
+
+def test_a_node_called_total_is_kept_if_it_has_an_edge(tmp_path):
+    folder = folder_of(tmp_path, NODES + "Total,cat,test,1,1\n", EDGES + "Total,7\n")
+    assert ac.load_dataset(folder).node_data["name"].tolist() == [*NAMES, "Total"]
 
 
 def test_ids_stay_as_typed_from_capture_to_export(attngraph, tmp_path):
