@@ -32,6 +32,7 @@ LARGEST_AUTO_DENSE = 200 * 10**6
 Data = Dataset | GraphSet
 
 
+@torch.inference_mode(False)  # it turns gradients on too, in a notebook that has them off
 def capture(
     dataset: Data | PygData | StrPath,
     config: Config,

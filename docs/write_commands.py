@@ -9,7 +9,8 @@ INTRODUCTION = """# Commands
 <!-- `make docs` writes this page from the commands' help. -->
 
 Results go to standard output, and progress and warnings to standard error. The exit status is 2 for wrong
-usage and 1 for any other failure. A file that cannot be read is named, and the others are still worked on.
+usage and 1 for any other failure. A file that cannot be read is named, and the others are still worked on
+(`compare` stops).
 No file is replaced without `--overwrite`."""
 
 

@@ -141,6 +141,10 @@ class AttentionGraph:
 
     # What follows is for the measures, and is not public.
 
+    def _require_all_rows(self) -> None:
+        if self._origin.description.get("sampled_rows"):
+            raise UndefinedError("it needs the influence on all nodes, which verify --rows measures")
+
     def _kept(self, keep: str, reverse: bool, target: str) -> "Kept":
         from .export.keep import keep_edges
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attngraph_store.description import facts
-from attngraph_store.errors import UndefinedError, UsageError, require_index
+from attngraph_store.errors import RunFileError, UndefinedError, UsageError, require_index
 from attngraph_store.input_graph import InputGraph
 from attngraph_store.matrix import Matrix
 from attngraph_store.progress import log
@@ -35,6 +35,8 @@ class Run:
     """Attention for each layer and head. `load`, `from_arrays` and `average_runs` make one."""
 
     def __init__(self, record: Record, path: Path | None = None, memory: int | str = DEFAULT_MEMORY) -> None:
+        if "verifies" in record.provenance:
+            raise RunFileError(f"{path} holds the results of verify: give the run beside it")
         self.path = path
         self._record, self._memory = record, memory
         self._head_moments: np.ndarray | None = None  # these two are shared by all graphs of the run
@@ -155,7 +157,10 @@ class Run:
         if aggregate == "influence":
             if head is not None or len(numbers) < self.layers:
                 raise UsageError("influence is of the whole model, not of a layer or head")
-            weights, rows = (results := self.verification)._weights, results.rows
+            try:
+                weights, rows = (results := self.verification)._weights, results.rows
+            except UndefinedError as reason:
+                raise UndefinedError(f"{self.path or self}: {reason}") from None
             if prior is not None and len(rows) < self.size:
                 log.warning("influence was measured for %d nodes, and the other rows are empty", len(rows))
                 prior, description["sampled_rows"] = on_rows(prior.rows(rows), rows), len(rows)

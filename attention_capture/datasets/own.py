@@ -28,6 +28,7 @@ from attngraph_store.progress import log
 from .dataset import PARTS, Dataset
 
 _NOT_FEATURES = ("name", "display_name", "label", "split")
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def load_own(path: Path) -> Dataset:
@@ -105,14 +106,17 @@ def _from_tables(name: str, nodes: Cells, edges: Cells) -> Dataset:
     others = [key for key in columns if key not in _NOT_FEATURES]
     features = {key: columns.pop(key) for key in others if columns[key].dtype != object}
     for key, values in features.items():
-        nodes.refuse(~np.isfinite(values), key, "is missing or infinite, and a feature needs a number")
+        nodes.refuse(~(abs(values) < _LARGEST), key, "is missing or too large, and a feature needs a number")
+    splits = columns.pop("split")[None] if "split" in columns else None
+    masks = [features.pop(key, None) if (key := nodes.find(f"{part}mask")) else None for part in PARTS]
+    if splits is None and any(mask is not None for mask in masks):
+        splits = _splits(masks, len(nodes.text), by_column=False, source=nodes.source)
     log.info(
         "%s: features are %s", name, _listed(list(features)) or "none, so each node gets its own embedding"
     )
     if unused := [key for key in others if key not in features] + list(edge_data):
         log.info("%s: kept as attributes, but not used in training: %s", name, _listed(unused))
     matrix = np.column_stack(list(features.values())) if features else None
-    splits = columns.pop("split")[None] if "split" in columns else None
     return _dataset(name, matrix, columns.pop("label"), pairs, splits, columns, edge_data)
 
 
@@ -174,10 +178,10 @@ def _dataset(
     classes, codes[labelled] = np.unique(labels[labelled], return_inverse=True)
     if not 2 <= len(classes) <= max(2, labelled.sum() / 2):
         raise AttngraphError(
-            f"{name} has {len(classes)} different labels on {labelled.sum()} labelled nodes: "
-            "training needs two or more classes that nodes share"
+            f"{name} has {len(classes)} class{'es' * (len(classes) != 1)} on {labelled.sum()} labelled nodes "
+            "(-1 is no label): training needs two or more classes that nodes share"
         )
-    if features is not None and (features.shape[:-1] != labels.shape or not np.isfinite(features).all()):
+    if features is not None and (features.shape[:-1] != labels.shape or not (abs(features) < _LARGEST).all()):
         raise AttngraphError(f"{name} needs a row of finite features for each of its {len(labels)} nodes")
     loops = np.count_nonzero(edges[0] == edges[1])
     if edges.shape[1] > loops and np.unique(np.sort(edges, axis=0), axis=1).shape == edges.shape:

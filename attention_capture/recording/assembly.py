@@ -21,6 +21,7 @@ from .passes import Padded, Pass
 Layout = dict[str, Sequence]
 
 _OTHER_NODES = "it runs over other nodes than the first layer: record its part of the model alone"
+_MOVED = "its nodes were rolled or flipped, so they are not in the first layer's order"
 
 
 def assemble(
@@ -50,11 +51,12 @@ def assemble(
                 (layout.get(where), each.layers[number].attention)
                 for layout, each in zip(layouts, kept, strict=True)
             ]
-            if all(sequence is not None and sequence.fits(attention) for sequence, attention in calls):
+            fits = all(sequence is not None and sequence.fits(attention) for sequence, attention in calls)
+            if fits and not first.moved:
                 sequence = where if "sequence" in graph.node_data else None
                 layers.append(_layer(first.name, stack, sequence, calls, graph))
             else:
-                left_out[first.name] = _OTHER_NODES
+                left_out[first.name] = _MOVED if fits else _OTHER_NODES
                 stack = f"{stack} after {first.name}"  # the chain is broken here
     versions = {name: version(name) for name in ("attngraph", "torch", "torch-geometric")}
     name = getattr(model, "name_or_path", None) or type(model).__name__

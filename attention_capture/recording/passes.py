@@ -80,13 +80,17 @@ class OnEdges:
 
 @dataclass(frozen=True)
 class Seen:
-    """One layer's call. `bit` marks what descends from it, and `ancestry` has the bits of its queries."""
+    """One layer's call. `bit` marks what descends from it, and `ancestry` has the bits of its queries.
+
+    `moved` is true if its nodes are in another order than the earlier layers'.
+    """
 
     name: str
     attention: Padded | OnEdges
     in_decoder: bool
     bit: int
     ancestry: int
+    moved: bool
 
 
 @dataclass

@@ -34,6 +34,12 @@ def record(model: nn.Module, *, tokenizer: Any = None) -> Iterator["Recording"]:
             "the model was recorded in train mode, where dropout makes attention random: call model.eval()",
             stacklevel=3,
         )
+    if watcher.two_inputs:
+        warnings.warn(
+            f"{', '.join(sorted(watcher.two_inputs))}: queries and keys come from different inputs, and are "
+            "taken to be the same nodes. If that is cross attention, its diagonal and products mean nothing",
+            stacklevel=3,
+        )
     _warn_of(watcher.left_out)
 
 

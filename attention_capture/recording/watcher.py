@@ -22,15 +22,18 @@ _CROSS = "its queries and keys are different nodes, as in cross attention or a s
 _UNSEEN = "it ran no attention that can be read: it may be linear, fused or of an unknown kind"
 _SCRIPTED = "it is TorchScript, which cannot be looked into"
 _AGAIN = "it ran again in one pass on other input, and only its first call is kept"
+_MOVES = ("roll", "flip")  # as in Swin's shifted windows
 
 
 class Watcher(TorchFunctionMode):
-    """`left_out` says, by module, why attention was not recorded."""
+    """`left_out` says, by module, why attention was not recorded. `two_inputs` may be cross attention."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.passes: list[Pass] = []
         self.left_out: dict[str, str] = {}
+        self.two_inputs: set[str] = set()
+        self._inputs = Lineage()  # with a bit for each input of the model, until the first layer
         self.saw_a_module = self.saw_training = False
         self._model, self._spool, self._lineage, self._pass = model, Spool(), Lineage(), Pass()
         # The first call stands for a method such as model.encode(), which no hook announces.
@@ -90,6 +93,7 @@ class Watcher(TorchFunctionMode):
                 self.left_out.pop(outside, None)
             self._end_pass()
             self._lineage, self._model_is_called = Lineage(), True
+            self._inputs = Lineage.of_inputs((positional, keywords))
         elif len(self._calls) == 1 and self._starts_over(name, self._lineage.of((positional, keywords))):
             self._end_pass()
         call = Call.of(name, module, positional, keywords, self._calls[-1].in_decoder)
@@ -127,7 +131,9 @@ class Watcher(TorchFunctionMode):
                 return result
             if len(self._calls) > 1 or not self._model_is_called:
                 self._look_for_attention(function, args, kwargs, result)
-            self._lineage.pass_on((args, kwargs), changed)
+            if not self._pass.layers:
+                self._inputs.pass_on((args, kwargs), changed)
+            self._lineage.pass_on((args, kwargs), changed, moves=getattr(function, "__name__", "") in _MOVES)
             return result
 
     def _look_for_attention(self, function: Any, args: Any, kwargs: Any, result: Any) -> None:
@@ -145,7 +151,10 @@ class Watcher(TorchFunctionMode):
         elif name := self._free_name(ancestry):
             caller, inputs = self._calls[-1], self._pass.inputs
             mask = inputs[caller.in_decoder].get("attention_mask")
-            self._add(name, Padded.of(call, self._spool, caller.positions, mask), ancestry, result)
+            asking, asked = self._inputs.of(call.queries), self._inputs.of(call.keys)
+            if asking and asked and not asking & asked:
+                self.two_inputs.add(name)
+            self._add(name, Padded.of(call, self._spool, caller.positions, mask), call.queries, result)
 
     def _note_edges(self, read: Callable[[], EdgeCall]) -> None:
         self._edge_calls[id(self._calls[-1].module)] = read()
@@ -157,7 +166,7 @@ class Watcher(TorchFunctionMode):
         if states[0] is not states[-1] and not torch.equal(states[0], states[-1]):
             self._leave_out(_CROSS)
         elif name := self._free_name(ancestry):
-            self._add(name, OnEdges.of(edges, self._spool, len(states[0])), ancestry, output)
+            self._add(name, OnEdges.of(edges, self._spool, len(states[0])), states, output)
 
     def _free_name(self, ancestry: int) -> str | None:
         """A module that is applied again to its own result, as in ALBERT, is numbered."""
@@ -175,10 +184,10 @@ class Watcher(TorchFunctionMode):
         bits = [seen.bit for seen in self._pass.layers if f"{seen.name}.".startswith(f"{name}.")]
         return bool(bits) and not any(bit & ancestry for bit in bits)
 
-    def _add(self, name: str, attention: Padded | OnEdges, ancestry: int, output: Any) -> None:
-        caller = self._calls[-1]
+    def _add(self, name: str, attention: Padded | OnEdges, queries: Any, output: Any) -> None:
+        caller, ancestry, moved = self._calls[-1], self._lineage.of(queries), self._lineage.is_moved(queries)
         bit = self._lineage.new_layer(output)
-        self._pass.layers.append(Seen(name, attention, caller.in_decoder, bit, ancestry))
+        self._pass.layers.append(Seen(name, attention, caller.in_decoder, bit, ancestry, moved))
         self.saw_training |= caller.module.training
         self._account()
 

@@ -21,6 +21,7 @@ class _Summary:
     rows_sum_to_one: bool
     columns_sum_to_one: bool
     is_causal: bool
+    is_empty: bool
 
 
 def check_attention(record: Record, mending: Mending) -> None:
@@ -37,7 +38,9 @@ def check_attention(record: Record, mending: Mending) -> None:
             )
         log.warning("some rows do not sum to 1, and are kept as they are; for logits, pass --softmax")
     unstated = record.layers[0].prior.assumed and record.graph.size > record.graph.samples
-    if unstated and all(summary.is_causal for summary in summaries):
+    if all(summary.is_empty for summary in summaries):
+        log.warning("every weight is 0, so there is no attention to measure")
+    elif unstated and all(summary.is_causal for summary in summaries):
         log.warning(
             "no query attends to a later key: if the model is causal, pass --mask causal for its baseline"
         )
@@ -63,7 +66,15 @@ def _summarise(head: Matrix, name: str) -> _Summary:
     by_row, by_column = (
         bool((abs(sums[sums > 0] - 1) < _NEAR_ONE).all()) for sums in (row_sums, column_sums)
     )
-    return _Summary(by_row, by_column, is_causal)
+    return _Summary(by_row, by_column, is_causal, not row_sums.any())
+
+
+def require_logits(head: Matrix) -> None:
+    """A second softmax would flatten the attention without any other sign."""
+    if all(
+        (block >= 0).all() and (abs(block.sum(axis=1) - 1) < _NEAR_ONE).all() for _, block in head.blocks()
+    ):
+        raise UsageError("the rows sum to 1 already, so these are no logits: leave --softmax out")
 
 
 def require_within_mask(record: Record, mask: str) -> None:
@@ -73,7 +84,7 @@ def require_within_mask(record: Record, mask: str) -> None:
             raise UsageError(
                 f"layer {number} attends to pairs that the {mask} mask forbids: check the mask"
                 + ", the direction of the edges" * (mask == "graph")
-                + ", and that rows are queries"
+                + ", that rows are queries, and that --padding names any padding"
             )
 
 

@@ -20,7 +20,7 @@ from attngraph_store.schema import Layer, Record
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
-from .checks import check_attention, require_within_mask
+from .checks import check_attention, require_logits, require_within_mask
 from .padding import real_positions
 from .selection import chosen_by, edge_layers, square_layers
 from .sources import Array, arrays_in
@@ -56,6 +56,8 @@ def import_attention(
         squares = square_layers(arrays, chosen)
         listed = len(squares) > 1 or next(iter(squares)).rpartition(".")[2].isdigit()
         found = split_layers(squares, axes.split(",") if isinstance(axes, str) else axes, listed=listed)
+        if softmax:
+            require_logits(found[0].head(0, 0, np.arange(found[0].size), Mending(transpose)))
         guess = mask != "graph" and edges is None and not softmax
         graph, layers = _from_squares(
             found, real_positions(found, arrays, padding, mending, guess), mending, mask

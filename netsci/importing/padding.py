@@ -29,14 +29,21 @@ def real_positions(
     masks = [array for name, array in arrays.items() if name.rpartition(".")[2] == "attention_mask"]
     if rule != "none" and (masks or rule != "auto"):
         mask = np.atleast_2d((masks or [*arrays.values()])[0].read(...)) if arrays else np.empty(0)
-        if mask.shape != shape or not np.isin(mask, (0, 1)).all() or not mask.any(axis=1).all():
+        if mask.shape != shape:
             raise UsageError(
-                f"the attention mask must be {shape}, with 1 for real positions and 0 for padding: "
-                "give one with --padding FILE, or pass --padding none"
+                f"the attention mask is {mask.shape}, and the attention has (batch, positions) {shape}: "
+                "name the batch with --axes, give another mask with --padding FILE, or pass --padding none"
+            )
+        if not np.isin(mask, (0, 1)).all() or not mask.any(axis=1).all():
+            raise UsageError(
+                "the attention mask needs 1 for real positions, some in every sample, and 0 for padding: "
+                "if it is true for padding, invert it"
             )
         real = mask == 1
     elif rule == "auto" and may_infer and "batch" in layers[0].axes:
         real = np.array([_attended_span(layers, sample, mending) for sample in range(shape[0])])
+        if any(_seems_left_padded(layers, n, np.flatnonzero(line), mending) for n, line in enumerate(real)):
+            log.warning("some samples seem padded on the left: give their attention mask with --padding FILE")
     if not real.all():
         reason = "" if masks or rule != "auto" else ", as nothing attends to them; --padding none keeps them"
         log.info("dropped %d of %d positions as padding%s", np.count_nonzero(~real), real.size, reason)
@@ -54,3 +61,14 @@ def _attended_span(layers: Sequence[SquareLayer], sample: int, mending: Mending)
                 return np.ones_like(attended)
     span = (attended.cumsum() > 0) & (attended[::-1].cumsum()[::-1] > 0)
     return span if span.any() else ~span
+
+
+def _seems_left_padded(
+    layers: Sequence[SquareLayer], sample: int, real: np.ndarray, mending: Mending
+) -> bool:
+    """In a causal model such padding may see no key, so it attends to all, itself included."""
+    heads = (layer.head(sample, h, real, mending) for layer in layers for h in range(layer.count("head")))
+    return all(
+        first[-1] and not last[0]
+        for first, last in (head.block(np.array([0, len(real) - 1])) for head in heads)
+    )

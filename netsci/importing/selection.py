@@ -11,6 +11,7 @@ from attngraph_store.text import natural_order
 from .sources import Array
 
 _NOT_LAYERS = re.compile(r"(?i)(head|sample|batch|sentence|graph|example|epoch|step|seed)s?[\W_]*$")
+_STACKS = re.compile("encoder|decoder|cross")
 
 
 def chosen_by(arrays: Mapping[str, Array], keys: Sequence[str]) -> dict[str, Array]:
@@ -57,6 +58,14 @@ def square_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | Non
             f"and there is: {listing(chosen or arrays) or 'no array'}"
         )
     layers = candidates if chosen else _as_layers(candidates)
+    stacks = {tuple(_STACKS.findall(name.lower())) for name in layers}
+    if len(stacks) > 1:
+        raise UsageError(
+            f"encoder, decoder and cross attention are not one chain: import each with its own --key, "
+            f"from {listing(layers)}"
+        )
+    if "cross" in stacks.pop():
+        log.warning("cross attention is read as if its queries and keys were the same nodes")
     if not chosen and len(layers) < len(arrays):
         log.info("not attention: %s", listing({n: a for n, a in arrays.items() if n not in layers}))
     return layers

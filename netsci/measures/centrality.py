@@ -48,6 +48,7 @@ def pagerank(graph: AttentionGraph, *, damping: float = 0.85) -> np.ndarray:
     """
     if not 0 <= damping < 1:
         raise UsageError(f"damping must be at least 0 and below 1, not {damping}")
+    graph._require_all_rows()
     margins, kind = graph._margins, working_type(graph._lazy)
     scale, empty = reciprocal(margins.row_sums), margins.row_sums == 0
     tolerance = (1e-12 if kind is np.float64 else 1e-6) * (1 - damping)
@@ -68,6 +69,7 @@ def pagerank(graph: AttentionGraph, *, damping: float = 0.85) -> np.ndarray:
 def hubs_and_authorities(graph: AttentionGraph) -> HubsAndAuthorities:
     """HITS on the weights as they are. Undefined if the largest singular value repeats."""
     _require_attention(graph)
+    graph._require_all_rows()
     values, vectors = gram_eigenpairs(graph, 2, normalised=False, tolerance=1e-9)
     if len(values) > 1 and values[1] > values[0] * (1 - 1e-5):
         raise UndefinedError("hubs and authorities are not unique, as the largest singular value repeats")

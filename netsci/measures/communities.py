@@ -44,6 +44,7 @@ def communities(graph: AttentionGraph, *, method: str = "leiden", seed: int = 0)
     ([0, 0, 1, 1], 0.5)
     """
     require_choice("community method", method, METHODS)
+    graph._require_all_rows()
     return score_partition(graph, find_partition(graph, method, seed))
 
 

@@ -52,14 +52,14 @@ def _local_terms(graph: AttentionGraph) -> np.ndarray:
 
 @shared
 def _uniform_terms(graph: AttentionGraph) -> np.ndarray:
-    """The mass by which a row exceeds the even one, which under a causal mask is the prior."""
+    """The mass by which a row exceeds the even one, which under a causal mask spans the earlier keys."""
     origin, row_sums, distances = graph._origin, graph._margins.row_sums, []
     causal = all(origin.run._record.layers[layer].prior.kind == "causal" for layer in origin.layers)
     for rows, block in graph._dense_blocks() if causal else graph._blocks():
         excess = values_of(scale_rows(block, reciprocal(row_sums[rows])))
         if causal:
-            even = graph.prior._lazy.rows(rows)
-            excess -= values_of(scale_rows(even, reciprocal(even.sum(axis=1))))
+            places = np.arange(graph.size)
+            excess -= values_of((places <= places[rows, None]) / (places[rows, None] + 1))
         else:
             excess -= 1 / graph.size
         distances.append(with_values(block, np.maximum(excess, 0, out=excess)).sum(axis=1))

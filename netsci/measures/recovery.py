@@ -47,6 +47,7 @@ def structure_recovery(graph: AttentionGraph, *, threshold: str = "topk", loops:
     (0.6667, 0.0)
     """
     require_choice("threshold", threshold, THRESHOLDS)
+    graph._require_all_rows()
     graph = graph._structure
     ranking = _rankings(graph)[loops]
     true_edges = len(ranking.true_weights)

@@ -36,6 +36,7 @@ def spectrum(graph: AttentionGraph, *, count: int | None = 10) -> Spectrum:
     0.75
     """
     _require_count(1 if count is None else count)
+    graph._require_all_rows()
     values = leading_eigenvalues(Chain.of(graph), graph.size if count is None else max(count, 2))
     return Spectrum(values[:count], max(0.0, 1 - float(abs(values[1]))) if len(values) > 1 else np.nan)
 
@@ -44,6 +45,7 @@ def spectrum(graph: AttentionGraph, *, count: int | None = 10) -> Spectrum:
 def singular_values(graph: AttentionGraph, *, count: int = 10) -> np.ndarray:
     """The largest singular values of the matrix that `spectrum` uses."""
     _require_count(count)
+    graph._require_all_rows()
     return np.sqrt(np.maximum(0, gram_eigenpairs(graph, count, normalised=True, tolerance=1e-9)[0]))
 
 
@@ -56,6 +58,7 @@ def stable_rank(graph: AttentionGraph) -> float:
     >>> round(stable_rank(from_arrays([np.eye(3)]).graph()), 6)
     3.0
     """
+    graph._require_all_rows()
     row_sums = graph._margins.row_sums
     shares = (values_of(scale_rows(block, reciprocal(row_sums[rows]))) for rows, block in graph._blocks())
     squares = sum(float(np.square(share, out=share).sum()) for share in shares) + np.count_nonzero(
@@ -72,6 +75,7 @@ def laplacian_spectrum(graph: AttentionGraph, *, count: int = 10) -> np.ndarray:
 
     Each connected component, an isolated node too, gives a 0.
     """
+    graph._require_all_rows()
     _require_count(count)
     degrees = (graph._margins.row_sums + graph._margins.in_strength) / 2
     scale = np.sqrt(reciprocal(degrees))[:, None]

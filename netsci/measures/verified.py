@@ -10,6 +10,8 @@ from .column import Column
 KNOCKOUTS = {
     "references": "the reference nodes masked",
     "random": "as many random nodes masked",
+    "layer_references": "those of any layer masked",
+    "layer_random": "as many random nodes as those",
     "prior": "the prior for attention",
     "quasi": "only the quasi-adjacency kept",
     "all_heads": "all heads silenced",
@@ -28,6 +30,8 @@ def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -
     def measure(graph: AttentionGraph) -> float:
         table = graph._origin.run.verification.knockouts
         rows = table[table.knockout == name.replace("worst_head", "head")]
+        if not len(rows):  # no layer adds to the product's reference nodes
+            rows = table[table.knockout == name.removeprefix("layer_")]
         if not len(rows):
             raise UndefinedError("there is no reference node")
         return float(rows.sort_values(["accuracy_change", "flipped"], ascending=[True, False])[field].iloc[0])
@@ -58,7 +62,7 @@ INFLUENCE_COLUMNS = [
     *(_influence(name, "correlation", "its rank correlation with", shown="never") for name in AGGREGATES),
     Column(
         "trusted_aggregate",
-        "the nearest, or none if a baseline is as near",
+        "the nearest, or none if it is far or a baseline is nearer",
         lambda graph: graph._origin.run.verification.trusted or "none",
         baseline=False,
         kind=str,

@@ -80,6 +80,25 @@ def describe_method(records: Sequence[Record]) -> str:
     return f"Graph: {', '.join(parts)}."
 
 
+def layers_add_references(record: Record) -> bool:
+    """Whether masking the reference nodes of any layer gave another result than masking the product's."""
+    return any(
+        record.get(f"knockout_layer_references_{end}") != record.get(f"knockout_references_{end}")
+        for end in ("change", "flips")
+    )
+
+
+def knockout_scope(record: Record) -> str:
+    """Empty if the row's reference nodes are those that `verify` masked."""
+    options = ("aggregate", "combine_heads", "odds_ratio", "min_excess", "without_references")
+    is_whole = (record.get("aggregated_layers") or "").count(",") + 1 == record[
+        "layers"
+    ] and "head" not in record
+    if is_whole and tuple(record[name] for name in options) == ("product", "mean", 5, 0.01, False):
+        return ""
+    return " The masked nodes are those of a report without options, not of this one."
+
+
 def row_labels(records: Sequence[Record]) -> dict[str, list[str]]:
     def column(name: str) -> list[str]:
         return ["-" if record.get(name) is None else str(record[name]) for record in records]

@@ -7,7 +7,7 @@ import pandas as pd
 from ..measures import FAMILIES, ONCE_VERIFIED, columns_of
 from ..measures.column import Column
 from ..measures.verified import KNOCKOUTS
-from .captions import describe_method, describe_run, row_labels
+from .captions import describe_method, describe_run, knockout_scope, layers_add_references, row_labels
 from .cells import cell, symbols
 from .formats import Page, Record, records_of, render_table, wrap_name
 
@@ -22,6 +22,9 @@ def render_report(table: pd.DataFrame, form: str) -> str:
 
 def report_page(table: pd.DataFrame, *, as_study: bool = False) -> Page:
     records = records_of(table)
+    for record in records:  # sentences that start with different words still share their first position
+        if record.get("top_node") is not None and record["top_node_name"] is None:
+            record["top_node_name"] = f"position {record['top_node']}"
     known = {column.name: column for column in columns_of(list(FAMILIES))}
     columns = [known[name] for name in table if name in known and known[name].shown != "never"]
     verified = columns_of(list(ONCE_VERIFIED))
@@ -44,8 +47,6 @@ def _run_page(record: Record, columns: Sequence[Column]) -> Page:
         record["runs"] > 1 or (record["samples"] > 1 and "sample" not in record)
     )
     named = [f"{c.meaning}{most}: {record[c.name]}" for c in columns if not _is_cell(c) and record[c.name]]
-    if record.get("top_node") is not None and record["top_node_name"] is None:
-        named.append(f"Most attended node{most}: number {record['top_node']}")
     below = [
         *named,
         *_verified(record, columns),
@@ -66,10 +67,14 @@ def _verified(record: Record, columns: Sequence[Column]) -> list[str]:
     changes = [
         f"{record[name]:+.3f} with {what}"
         for knockout, what in KNOCKOUTS.items()
-        if (name := f"knockout_{knockout}_change") not in shown and record.get(name) is not None
+        if (name := f"knockout_{knockout}_change") not in shown
+        and record.get(name) is not None
+        and (layers_add_references(record) or not knockout.startswith("layer_"))
     ]
     trusted = record.get("trusted_aggregate") if changes else None
-    lines = [f"Verified: test accuracy moves by {', '.join(changes)}."] * bool(changes)
+    lines = [f"Verified: test accuracy moves by {', '.join(changes)}.{knockout_scope(record)}"] * bool(
+        changes
+    )
     return lines + [f"Aggregate to trust, going by true influence: {trusted}."] * bool(trusted)
 
 

@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 def render_comparison(result: "Comparison", form: str) -> str:
     if form in ("csv", "json"):
         return render_table(_with_distance(result), form)
+
+    def partly(runs: int) -> str:
+        return f" ({runs} of {sum(result.runs)} runs)" * (runs < sum(result.runs))
+
     rows = [
         [
-            f"test_{result.metric}" if row.measure == "test_score" else row.measure,
+            f"test_{result.metric}" if row.measure == "test_score" else row.measure + partly(row.runs),
             *map(number, (row.first, row.second, row.difference)),
             "-" if np.isnan(row.low) else f"{number(row.low)} to {number(row.high)}",
             _p(row.p_adjusted) + " *" * (row.p_adjusted <= LEVEL),
@@ -42,10 +46,9 @@ def verdict(result: "Comparison") -> list[str]:
         return [f"No verdict on the graphs: {result.note}."]
     graphs = f"The two models place {result.between:.0%} of a node's attention differently"
     if not np.isnan(result.within).all():
-        within = " and ".join("-" if np.isnan(share) else f"{share:.0%}" for share in result.within)
-        graphs += f"; seeds of one model, {within}" + f" (p = {_p(result.distance_p)})" * (
-            not result.too_few_seeds
-        )
+        within = " and ".join(f"{share:.0%}" for share in result.within if not np.isnan(share))
+        p = f" (p = {_p(result.distance_p)})".replace("= <", "< ")
+        graphs += f"; seeds of one model, {within}" + p * (not result.too_few_seeds)
     if result.too_few_seeds:
         return [
             f"{graphs}.",
@@ -62,7 +65,8 @@ def verdict(result: "Comparison") -> list[str]:
 
 
 def _with_distance(result: "Comparison") -> pd.DataFrame:
-    row = {"measure": "graph_distance", "first": result.within[0], "second": result.within[1]}
+    row = {"measure": "graph_distance", "runs": sum(result.runs)}
+    row |= {"first": result.within[0], "second": result.within[1]}
     row |= {"difference": result.between - np.mean(result.within), "between": result.between}
     row |= dict.fromkeys(("p", "p_adjusted"), result.distance_p)
     table = pd.DataFrame([*result.differences.to_dict("records"), row])
@@ -82,7 +86,8 @@ def render_stability(table: pd.DataFrame, form: str) -> str:
         for other in (f"{name}_chance", f"{name}_ceiling")
         if other in MEANINGS
     }
-    names, records = [name for name in MEANINGS if name not in beside.values()], table.to_dict("records")
+    priors = [name for name in MEANINGS if name.endswith("_prior")]
+    names, records = [n for n in MEANINGS if n not in (*beside.values(), *priors)], table.to_dict("records")
 
     def cell(record: dict, name: str) -> str:
         shown = [
@@ -91,7 +96,13 @@ def render_stability(table: pd.DataFrame, form: str) -> str:
         ]
         return f"{shown[0]} ({shown[1]})" if name in beside and shown[0] != "-" else shown[0]
 
-    rows = [[r["configuration"], str(r["runs"]), *(cell(r, name) for name in names)] for r in records]
+    rows = []
+    for r in records:
+        rows.append([r["configuration"], str(r["runs"]), *(cell(r, name) for name in names)])
+        if not all(pd.isna(r[name]) for name in priors):
+            rows.append(
+                ["", "prior", *(cell(r, n) if n in priors else "" for n in (f"{n}_prior" for n in names))]
+            )
     below = [
         f"{name}: {MEANINGS[name]}" + (f"; in brackets, {MEANINGS[beside[name]]}" if name in beside else "")
         for name in names
@@ -101,5 +112,6 @@ def render_stability(table: pd.DataFrame, form: str) -> str:
         for r in records
         if r["reference_nodes"] and r["runs"] > 1
     ]
+    below += ["prior: the same for the seeds' masks and biases alone."] * (len(rows) > len(records))
     below.append("-: there is one seed, or nothing to compare.")
     return Page(["configuration", "runs", *map(wrap_name, names)], rows, [], below).render(form)

@@ -9,7 +9,7 @@ from .formats import Page, number
 if TYPE_CHECKING:
     from ..verification.results import Verification
 
-_BASELINES = {"prior": "baseline: rollout of the prior", "identity": "baseline: each node alone"}
+_BASELINES = {"prior": "the rollout of the prior", "identity": "each node alone"}
 
 
 def render_verification(results: "Verification", form: str) -> str:
@@ -28,7 +28,7 @@ def verification_pages(results: "Verification") -> list[Page]:
         legend.append("There is no reference node to mask.")
     scores = [
         [
-            _BASELINES.get(row["aggregate"], row["aggregate"]),
+            f"baseline: {_BASELINES[name]}" if (name := row["aggregate"]) in _BASELINES else name,
             f"{row['distance']:.3f}",
             number(row["correlation"]),
         ]
@@ -53,11 +53,16 @@ def verification_pages(results: "Verification") -> list[Page]:
 
 
 def advice(results: "Verification") -> str:
-    distance = results.influence.set_index("aggregate").distance[results.nearest]
-    nearest = f"{results.nearest} is nearest, and misplaces {distance:.0%} of a node's influence"
-    if results.trusted is None:
-        return f"Trust none for this model: {nearest}, which is no better than a baseline."
-    return f"Of the three, trust {results.trusted} for this model: it is{nearest.partition(' is')[2]}."
+    distance = results.influence.set_index("aggregate").distance
+    baseline = distance[list(_BASELINES)].idxmin()
+    verdict = (
+        f"Trust {results.trusted} for this model: it" if results.trusted else "Trust none for this model:"
+    )
+    nearest = "" if results.trusted else f" the nearest, {results.nearest},"
+    return (
+        f"{verdict}{nearest} misplaces {distance[results.nearest]:.0%} of a node's influence. "
+        f"Without learned attention, {_BASELINES[baseline]} misplaces {distance[baseline]:.0%}."
+    )
 
 
 def _p(value: float) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from attngraph_store.errors import UndefinedError, UsageError
-from attngraph_store.progress import track
+from attngraph_store.progress import log, track
 
 from ..measures import FAMILIES, columns_of
 from ..run import Run
@@ -67,12 +67,13 @@ def compare(
     executor: Executor | None = None,
 ) -> Comparison:
     """Each side is a run, or one model's runs over seeds. Runs that share seed and split are paired."""
-    groups = [_one_model(side, memory) for side in (first, second)]
+    groups = _on_shared_splits([_one_model(side, memory) for side in (first, second)])
     runs, counts = [*groups[0], *groups[1]], (len(groups[0]), len(groups[1]))
     require_one_graph(runs)
     digests = [run._record.source.digest if run._record.source else id(run._record) for run in runs]
-    if len(set(digests)) < len(runs):
-        raise UsageError("the same run is given twice")
+    for run, digest in zip(runs, digests, strict=True):
+        if (same := runs[digests.index(digest)]) is not run:
+            raise UsageError(f"the same run is given twice, as {same.path or same} and {run.path or run}")
     choices: dict[str, Any] = {"layer": layer, "aggregate": aggregate}
     table = metrics(runs, only=only, executor=executor, **choices)
     if len(table) > len(runs):
@@ -100,6 +101,16 @@ def _one_model(sources: Source | Iterable[Source], memory: int | str | None) -> 
         names = "; ".join(group_names([group[0].open() for group in groups]))
         raise UsageError(f"a side must be the seeds of one model, and one has {len(groups)}: {names}")
     return [handle.open(memory) for handle in groups[0]]
+
+
+def _on_shared_splits(groups: list[list[Run]]) -> list[list[Run]]:
+    """A missing seed should not end the pairing, so its partner is left out."""
+    shared = {*map(_seed_and_split, groups[0])} & {*map(_seed_and_split, groups[1])} - {""}
+    if len(shared) < max(2, min(map(len, groups)) / 2):
+        return groups
+    if alone := [str(r.path or r) for group in groups for r in group if _seed_and_split(r) not in shared]:
+        log.warning("left out, as the other model lacks their seeds: %s", ", ".join(alone))
+    return [[run for run in group if _seed_and_split(run) in shared] for group in groups]
 
 
 def _seed_and_split(run: Run) -> str:
@@ -130,7 +141,9 @@ def _differences(table: pd.DataFrame, first: int, paired: bool) -> pd.DataFrame:
         sides = np.split(table[name].to_numpy(float, na_value=np.nan), [first])
         if not np.isnan(sides[0]).all() and not np.isnan(sides[1]).all():
             means = {"first": np.nanmean(sides[0]), "second": np.nanmean(sides[1])}
+            means["runs"] = np.count_nonzero(~np.isnan(np.concatenate(sides)))
             rows.append({"measure": name, **means, **asdict(difference_of(*sides, paired=paired))})
-    result = pd.DataFrame(rows, columns=["measure", "first", "second", "difference", "low", "high", "p"])
+    names = ["measure", "runs", "first", "second", "difference", "low", "high", "p"]
+    result = pd.DataFrame(rows, columns=names)
     is_score, p = result.measure.isin(_SCORES), result.p.to_numpy(float)
     return result.assign(p_adjusted=np.where(is_score, p, holm(np.where(is_score, np.nan, p))))

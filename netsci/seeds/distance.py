@@ -20,19 +20,23 @@ def compared_rows(size: int) -> np.ndarray:
 
 
 def normalised_rows(graph: AttentionGraph) -> np.ndarray:
+    """NaN where true influence was not measured."""
     rows = compared_rows(graph.size)
     require_memory(16 * len(rows) * graph.size, "comparing these runs", "give fewer of them")
     weights = graph._matrix.rows(slice(None)) if len(rows) == graph.size else graph._lazy.rows(rows)
-    return (weights * reciprocal(weights.sum(axis=1, dtype=np.float64))[:, None]).astype(np.float32)
+    shares = (weights * reciprocal(weights.sum(axis=1, dtype=np.float64))[:, None]).astype(np.float32)
+    if graph.provenance.get("sampled_rows"):
+        shares[~np.isin(rows, graph._origin.run.verification.rows)] = np.nan
+    return shares
 
 
 def distances(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """Between each pair. A row that is empty in one of the two counts as 1, and in both not at all."""
-    matrix, attends = np.zeros((len(rows), len(rows))), [each.any(axis=1) for each in rows]
+    """Between each pair. A row empty in one counts as 1; empty in both, or NaN in either, not at all."""
+    matrix, sums = np.zeros((len(rows), len(rows))), [each.sum(axis=1) for each in rows]
     for one, other in track(np.transpose(np.triu_indices(len(rows), 1)).tolist(), "comparing graphs"):
-        either = np.count_nonzero(attends[one] | attends[other])
-        if not either:
-            raise UndefinedError("every row is empty")
-        shared = np.minimum(rows[one], rows[other]).sum(dtype=np.float64)
-        matrix[one, other] = matrix[other, one] = max(0, round(1 - shared / either, 6))
+        counts = sums[one] + sums[other] > 0
+        if not counts.any():
+            raise UndefinedError("no row holds attention to compare")
+        shared = np.minimum(rows[one], rows[other]).sum(axis=1, dtype=np.float64)[counts].mean()
+        matrix[one, other] = matrix[other, one] = max(0, round(1 - shared, 6))
     return matrix

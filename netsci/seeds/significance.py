@@ -35,12 +35,9 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
     rounding = _ROUNDING * max(np.abs(first).max(), np.abs(second).max())
     if (np.ptp(second - first) if paired else np.ptp(first) + np.ptp(second)) <= rounding:
         # With no spread t is infinite, though counts can tie by luck. The permutation test's p still holds.
-        return Difference(
-            change,
-            change,
-            change,
-            1.0 if abs(change) <= rounding else least_p(len(first), len(second), paired),
-        )
+        least = least_p(len(first), len(second), paired)
+        bound = change if least <= LEVEL else np.nan
+        return Difference(change, bound, bound, 1.0 if abs(change) <= rounding else least)
     parts = [second - first] if paired else [first, second]
     variances = np.array([part.var(ddof=1) / len(part) for part in parts])
     freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()

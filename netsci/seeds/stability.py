@@ -14,8 +14,9 @@ import pandas as pd
 
 from attngraph_store.errors import UndefinedError, UsageError
 from attngraph_store.jobs import run_jobs
-from attngraph_store.progress import track
+from attngraph_store.progress import log, track
 
+from ..graph import AttentionGraph
 from ..measures.centrality import in_strength, reference_nodes
 from ..measures.communities import agreement, communities
 from ..study import OnError, Source, find_runs, report_failure
@@ -23,15 +24,17 @@ from ..tables.row import Row
 from .distance import distances, normalised_rows
 from .groups import Group, group_names, repeats, require_one_graph
 
-_TOP = 5
+_TOP, _TIE = 5, 1e-5
 MEANINGS = {
     "reference_nodes": "their mean number",
     "reference_overlap": "Jaccard overlap of two seeds' reference nodes",
     "reference_overlap_chance": "the same for random sets of those sizes",
     "top5_overlap": "the same for the five nodes of highest in-strength",
     "top5_overlap_chance": "its chance level",
+    "top5_overlap_prior": "that of the seeds' priors",
     "community_ari": "agreement of two seeds' communities (0 = chance)",
     "community_ari_ceiling": "that of two Leiden searches on one run",
+    "community_ari_prior": "that of the seeds' priors",
     "graph_distance": "share of a node's attention that two seeds place differently",
     "prior_distance": "the same between a run and its prior",
 }
@@ -56,7 +59,7 @@ def stability(
     results, rows = dict(run_jobs(job, groups, executor, "measuring configurations")), []
     for name, group in zip(group_names([group[0].open() for group in groups]), groups, strict=True):
         if isinstance(row := results[group], Exception):
-            report_failure(str(group[0]), row, on_error)
+            report_failure(name, row, on_error)
         else:
             rows.append({"configuration": name} | row.flat())
     table = pd.DataFrame(rows)
@@ -66,18 +69,28 @@ def stability(
 def _measure(choices: dict[str, Any], memory: int | str | None, group: Group) -> Row:
     runs = [handle.open(memory) for handle in group]
     require_one_graph(runs)
+    if len(runs) > 1 and "config" not in runs[0]._record.provenance:
+        log.info("taken as seeds of one model, by folder and shape: %s", ", ".join(map(str, group)))
     if len({run.sample_data.get("index", np.empty(0)).tobytes() for run in runs}) > 1:
         raise UsageError("these seeds saved different graphs of the set: capture them with --split all")
-    references, tops, partitions, ceilings, rows, from_prior = [], [], [], [], [], []
+    references, tops, prior_tops, partitions, prior_partitions = [], [], [], [], []
+    ceilings, rows, from_prior, between = [], [], [], []
     for run in track(runs, "measuring seeds"):
         graph = run.graph(**choices)
-        references.append(set(reference_nodes(graph).tolist()))
-        tops.append(set(np.argsort(-in_strength(graph).astype(np.float32), kind="stable")[:_TOP].tolist()))
+        tops.append(_top_nodes(graph))
+        prior_tops.append(_top_nodes(graph.prior))
         rows.append(normalised_rows(graph))
-        from_prior.append(distances([rows[-1], normalised_rows(graph.prior)])[0, 1])
+        with suppress(UndefinedError):
+            from_prior.append(distances([rows[-1], normalised_rows(graph.prior)])[0, 1])
+            references.append(set(reference_nodes(graph).tolist()))
         with suppress(UndefinedError):
             partitions.append(communities(graph).membership)
             ceilings.append(agreement(communities(graph, seed=1).membership, partitions[-1])[1])
+        with suppress(UndefinedError):
+            if (found := communities(graph.prior)).count > 1:
+                prior_partitions.append(found.membership)
+    with suppress(UndefinedError):
+        between = distances(rows)[np.triu_indices(len(rows), 1)].tolist()
     identity = runs[0]._identity()
     row = Row({name: identity[name] for name in ("dataset", "variant", "layers", "heads", "epoch")})
     row.labels["runs"] = len(runs)
@@ -85,20 +98,28 @@ def _measure(choices: dict[str, Any], memory: int | str | None, group: Group) ->
         "reference_nodes": [len(nodes) for nodes in references],
         **_overlaps("reference_overlap", references, graph.size),
         **_overlaps("top5_overlap", tops, graph.size),
+        "top5_overlap_prior": _overlaps("", prior_tops, graph.size)[""],
         "community_ari": _agreements(partitions),
         "community_ari_ceiling": ceilings,
-        "graph_distance": distances(rows)[np.triu_indices(len(rows), 1)].tolist(),
+        "community_ari_prior": _agreements(prior_partitions),
+        "graph_distance": between,
         "prior_distance": from_prior,
     }
     for name, each in values.items():
         row.values[name] = fmean(each) if each else None
         if not each:
-            lacking = "reference node" if name.startswith("reference") else "communities"
-            row.reasons[name] = "there is one seed" if len(runs) == 1 else f"there is no {lacking} to compare"
+            row.reasons[name] = "there is one seed" if len(runs) == 1 else "there are none to compare"
     counts = Counter(node for nodes in references for node in sorted(nodes))
     consensus = [node for node, count in counts.most_common() if 2 * count > len(runs) > 1]
     row.values["consensus_reference_nodes"] = ", ".join(graph.node_names[consensus])
     return row
+
+
+def _top_nodes(graph: AttentionGraph) -> set[int]:
+    """Less those that tie with the sixth, or two runs would agree by their order of nodes alone."""
+    strength = in_strength(graph)
+    sixth = np.sort(strength)[::-1][min(_TOP, graph.size - 1)]
+    return set(np.flatnonzero(strength > sixth * (1 + _TIE)).tolist())
 
 
 def _overlaps(name: str, sets: Sequence[set[int]], size: int) -> dict[str, list[float]]:

@@ -140,7 +140,10 @@ class Request:
 
     def graph(self, run: Run, **part: Any) -> AttentionGraph:
         graph = run.graph(**part, **self._options(_GRAPH_OPTIONS))
-        return graph.without(self.references(graph)) if self.without_references else graph
+        if not self.without_references:
+            return graph
+        nodes = self.references(graph)
+        return graph.without(nodes if len(nodes) < graph.size else ())  # if all are, none hides another
 
     def references(self, graph: AttentionGraph) -> np.ndarray:
         try:

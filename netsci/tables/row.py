@@ -16,6 +16,7 @@ from ..sampled import SAMPLED_ROWS, SampledGraph, needs_sampling
 ASSUMED_PRIOR = "no mask was given, so the baselines are those of unmasked attention"
 
 _MOST_NAMES = 10
+_FROM_ANY_ROWS = ("reference_node", "knockout_", "influence_", "trusted_")
 
 # Rough rates of two cores, for saying what an exact answer would cost.
 _SECONDS_TO_COMPUTE_AN_ENTRY, _SECONDS_TO_READ_AN_ENTRY, _FLOPS = 5e-9, 2e-9, 1.5e11
@@ -69,8 +70,8 @@ def measure_row(
             try:
                 if source is sampled and column.passes:
                     raise UndefinedError(_cost_of_exact(graph, columns))
-                if few_rows and not (isinstance(column.measure, ByRow) or name.startswith("reference_node")):
-                    raise UndefinedError("it needs the influence on all nodes, which verify --rows measures")
+                if not (isinstance(column.measure, ByRow) or name.startswith(_FROM_ANY_ROWS)):
+                    graph._require_all_rows()
                 row.values[name] = column.measure(subject, **keywords)
                 if (source is sampled or few_rows) and isinstance(column.measure, ByRow):
                     row.values[f"{name}_low"], row.values[f"{name}_high"] = column.measure.interval(subject)

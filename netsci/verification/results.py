@@ -18,7 +18,7 @@ from attngraph_store.writer import write_record
 from ..report.formats import to_json
 
 BASELINES = ("prior", "identity")
-_CLEARLY_NEARER = 0.01
+_CLEARLY_NEARER, _MOST_MISPLACED = 0.01, 0.25
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Verification:
 
     @property
     def trusted(self) -> str | None:
-        """`nearest`, unless a baseline that knows no learned attention comes within 0.01 of it."""
-        beats = self._distances[self.nearest] < self._distances[list(BASELINES)].min() - _CLEARLY_NEARER
-        return self.nearest if beats else None
+        """`nearest`, if it misplaces at most a quarter of the influence and no baseline is 0.01 nearer."""
+        limit = min(_MOST_MISPLACED, self._distances[list(BASELINES)].min() + _CLEARLY_NEARER)
+        return self.nearest if self._distances[self.nearest] <= limit else None
 
     @property
     def _distances(self) -> pd.Series:
@@ -83,7 +83,12 @@ def save_results(results: Verification, source: Source, *, overwrite: bool) -> N
 def load_results(source: Source | None) -> Verification:
     if source is None or not (path := results_path(source.path)).exists():
         raise UndefinedError("the run is not verified; attngraph verify does that")
-    record = read_record(path)
+    try:
+        record = read_record(path)
+    except RunFileError as error:
+        raise RunFileError(
+            f"{str(error).partition(': ')[0]}: delete it, or verify with --overwrite"
+        ) from error
     saved = record.provenance
     if saved.get("verifies") != source.digest:
         raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")

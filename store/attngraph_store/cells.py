@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import AttngraphError
+from .progress import log
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
 
@@ -91,6 +92,11 @@ def read_cells(path: Path) -> Cells:
         else line
         for line in lines[first:]
     ]
+    for number, (line, kept) in enumerate(zip(lines[first:], body, strict=True), first + 1):
+        if lone and not kept and line.count(separator) == lines[first].count(separator):
+            log.warning(
+                "%s, line %d is read as a comment: if it is a row, quote its first cell", path, number
+            )
     try:
         text = pd.read_csv(
             io.StringIO("\n" * first + "\n".join(body)),

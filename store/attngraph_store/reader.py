@@ -33,7 +33,8 @@ def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
                 raise RunFileError(f"{path} holds no run files (*.h5)")
         for file in files:
             found.setdefault(file.resolve(), file)
-    return list(found.values())
+    # A shell's * catches the results of verify along with their run.
+    return [f for whole, f in found.items() if f.suffix != ".verify" or whole.with_suffix(".h5") not in found]
 
 
 def read_record(path: StrPath) -> Record:

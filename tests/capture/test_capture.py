@@ -102,3 +102,12 @@ def test_a_diverged_training_leaves_no_file(tmp_path):
 def test_the_planted_graph_has_the_homophily_asked_for(homophily):
     dataset = planted_graph(2000, homophily=homophily)
     assert np.equal(*dataset.labels[dataset.edges]).mean() == pytest.approx(homophily, abs=0.02)
+
+
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_training_works_where_gradients_are_off(tmp_path, mode):
+    config = Config(variant="sl", epochs=2, width=8)
+    with getattr(torch, mode)():
+        off = capture(planted_graph(40), config, tmp_path / "off")
+    on = capture(planted_graph(40), config, tmp_path / "on")
+    np.testing.assert_array_equal(*(netsci.load(path).graph().to_numpy() for path in (off, on)))

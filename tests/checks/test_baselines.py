@@ -70,3 +70,9 @@ def test_what_the_reference_nodes_are():
     assert (own.nodes.tolist(), own.own_class_share, own.own_class_chance) == ([0, 1], 1, 0.5)
     assert (own.splits["train"], own.classes[0], own.degree_percentile) == ((1, 0.25), (0.5, 0.5), 0.95)
     assert netsci.reference_profile(graph_of(np.eye(20)[1 - labels], **options)).own_class_share == 0
+
+
+def test_a_causal_product_is_set_against_even_rows_and_not_against_its_prior():
+    # Twice [[1, 0], [1/2, 1/2]] has the second row (3/4, 1/4), which is 1/4 from even.
+    run = netsci.from_arrays([normalised(np.tri(2))] * 2, mask="causal")
+    assert netsci.metrics(run, only="patterns").uniform_distance[0] == pytest.approx(1 / 8)

@@ -105,3 +105,30 @@ def test_the_commands(attngraph, study):
     rows = json.loads(attngraph("stability", study, "--format", "json").out)
     assert [row["graph_distance"] == 0 for row in rows] == [row["variant"] == "sc" for row in rows]
     assert "planted-n60 SC 2L1H" in attngraph("stability", study).out
+
+
+def test_a_missing_seed_leaves_its_partner_out_and_keeps_the_pairing():
+    result = netsci.compare([run_of(s) for s in range(5)], [run_of(s, "b", sinks=[3]) for s in range(4)])
+    assert (result.paired, result.runs, result.too_few_seeds) == (True, (4, 4), True)
+
+
+def test_two_equal_differences_give_no_interval():
+    found = difference_of(np.array([6.0, 7]), np.array([0.0, 1]), paired=True)
+    assert (found.difference, found.p, np.isnan(found.low)) == (-6, 0.5, True)
+
+
+def test_ties_are_no_overlap():
+    sink = np.tile(np.arange(SIZE) == 3, (SIZE, 1)).astype(float)
+    assert netsci.stability([run_of(0, weights=np.eye(SIZE)), run_of(1, weights=sink)]).top5_overlap[0] == 0
+
+
+@pytest.mark.parametrize("weights", [np.ones((1, 1)), np.zeros((3, 3))])
+def test_stability_of_degenerate_graphs_is_null_with_a_reason(weights):
+    [row] = netsci.stability([run_of(seed, weights=weights) for seed in range(2)]).itertuples()
+    assert np.isnan(row.reference_overlap) and "none to compare" in row.notes
+
+
+def test_the_prior_shows_what_the_mask_makes_stable(study):
+    table = netsci.stability([*study.glob("*-sl-*"), *study.glob("*-dl-*")]).set_index("variant")
+    priors = table[["top5_overlap_prior", "community_ari_prior"]]
+    assert list(priors.loc["sl"]) == pytest.approx([1, 1]) and priors.loc["dl"].isna().all()

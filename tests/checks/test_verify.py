@@ -155,3 +155,36 @@ def test_runs_that_cannot_be_rebuilt_say_why(attngraph, dl_file):
     arrays = {**record.arrays, "weights/classify.weight": -record.arrays["weights/classify.weight"][...]}
     netsci.Run(replace(record, arrays=arrays)).save("altered.h5")
     assert "does not give the saved predictions" in attngraph("verify", "altered.h5").err
+
+
+def test_sampled_influence_is_compared_on_measured_rows_and_has_no_whole_graph_measures(study, tmp_path):
+    one, other = (copied(study / f"planted-n60-dl-2L2H-seed{seed}.h5", tmp_path) for seed in range(2))
+    verified(one)
+    rows = verified(other, rows=7).rows
+    whole, sampled = (netsci.load(path).graph(aggregate="influence") for path in (one, other))
+    expected = np.abs(whole.to_numpy() - sampled.to_numpy())[rows].sum() / 2 / 7
+    assert netsci.compare(one, other, aggregate="influence").between == pytest.approx(expected, abs=1e-5)
+    assert netsci.node_table(sampled)[["pagerank", "hub", "community"]].isna().all(axis=None)
+    assert "They need the influence on all nodes" in netsci.html_report(other, aggregate="influence")
+
+
+def test_a_constant_model_whose_rollout_is_near_is_trusted_and_a_far_one_is_not(dl_file, tmp_path):
+    from dataclasses import replace
+
+    results = verified(copied(dl_file, tmp_path), rows=1)
+
+    def trusted(*distances):  # product, rollout, mean, prior, identity
+        return replace(results, influence=results.influence.assign(distance=distances)).trusted
+
+    assert trusted(0.4, 0.03, 0.3, 0.03, 0.3) == "rollout"
+    assert trusted(0.7, 0.35, 0.6, 0.37, 0.5) is trusted(0.7, 0.2, 0.6, 0.5, 0.1) is None
+
+
+def test_the_file_of_results_is_no_run_and_its_damage_has_its_own_advice(attngraph, dl_file, tmp_path):
+    verified(path := copied(dl_file, tmp_path), rows=1)
+    results = path.with_suffix(".verify")
+    assert len(json.loads(attngraph("report", path, results, "--format", "json").out)) == 1
+    assert "holds the results of verify" in attngraph("report", results).err
+    assert "not of this one" in attngraph("report", path, "--min-excess", 0.9).out
+    results.write_bytes(results.read_bytes()[:3000])
+    assert "truncated: delete it, or verify with --overwrite" in attngraph("report", path).err

@@ -174,3 +174,17 @@ print(peak() - before)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert int(done.stdout) < (tmp_path / "run.h5").stat().st_size / 4
+
+
+def test_left_padding_in_a_causal_batch_is_pointed_out(imported):
+    causal = np.tri(4) / np.arange(1, 5)[:, None]
+    padded = np.vstack([np.full(4, 1 / 4), np.pad(causal[:3, :3], [(0, 0), (1, 0)])])
+    assert "--padding" in imported(np.stack([causal, padded]), "--axes", "batch").err
+    assert "--padding" not in imported(np.stack([causal, np.eye(4)]), "--axes", "batch").err
+
+
+def test_stacks_are_not_chained_and_weights_get_no_second_softmax(attngraph, imported):
+    np.savez("in.npz", encoder0=WEIGHTS[0], decoder0=WEIGHTS[1])
+    assert "not one chain" in attngraph("import", "in.npz", "--key", "enc*,dec*", "-o", "run.h5").err
+    assert "leave --softmax out" in imported(WEIGHTS, "--softmax").err
+    assert "every weight is 0" in imported(0 * WEIGHTS).err

@@ -74,6 +74,7 @@ def test_tables_as_people_save_them(tmp_path, saved):
         ({"nodes": "\nMy pets,,,,\n" + NODES}, r"Line 2 is read as the header: if it is a title"),
         ({"nodes": NODES + "Total,,,6.25,28\n"}, r"line 9: id 'Total' looks like a row of totals"),
         ({"nodes": NODES + "Zoe\u0308,dog,val,0,4\n"}, r"line 9: .* comes twice"),
+        ({"nodes": NODES.replace("0.5", "1e39")}, r"line 2: size '1e39' is missing or too large"),
         ({"nodes": NODES.encode("latin-1")}, r"not UTF-8"),
         ({"edges": EDGES.partition("\n")[2]}, r"needs a header with a column 'source'"),
     ],
@@ -90,6 +91,18 @@ def test_an_accent_matches_in_either_unicode_form(tmp_path):
 def test_a_node_called_total_is_kept_if_it_has_an_edge(tmp_path):
     folder = folder_of(tmp_path, NODES + "Total,cat,test,1,1\n", EDGES + "Total,7\n")
     assert ac.load_dataset(folder).node_data["name"].tolist() == [*NAMES, "Total"]
+
+
+def test_mask_columns_are_the_split_and_no_features(tmp_path):
+    table = pd.read_csv(io.StringIO(NODES), dtype=str, na_filter=False)
+    split = table.pop("split")
+    table = table.assign(**{f"{part}_mask": split == part for part in ("train", "val", "test")})
+    assert_pets(ac.load_dataset(folder_of(tmp_path, table.to_csv(index=False))))
+
+
+def test_a_comment_that_could_be_a_row_is_pointed_out(attngraph, tmp_path):
+    folder = folder_of(tmp_path, NODES + "# 1,cat,test,1,1\n")
+    assert "line 9 is read as a comment" in attngraph("capture", folder, "--epochs", 0, "-o", "runs").err
 
 
 def test_ids_stay_as_typed_from_capture_to_export(attngraph, tmp_path):

@@ -188,3 +188,24 @@ def test_names_and_labels_reach_the_node_table(recorded):
     assert (list(table.name), list(table.label)) == (list("abcde"), [0, 1, 0, 1, 0])
     with pytest.raises(AttngraphError, match="each of the 5 nodes"):
         recorded(layer, lambda: layer(torch.randn(5, 4), EDGES), node_names=["a"])
+
+
+def test_a_layer_over_shifted_nodes_is_left_out_and_breaks_the_chain(recorded):
+    def forward(self, x):
+        x = x + self.plain(x, x, x)[0]
+        shifted = x.roll(2, 0)
+        x = x + self.shifted(shifted, shifted, shifted)[0].roll(-2, 0)
+        return self.last(x, x, x)
+
+    model = Calls(forward, **{name: nn.MultiheadAttention(8, 1) for name in ("plain", "shifted", "last")})
+    with pytest.warns(UserWarning, match=r"recording: shifted \(its nodes were rolled"):
+        run = recorded(model, lambda: model(torch.randn(5, 8)))
+    assert run.stacks == {"main": [0], "main after shifted": [1]}
+
+
+def test_queries_and_keys_from_two_inputs_warn_and_from_equal_ones_do_not(recorded, recwarn):
+    layer, x, y = nn.MultiheadAttention(8, 2), torch.randn(5, 8), torch.randn(5, 8)
+    recorded(layer, lambda: layer(x + y, x + y, x))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="different inputs"):
+        recorded(layer, lambda: layer(x, y, y))

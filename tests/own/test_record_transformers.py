@@ -99,3 +99,13 @@ def test_the_report_names_the_sinks_against_the_baseline_on_the_same_mask(record
     assert bert.reference_node_names[1].startswith("[CLS]")
     assert bert.reference_node_names[4].startswith("[SEP]")
     assert bert.spectral_gap.notna().all() and bert.recovery_f1.isna().all()
+
+
+def test_a_sink_that_has_no_common_name_goes_by_its_position(recorded, attngraph):
+    model, texts = using(GPT2, "sdpa"), ["Cats sat on it.", "Yesterday the rain fell.", "My dog is here."]
+    run = recorded(model, lambda: model(**tokenised(GPT2, texts)))
+    assert attngraph("report", run.path, "--by", "layer", "--only", "centrality").out.count("position 0") == 6
+    assert (
+        "reference nodes"
+        in attngraph("report", run.path, "--only", "patterns").out.split("\npattern ")[1][:30]
+    )

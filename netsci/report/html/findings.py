@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from ..captions import knockout_scope, layers_add_references
 from ..formats import Record, number
 
 _CLEAR_F1 = 0.02
@@ -81,12 +82,23 @@ def findings(record: Record) -> Iterator[str]:
     if has("knockout_references_change"):
         yield (
             f"Masking the reference nodes moves test accuracy by {record['knockout_references_change']:+.3f} "
-            f"(as many random nodes: {record['knockout_random_change']:+.3f})."
+            f"(as many random nodes: {record['knockout_random_change']:+.3f}).{knockout_scope(record)}"
+        )
+    if layers_add_references(record):
+        yield (
+            f"Masking the reference nodes of any layer moves test accuracy by "
+            f"{record['knockout_layer_references_change']:+.3f} "
+            f"(as many random nodes: {record['knockout_layer_random_change']:+.3f})."
+        )
+    if has(own := f"influence_distance_{record['aggregate']}"):
+        yield (
+            f"This graph misplaces {share(own)} of the true influence (each node alone: "
+            f"{share('influence_distance_identity')}). Aggregate to trust: {record['trusted_aggregate']}."
         )
     if has("knockout_prior_change"):
         yield (
             f"Replacing attention by its prior moves test accuracy by {record['knockout_prior_change']:+.3f} "
             f"(silencing it altogether: {record['knockout_all_heads_change']:+.3f})."
         )
-    else:
+    elif record["aggregate"] != "influence":
         yield "These numbers describe the weights. They do not show that the predictions depend on them."

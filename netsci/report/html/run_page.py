@@ -53,6 +53,11 @@ def _pictures(run: Run, request: Request, sample: int) -> Iterator[Section]:
             "Pictures", [f"They are left out past {LARGEST_EXACT:,} nodes, unless --exact is given."]
         )
         return
+    if request.aggregate == "influence" and (rows := len(run.verification.rows)) < run.size:
+        yield Section(
+            "Pictures", [f"They need the influence on all nodes, and verify measured it for {rows}."]
+        )
+        return
     (labels, part), *other_chains = request.parts(run)
     if request.aggregate != "influence" and (shaded := samples(run, request, sample, part["layer"])):
         yield shaded
