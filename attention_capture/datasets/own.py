@@ -108,7 +108,7 @@ def _from_tables(name: str, nodes: Cells, edges: Cells) -> Dataset:
     for key, values in features.items():
         nodes.refuse(~(abs(values) < _LARGEST), key, "is missing or too large, and a feature needs a number")
     splits = columns.pop("split")[None] if "split" in columns else None
-    masks = [features.pop(key, None) if (key := nodes.find(f"{part}mask")) else None for part in PARTS]
+    masks = [features.pop(mask, None) if (mask := nodes.find(f"{part}mask")) else None for part in PARTS]
     if splits is None and any(mask is not None for mask in masks):
         splits = _splits(masks, len(nodes.text), by_column=False, source=nodes.source)
     log.info(

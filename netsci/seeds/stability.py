@@ -94,7 +94,7 @@ def _measure(choices: dict[str, Any], memory: int | str | None, group: Group) ->
     identity = runs[0]._identity()
     row = Row({name: identity[name] for name in ("dataset", "variant", "layers", "heads", "epoch")})
     row.labels["runs"] = len(runs)
-    values = {
+    values: dict[str, Sequence[float]] = {
         "reference_nodes": [len(nodes) for nodes in references],
         **_overlaps("reference_overlap", references, graph.size),
         **_overlaps("top5_overlap", tops, graph.size),
