@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from .blocks import working_type
 from .workspace import Workspace
 
 _MOVE_TEMPORARY_FILES = "set TMPDIR to a larger disk, or raise --memory"
+_SPARSE_ENTRY = np.dtype([("weight", np.float64), ("column", np.int64)])
 
 
 def hold(matrix: Matrix, workspace: Workspace) -> Matrix:
@@ -55,7 +56,8 @@ def _hold_sparse(matrix: Matrix, workspace: Workspace) -> Matrix:
         blocks.append(block)
         size += block.data.nbytes + block.indices.nbytes
         if 2 * size > workspace.spare:  # stacking makes a second copy
-            return Recomputed(matrix)
+            del blocks
+            return SpilledSparse(matrix, workspace) if isinstance(matrix, Product) else Recomputed(matrix)
     weights = sparse.vstack(blocks, format="csr")
     weights.sort_indices()
     workspace.reserve(size, weights)
@@ -77,7 +79,7 @@ class InMemory(Matrix):
 
 
 class Recomputed(Matrix):
-    """A sparse matrix too large to keep. Computing its rows again costs little more than reading them."""
+    """Sparse layers too large to keep. Computing their rows again costs little more than reading them."""
 
     is_ready = is_sparse = True
 
@@ -92,27 +94,67 @@ class Recomputed(Matrix):
 
 
 class Spilled(Matrix):
-    """Read, not mapped, so that the file does not count as the process's memory."""
-
     is_ready = True
 
     def __init__(self, matrix: Matrix, workspace: Workspace) -> None:
-        self.size, self._type = matrix.size, np.dtype(working_type(matrix))
-        try:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            for _, block in _computed_blocks(matrix, workspace):
-                self._file.write(np.ascontiguousarray(block).data)
-            self._file.flush()
-        except OSError as error:
-            message = f"cannot write a temporary file ({error.strerror}): {_MOVE_TEMPORARY_FILES}"
-            raise AttngraphError(message) from error
+        self.size = matrix.size
+        blocks = (block for _, block in _computed_blocks(matrix, workspace))
+        self._weights = _TemporaryArray(blocks, np.dtype(working_type(matrix)))
 
     def block(self, rows: Rows) -> np.ndarray:
         if not isinstance(rows, slice):
             return np.concatenate([self.block(slice(row, row + 1)) for row in rows])
         start, stop, _ = rows.indices(self.size)
-        block = np.empty((stop - start, self.size), self._type)
-        self._file.seek(start * self.size * self._type.itemsize)
-        self._file.readinto(block.data)
-        return block
+        return self._weights.read(start * self.size, stop * self.size).reshape(-1, self.size)
+
+
+class SpilledSparse(Matrix):
+    """A sparse product. Each block of it would take a pass over its factors to compute again."""
+
+    is_ready = is_sparse = True
+
+    def __init__(self, matrix: Matrix, workspace: Workspace) -> None:
+        self.size, self._row_counts = matrix.size, np.zeros(matrix.size, np.int64)
+
+        def entries() -> Iterator[np.ndarray]:
+            for rows, block in _computed_blocks(matrix, workspace):
+                block.sort_indices()
+                self._row_counts[rows] = np.diff(block.indptr)
+                yield np.rec.fromarrays([block.data, block.indices], dtype=_SPARSE_ENTRY)
+
+        self._entries = _TemporaryArray(entries(), _SPARSE_ENTRY)
+        self._indptr = np.concatenate([[0], self._row_counts.cumsum()])
+
+    def row_counts(self) -> np.ndarray:
+        return self._row_counts
+
+    def block(self, rows: Rows) -> sparse.csr_array:
+        if not isinstance(rows, slice):
+            return sparse.vstack([self.block(slice(row, row + 1)) for row in rows], format="csr")
+        start, stop, _ = rows.indices(self.size)
+        indptr = self._indptr[start : stop + 1]
+        entries = self._entries.read(indptr[0], indptr[-1])
+        parts = entries["weight"].copy(), entries["column"].copy(), indptr - indptr[0]
+        return sparse.csr_array(parts, shape=(stop - start, self.size))
+
+
+class _TemporaryArray:
+    """Read, not mapped, so that the file does not count as the process's memory."""
+
+    def __init__(self, parts: Iterable[np.ndarray], kind: np.dtype) -> None:
+        self._type = kind
+        try:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            for part in parts:
+                self._file.write(np.ascontiguousarray(part).data)
+            self._file.flush()
+        except OSError as error:
+            message = f"cannot write a temporary file ({error.strerror}): {_MOVE_TEMPORARY_FILES}"
+            raise AttngraphError(message) from error
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        values = np.empty(stop - start, self._type)
+        self._file.seek(start * self._type.itemsize)
+        self._file.readinto(values.data)
+        return values

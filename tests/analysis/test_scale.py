@@ -28,6 +28,16 @@ def test_results_depend_on_neither_encoding_nor_memory(tmp_path, biased):
     np.testing.assert_allclose(*roomy.astype(float).to_numpy(), atol=1e-7)
 
 
+def test_a_sparse_product_that_does_not_fit_is_multiplied_once(monkeypatch):
+    layers = [sparse.random_array((200, 200), density=0.03, rng=seed, format="csr") for seed in range(3)]
+    graph = netsci.from_arrays(layers, memory="200KB").graph()
+    expected = (layers[2] @ layers[1] @ layers[0]).toarray()
+    np.testing.assert_allclose(graph.to_scipy().toarray(), expected, rtol=1e-5)
+    monkeypatch.delattr("netsci.aggregation.left_product")
+    np.testing.assert_allclose(netsci.in_strength(graph), expected.sum(axis=0), rtol=1e-5)
+    np.testing.assert_allclose(graph._matrix.rows(np.array([7, 3])), expected[[7, 3]], rtol=1e-5)
+
+
 def test_the_memory_bound_holds_for_a_graph_larger_than_it(tmp_path):
     write_record(factored_record(2500, biased=True), tmp_path / "run.h5")  # one matrix is 25 MB
     netsci.metrics(netsci.from_arrays([np.ones((3, 3))]))  # imports what a report needs
