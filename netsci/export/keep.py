@@ -41,17 +41,21 @@ class Kept:
 
 def keep_edges(graph: AttentionGraph, rule: str, reverse: bool, target: str) -> Kept:
     """Zero weights are never edges. Among equal weights the lowest indices are kept."""
-    select, work = _selector(graph, rule), f"a graph of {graph.size} nodes with these edges"
+    source = graph._structure if rule == "quasi" else graph
+    select, work = _selector(source, rule), f"a graph of {graph.size} nodes with these edges"
     if rule == "all" and not graph._lazy.is_sparse:
         edges = sum(int(np.count_nonzero(block)) for _, block in graph._blocks())
         require_memory(edges * EDGE_BYTES[target], work, FEWER_EDGES)
     blocks, edges = [], 0
-    for _, block in graph._blocks():
+    for _, block in source._blocks():
         blocks.append(sparse.csr_array(select(block), dtype=np.float64, copy=True))
         blocks[-1].eliminate_zeros()
         edges += blocks[-1].nnz
         require_memory(edges * EDGE_BYTES[target], work, FEWER_EDGES)
     weights, total = sparse.vstack(blocks, format="csr"), graph._margins.row_sums.sum()
+    if source is not graph:  # extra tokens stay, without edges
+        places = sparse.eye_array(graph.size, format="csr")[~graph._input.node_data["extra_token"]]
+        weights = (places.T @ weights @ places).tocsr().sorted_indices()
     mass = 1.0 if rule == "all" or total == 0 else min(1.0, float(weights.sum() / total))
     if rule != "all":
         log.info("%s keeps %d edges with %.2f%% of the attention", rule, weights.nnz, 100 * mass)
@@ -105,8 +109,6 @@ def _count_for_mass(falling: np.ndarray, share: float) -> np.ndarray:
 
 
 def _quasi_adjacency(graph: AttentionGraph) -> Callable[[Block], Block]:
-    if graph._structure is not graph:
-        raise UsageError("the quasi-adjacency leaves out extra tokens, so it cannot be exported with them")
     recovery = structure_recovery(graph)
     tied, above = (graph._matrix.block(slice(0, 1)).dtype.type(level) for level in tie_band(recovery.cut))
     places = recovery.kept - sum(np.count_nonzero(values_of(b) > above) for _, b in graph._blocks())

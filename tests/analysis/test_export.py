@@ -66,6 +66,15 @@ def test_ties_that_decide_the_quasi_adjacency_are_announced(caplog):
     assert caplog.messages == ["9 entries tie for the last 5 places, which go to the lowest indices"]
 
 
+def test_an_extra_token_gets_no_edge_of_the_quasi_adjacency():
+    weights = np.array([[0.2, 0.7, 0.1], [0.3, 0.4, 0.3], [0.25, 0.7, 0.05]])
+    adjacency, extra = np.eye(3, k=2), {"extra_token": np.array([False, True, False])}
+    network = graph_of(weights, adjacency=adjacency, node_data=extra).to_igraph(keep="quasi")
+    assert network.get_edgelist() == [(0, 0), (0, 2), (2, 0)]
+    assert network.es["weight"] == pytest.approx([0.2, 0.1, 0.25])
+    assert network["kept_mass"] == pytest.approx(0.55 / 3)
+
+
 def test_a_weight_of_one_has_a_length_that_betweenness_accepts():
     assert graph_of(np.eye(3, k=1)).to_igraph().betweenness(weights="length") == [0, 1, 0]
 
