@@ -26,7 +26,7 @@ _LEAST = {
     **dict.fromkeys(("epochs", "seed", "k", "warmup", "weight_decay"), 0),
 }
 _ONE_HEAD = ("sc", "gnn")
-_WITHOUT_CLS = ("sc", "sl", "gnn")  # they follow edges, and a [CLS] token has none
+_WITHOUT_CLS = ("sc", "sl", "dlb", "gnn")  # they follow edges, by mask or bias, and a [CLS] token has none
 _USERS = {"k": ["sat"], "extractor": ["sat"]} | {
     name: ["sat", "gnn"] for name in ("gnn", "positions", "position_width")
 }

@@ -100,6 +100,8 @@ def sweep(
 
 def _announce_encodings(paths: dict[Config, Path], dataset: Data, encoding: str) -> None:
     switched = [config for config in paths if choose_encoding(config, dataset, encoding) == "factored"]
+    if encoding != "auto" and all(choose_encoding(config, dataset, encoding) != encoding for config in paths):
+        log.warning("no run is saved %s: that is a choice for DL, DLB and SAT on one graph", encoding)
     if encoding == "auto" and switched:
         size = format_size(max(dense_bytes(config, dataset.graph.size) for config in switched))
         log.info(

@@ -22,7 +22,10 @@ from .report.formats import Page
 from .verification.results import Verification, load_results, on_rows
 from .workspace import DEFAULT_MEMORY, Workspace
 
-MODEL_OPTIONS = ("k", "extractor", "gnn", "positions", "readout", "width", "dropout", "learning_rate")
+MODEL_OPTIONS = (
+    *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
+    *("dropout", "learning_rate", "batch_size", "weight_decay", "warmup"),
+)
 NO_LAYERS = "this model has no attention"
 
 
@@ -127,7 +130,7 @@ class Run:
                 raise UsageError("a head belongs to one layer: choose the layer too")
             require_index("head", head, self.heads[numbers[0]])
         if sample is None and self.samples > 1:
-            raise UsageError(f"this run holds {self.samples} graphs: choose a sample")
+            raise UsageError(f"this run holds {self.samples} graphs: choose one with --sample")
         run = self._sample(sample or 0)._sequence(self._record.layers[numbers[0]].sequence)
         nodes, workspace = run._record.graph, Workspace(self._memory, run.size)
         if nodes.edges is not None:

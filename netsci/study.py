@@ -142,6 +142,8 @@ def _common_graph(graphs: Sequence[InputGraph]) -> InputGraph:
         {part: getattr(graph, part) for part in ("size", "edges", "direction", "offsets")} for graph in graphs
     ]
     differing = shapes[0].keys() - _common(shapes).keys()
+    if "offsets" in differing:
+        raise UsageError("these runs hold different graphs: to save the same ones, capture with --split all")
     if differing:
         raise UsageError(f"these runs are not on one graph: they differ in {' and '.join(sorted(differing))}")
     tables = {

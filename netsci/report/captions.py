@@ -121,6 +121,16 @@ def row_labels(records: Sequence[Record]) -> dict[str, list[str]]:
     return labels
 
 
+def row_names(labels: dict[str, list[str]]) -> list[str]:
+    """Each row's labels as a phrase, in which a number says what it counts."""
+    columns = [
+        [f"{name} {text}" if text.isdigit() else text for text in texts]
+        for name, texts in labels.items()
+        if name != "runs"
+    ]
+    return [" ".join(part for part in parts if part not in ("", "-")) for parts in zip(*columns, strict=True)]
+
+
 def _size(record: Record) -> str:
     return f"{record['layers']}L" + f"{record['heads']}H" * bool(record["heads"])
 

@@ -7,7 +7,14 @@ import pandas as pd
 from ..measures import FAMILIES, ONCE_VERIFIED, columns_of
 from ..measures.column import Column
 from ..measures.verified import KNOCKOUTS
-from .captions import describe_method, describe_run, knockout_scope, layers_add_references, row_labels
+from .captions import (
+    describe_method,
+    describe_run,
+    knockout_scope,
+    layers_add_references,
+    row_labels,
+    row_names,
+)
 from .cells import cell, symbols
 from .formats import Page, Record, records_of, render_table, wrap_name
 
@@ -101,18 +108,17 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
         f"{column.name + ':':{width + 1}} {column.meaning[0].lower()}{column.meaning[1:]}"
         for column in columns
     ]
-    row_names = [" ".join(parts) for parts in zip(*labels.values(), strict=True)]
-    below = [*legend, _PRIOR, *symbols(records, columns), *_notes(records, columns, row_names)]
+    below = [*legend, _PRIOR, *symbols(records, columns), *_notes(records, columns, row_names(labels))]
     if any(record.get("trusted_aggregate") for record in records) and "trusted_aggregate" not in names:
         below.append("For the results of verify, add --only knockouts or --only influence.")
     return Page([*labels, "", *map(wrap_name, headings)], rows, [describe_method(records)], below)
 
 
-def _notes(records: Sequence[Record], columns: Sequence[Column], row_names: Sequence[str]) -> list[str]:
+def _notes(records: Sequence[Record], columns: Sequence[Column], names_of_rows: Sequence[str]) -> list[str]:
     """The rows' notes, once each, without the columns that this page does not show."""
     shown = {column.name + end for column in columns for end in ("", "_prior")}
     rows_by_note: dict[str, list[str]] = {}
-    for record, row in zip(records, row_names, strict=True):
+    for record, row in zip(records, names_of_rows, strict=True):
         for note in filter(None, record["notes"].split(" | ")):
             subjects, colon, reason = note.partition(": ")
             names = [name for name in subjects.split(", ") if name in shown]

@@ -12,7 +12,10 @@ from ..study import OnError, RunHandle, Source, find_runs, group_seeds, report_f
 from .request import Request
 from .row import Row, mean_row
 
-_COUNTS = ("layers", "heads", "k", "width", "epoch", "seed", "runs", "nodes", "samples")
+_COUNTS = (
+    *("layers", "heads", "k", "position_width", "width", "batch_size", "warmup"),
+    *("epoch", "seed", "runs", "nodes", "samples"),
+)
 _POSITIONS = ("layer", "head", "sample")
 Measured = dict[tuple[RunHandle, ...], list[Row]]
 

@@ -10,14 +10,16 @@ from torch_geometric.data import Data
 from torch_geometric.datasets import TUDataset
 
 import netsci
-from attention_capture import Config, GraphSet, capture, generated_graphs, load_dataset, planted_graph
+from attention_capture import Config, GraphSet, capture, generated_graphs, grid, load_dataset, planted_graph
 from attention_capture.batches import Batcher
 from attention_capture.models.many_graphs import ManyGraphModel
 from attention_capture.training import epochs
 from attention_capture.training.many_graphs import learning_rate_at
 from attention_capture.training.objectives import score_of
+from attngraph_store.errors import UsageError
 from attngraph_store.reader import read_record
 from examples import graph_set
+from netsci.report.pages import render_report
 
 GRAPHS = graph_set(100)
 DATA = GraphSet.from_pyg("kinds", GRAPHS)
@@ -167,3 +169,21 @@ def test_ogb_sets_load_twice_and_score_as_ogb_does(data_root, tmp_path, name, gr
 
     outcome = {"y_true": run.sample_data["target"][:, None], "y_pred": run.sample_data["prediction"][:, None]}
     assert run.provenance["scores"][f"test_{metric}"] == pytest.approx(Evaluator(name).eval(outcome)[metric])
+
+
+def test_only_models_that_reach_a_token_without_edges_read_out_through_it():
+    readouts = {config.variant: config.readout for config in grid(recipe={"readout": "cls"})}
+    assert readouts == {"sc": "mean", "sl": "mean", "dlb": "mean", "dl": "cls", "sat": "cls"}
+
+
+def test_a_study_says_in_which_training_option_its_rows_differ(tmp_path):
+    paths = [capture(DATA, quick(epochs=0, batch_size=size), tmp_path / str(size)) for size in (8, 16)]
+    text = render_report(netsci.metrics(paths, by="config", only="self_loops"), "text")
+    assert " batch_size=8 " in text
+    assert " batch_size=16 " in text
+
+
+def test_seeds_that_saved_different_graphs_are_not_averaged(tmp_path):
+    paths = [capture(DATA, quick(epochs=0, seed=seed), tmp_path) for seed in (0, 1)]
+    with pytest.raises(UsageError, match="--split all"):
+        netsci.average_runs(paths)

@@ -28,8 +28,8 @@ DATA = GraphSet.from_pyg("random", GRAPHS)
 MODELS = [
     {"variant": "sc", "heads": 1},
     {"variant": "sl", "readout": "sum"},
-    {"variant": "dlb", "readout": "cls"},
-    {"variant": "dl"},
+    {"variant": "dlb"},
+    {"variant": "dl", "readout": "cls"},
     {"variant": "gnn", "heads": 1, "gnn": "gine"},
     {"variant": "sat", "k": 0, "positions": "rwpe", "readout": "cls"},
     {"variant": "sat", "gnn": "pna", "k": 3, "readout": "sum"},

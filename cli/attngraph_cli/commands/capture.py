@@ -66,6 +66,8 @@ def capture(
     configs = attention_capture.grid(options.words(variant), seeds=seeds, recipe=data.recipe, **given)
     if "sc" in options.words(variant) and given.get("heads", [1]) != [1]:
         say("sc has constant weights, so it runs with one head")
+    for name in [name for name in given if not any(name in config.in_effect() for config in configs)]:
+        say(f"warning: none of these models uses --{name.replace('_', '-')}")
     failures = Failures()
     with workers(jobs, scheduler) as executor:
         outcomes = attention_capture.sweep(
