@@ -17,6 +17,9 @@ _GPU_BLOCK_ENTRIES = 2**26
 _LEAST_ROWS = 64
 _SMALL_PRODUCT = 2**23  # multiplications
 _KEPT_ENTRIES = 2**24  # a layer keeps about this many weights between passes, and recomputes the rest
+# `@` goes to MKL, which beats oneDNN on Intel processors and is half as fast on AMD's.
+_IS_INTEL = hasattr(torch.cpu, "get_capabilities") and "Intel" in torch.cpu.get_capabilities()["cpu_name"]
+_USES_ONEDNN = torch.backends.mkldnn.is_available() and not _IS_INTEL
 
 
 def blocked_attention(
@@ -45,12 +48,8 @@ def _row_blocks(queries: Tensor, keys: Tensor) -> list[slice]:
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` for each head. It would go to MKL, which on AMD processors is half as fast as oneDNN."""
-    if not (
-        left.is_cpu
-        and left.numel() * right.shape[2] > _SMALL_PRODUCT
-        and torch.backends.mkldnn.is_available()
-    ):
+    """`left @ right` for each head."""
+    if not (_USES_ONEDNN and left.is_cpu and left.numel() * right.shape[2] > _SMALL_PRODUCT):
         return left @ right
     linear = torch.ops.mkldnn._linear_pointwise
     heads = [linear(one, other.T, None, "none", [], "") for one, other in zip(left, right, strict=True)]

@@ -79,6 +79,7 @@ def test_gradients_on_training_rows_equal_stock_gradients(
     monkeypatch.setattr(blocked, "_CPU_BLOCK_ENTRIES", 1)
     monkeypatch.setattr(blocked, "_LEAST_ROWS", 17)
     monkeypatch.setattr(blocked, "_KEPT_ENTRIES", kept_entries)
+    monkeypatch.setattr(blocked, "_USES_ONEDNN", torch.backends.mkldnn.is_available())
     monkeypatch.setattr(blocked, "_SMALL_PRODUCT", kept_entries)  # so that each kind of product is used
     model, stock = twins(Config(variant=variant, layers=layers, heads=2, width=16, dropout=0), directed)
     rows, labels = np.arange(0, 150, 3), torch.tensor(directed.labels)
