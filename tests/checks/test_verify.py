@@ -186,5 +186,7 @@ def test_the_file_of_results_is_no_run_and_its_damage_has_its_own_advice(attngra
     assert len(json.loads(attngraph("report", path, results, "--format", "json").out)) == 1
     assert "holds the results of verify" in attngraph("report", results).err
     assert "not of this one" in attngraph("report", path, "--min-excess", 0.9).out
-    results.write_bytes(results.read_bytes()[:3000])
+    truncated = results.read_bytes()[:3000]
+    results.unlink()  # HDF5 would answer for the same file from a handle that is not collected yet
+    results.write_bytes(truncated)
     assert "truncated: delete it, or verify with --overwrite" in attngraph("report", path).err
