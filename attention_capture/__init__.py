@@ -1,6 +1,6 @@
 """Get attention out of torch: train a graph transformer or record any model, and save what it attended to."""
 
-from attngraph_store.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError
 
 try:
     import torch_geometric  # noqa: F401

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.records.input_graph import InputGraph
 
 from .config import Config
 from .datasets.graph_set import GraphSet

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any
 
-from attngraph_store.errors import UsageError, require_choice
-from attngraph_store.input_graph import DIRECTIONS
+from attngraph_store.records.input_graph import DIRECTIONS
+from attngraph_store.support.errors import UsageError, require_choice
 
 from .seeding import seeded
 

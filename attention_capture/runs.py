@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch_geometric.data import Data as PygData
 
-from attngraph_store.atomic import clear_leftovers, refuse_existing
-from attngraph_store.errors import UsageError, require_choice
-from attngraph_store.reader import StrPath
-from attngraph_store.resources import require_disk, require_memory
-from attngraph_store.schema import Layer, Record
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.atomic import clear_leftovers, refuse_existing
+from attngraph_store.support.errors import UsageError, require_choice
+from attngraph_store.support.resources import require_disk, require_memory
 
 from .config import SET_OPTIONS, Config
 from .datasets.dataset import PARTS, Dataset

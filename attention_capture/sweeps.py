@@ -10,13 +10,13 @@ from typing import Any
 
 from torch_geometric.data import Data as PygData
 
-from attngraph_store.atomic import clear_leftovers
-from attngraph_store.errors import AttngraphError, UsageError, one_line
-from attngraph_store.jobs import outcome_of, run_jobs
-from attngraph_store.progress import log
-from attngraph_store.reader import StrPath
-from attngraph_store.resources import format_size
-from attngraph_store.run_file import RunFile
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.hdf5.run_file import RunFile
+from attngraph_store.support.atomic import clear_leftovers
+from attngraph_store.support.errors import AttngraphError, UsageError, one_line
+from attngraph_store.support.jobs import outcome_of, run_jobs
+from attngraph_store.support.progress import log
+from attngraph_store.support.resources import format_size
 
 from .config import Config
 from .runs import (

@@ -6,7 +6,7 @@ import sys
 import time
 from dataclasses import dataclass
 
-from attngraph_store.resources import format_size
+from attngraph_store.support.resources import format_size
 from netsci.report.formats import Page
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from attngraph_store.resources import format_size
+from attngraph_store.support.resources import format_size
 
 from .measuring import attngraph, captured, measure, show
 from .synthetic import SINKS

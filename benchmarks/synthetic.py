@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from attngraph_store.factored import FactoredMatrix, HopBias
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.priors import Prior
-from attngraph_store.schema import Layer, Record
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.matrices.factored import FactoredMatrix, HopBias
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
 
 SINKS = (7, 11, 13)
 _WIDTH, _DEGREE = 64, 6

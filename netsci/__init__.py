@@ -1,6 +1,6 @@
 """Network science on saved attention. Nothing here needs torch."""
 
-from attngraph_store.errors import AttngraphError, UndefinedError
+from attngraph_store.support.errors import AttngraphError, UndefinedError
 
 from .arrays import from_arrays
 from .graph import AttentionGraph

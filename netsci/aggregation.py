@@ -6,10 +6,18 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UsageError, require_choice
-from attngraph_store.matrix import BLOCK_ENTRIES, Block, Matrix, Rows, densify, row_numbers, split_rows
-from attngraph_store.priors import UniformPrior
-from attngraph_store.progress import track
+from attngraph_store.matrices.matrix import (
+    BLOCK_ENTRIES,
+    Block,
+    Matrix,
+    Rows,
+    densify,
+    row_numbers,
+    split_rows,
+)
+from attngraph_store.records.priors import UniformPrior
+from attngraph_store.support.errors import UsageError, require_choice
+from attngraph_store.support.progress import track
 
 from .blocks import gather, reciprocal, scale_rows, with_values, working_type
 from .workspace import Workspace

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UsageError, require_choice
-from attngraph_store.input_graph import InputGraph, label_column
-from attngraph_store.matrix import DenseMatrix, Matrix, SparseMatrix
-from attngraph_store.priors import Prior
-from attngraph_store.schema import Layer, Record
+from attngraph_store.matrices.matrix import DenseMatrix, Matrix, SparseMatrix
+from attngraph_store.records.input_graph import InputGraph, label_column
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.errors import UsageError, require_choice
 
 from .importing.checks import require_within_mask
 from .run import Run

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.matrix import Block, Matrix, Rows, densify, row_numbers, split_rows
+from attngraph_store.matrices.matrix import Block, Matrix, Rows, densify, row_numbers, split_rows
 
 _LARGEST_DOUBLE_PRECISION = 1024
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError, require_index
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Block, DenseMatrix, Induced, Matrix, Rows, split_rows
-from attngraph_store.reader import StrPath
-from attngraph_store.resources import require_memory
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.matrices.matrix import Block, DenseMatrix, Induced, Matrix, Rows, split_rows
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import UndefinedError, require_index
+from attngraph_store.support.resources import require_memory
 
 from .aggregation import Normalised
 from .blocks import diagonal_of, reciprocal, working_type

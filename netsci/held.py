@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import AttngraphError
-from attngraph_store.matrix import Block, Matrix, Rows, split_rows
-from attngraph_store.progress import track
-from attngraph_store.resources import require_disk
+from attngraph_store.matrices.matrix import Block, Matrix, Rows, split_rows
+from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.progress import track
+from attngraph_store.support.resources import require_disk
 
 from .aggregation import Product
 from .blocks import working_type

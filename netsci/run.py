@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from attngraph_store.description import facts
-from attngraph_store.errors import RunFileError, UndefinedError, UsageError, require_index
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Matrix
-from attngraph_store.progress import log
-from attngraph_store.reader import StrPath, read_record
-from attngraph_store.schema import Record
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.description import facts
+from attngraph_store.hdf5.reader import StrPath, read_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.schema import Record
+from attngraph_store.support.errors import RunFileError, UndefinedError, UsageError, require_index
+from attngraph_store.support.progress import log
 
 from .aggregation import aggregate_layers, blend, require_aggregate
 from .graph import AttentionGraph, Origin

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.matrix import Block, Rows, densify, split_rows
+from attngraph_store.matrices.matrix import Block, Rows, densify, split_rows
 
 from .aggregation import left_product
 from .blocks import diagonal_of, reciprocal

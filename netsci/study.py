@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.factored import FactoredMatrix
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Matrix
-from attngraph_store.priors import Prior
-from attngraph_store.reader import StrPath, find_run_files, read_record
-from attngraph_store.schema import Layer, Record
+from attngraph_store.hdf5.reader import StrPath, find_run_files, read_record
+from attngraph_store.matrices.factored import FactoredMatrix
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.errors import AttngraphError, UsageError
 
 from .aggregation import blend
 from .run import Run

@@ -2,9 +2,9 @@
 
 import weakref
 
-from attngraph_store.errors import TooLargeError
-from attngraph_store.matrix import BLOCK_ENTRIES
-from attngraph_store.resources import format_size, parse_size
+from attngraph_store.matrices.matrix import BLOCK_ENTRIES
+from attngraph_store.support.errors import TooLargeError
+from attngraph_store.support.resources import format_size, parse_size
 
 DEFAULT_MEMORY = "2GB"
 

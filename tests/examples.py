@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse, special
 
 import netsci
-from attngraph_store.factored import FactoredMatrix, HopBias
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.priors import Prior
-from attngraph_store.schema import Layer, Record
+from attngraph_store.matrices.factored import FactoredMatrix, HopBias
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
 
 SHAPES = ("asymmetric", "disconnected", "empty rows", "causal", "unnormalised")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch_geometric import datasets
 
-from attngraph_store.errors import require_choice
+from attngraph_store.support.errors import require_choice
 
 from .dataset import PARTS
 from .graph_set import GraphSet

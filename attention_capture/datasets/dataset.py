@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UsageError
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import UsageError
 
 from .positional import encode_positions
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.errors import UsageError, require_choice
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import UsageError, require_choice
 
 from .dataset import PARTS, Encoded, digest_of, random_split
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch_geometric import datasets
 
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.records.input_graph import InputGraph
 
 from .dataset import PARTS
 from .graph_set import GraphSet

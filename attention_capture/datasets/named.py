@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch_geometric import datasets
 
-from attngraph_store.errors import require_choice
-from attngraph_store.progress import log
-from attngraph_store.reader import StrPath
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.support.errors import require_choice
+from attngraph_store.support.progress import log
 
 from . import ogb_sets
 from .block_models import generated_graphs, load_block_model

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from attngraph_store.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError
 
 from .dataset import PARTS
 from .graph_set import GraphSet

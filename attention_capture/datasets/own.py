@@ -13,17 +13,17 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from attngraph_store.cells import Cells, read_cells
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.graph_tables import (
+from attngraph_store.records.input_graph import is_labelled, label_column
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.progress import log
+from attngraph_store.user_tables.cells import Cells, read_cells
+from attngraph_store.user_tables.graph_tables import (
     distinct_edges,
     edge_columns,
     node_columns,
     refuse_totals,
     require_distinct,
 )
-from attngraph_store.input_graph import is_labelled, label_column
-from attngraph_store.progress import log
 
 from .dataset import PARTS, Dataset
 

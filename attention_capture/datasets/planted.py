@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 
 from .dataset import Dataset
 

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 from torch_geometric.data import Data
 from torch_geometric.transforms import AddLaplacianEigenvectorPE
 
-from attngraph_store.errors import AttngraphError
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import split_rows
+from attngraph_store.matrices.matrix import split_rows
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import AttngraphError
 
 from ..seeding import seeded
 

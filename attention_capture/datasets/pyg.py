@@ -5,7 +5,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from attngraph_store.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError
 
 
 def open_pyg(source: Any, name: str, root: Path, folder: str, *arguments: Any, **options: Any) -> Any:

@@ -10,11 +10,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from attngraph_store.errors import AttngraphError, require_index
-from attngraph_store.input_graph import is_labelled
-from attngraph_store.progress import track
-from attngraph_store.reader import StrPath, read_record
-from attngraph_store.schema import Record
+from attngraph_store.hdf5.reader import StrPath, read_record
+from attngraph_store.records.input_graph import is_labelled
+from attngraph_store.records.schema import Record
+from attngraph_store.support.errors import AttngraphError, require_index
+from attngraph_store.support.progress import track
 
 from ..config import Config
 from ..datasets.dataset import Dataset

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric import nn as pyg
 
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 
 from ..config import Config
 from .structure import Messages, Structure

@@ -11,9 +11,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import SparseMatrix
-from attngraph_store.priors import Prior
+from attngraph_store.matrices.matrix import SparseMatrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
 
 from .dropout import dropout
 from .scopes import Described, Projection, Scope, hop_bias_table

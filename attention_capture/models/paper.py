@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Rows
+from attngraph_store.matrices.matrix import Rows
+from attngraph_store.records.input_graph import InputGraph
 
 from ..config import Config
 from ..datasets.dataset import Dataset

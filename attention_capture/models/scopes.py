@@ -11,10 +11,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from attngraph_store.factored import FactoredMatrix, HopBias
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import Matrix, Rows, SparseMatrix, row_numbers
-from attngraph_store.priors import Prior
+from attngraph_store.matrices.factored import FactoredMatrix, HopBias
+from attngraph_store.matrices.matrix import Matrix, Rows, SparseMatrix, row_numbers
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
 
 from .blocked_attention import blocked_attention
 from .dropout import dropout

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.records.input_graph import InputGraph
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 
 from .layout import Sequence
 

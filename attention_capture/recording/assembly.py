@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from attngraph_store.input_graph import InputGraph, label_column
-from attngraph_store.joined import Piece, join_pieces
-from attngraph_store.priors import Prior
-from attngraph_store.schema import Layer, Record
+from attngraph_store.matrices.joined import Piece, join_pieces
+from attngraph_store.records.input_graph import InputGraph, label_column
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
 
 from .annotations import as_array, for_each_node, for_each_pass, input_edges, token_ids, tokenizer_of
 from .layout import Sequence, lay_out, sequence_of

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from attngraph_store.errors import UsageError
-from attngraph_store.joined import Piece, square_piece
+from attngraph_store.matrices.joined import Piece, square_piece
+from attngraph_store.support.errors import UsageError
 
 from .passes import OnEdges, Padded, Pass, Seen
 from .spool import Spooled

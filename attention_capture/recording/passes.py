@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from attngraph_store.joined import edge_pattern
+from attngraph_store.matrices.joined import edge_pattern
 
 from .dense import DenseCall
 from .message_passing import EdgeCall

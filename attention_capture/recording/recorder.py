@@ -8,9 +8,9 @@ from typing import Any
 
 from torch import nn
 
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.reader import StrPath
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.support.errors import AttngraphError, UsageError
 
 from .assembly import assemble
 from .watcher import Watcher

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError
 
 
 class Spool:

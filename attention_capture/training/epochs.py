@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from attngraph_store.atomic import atomic_file
-from attngraph_store.errors import AttngraphError
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.progress import log, track
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.atomic import atomic_file
+from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.progress import log, track
 
 from ..config import Config
 from ..models.scopes import Described

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import SparseMatrix
-from attngraph_store.progress import track
+from attngraph_store.matrices.matrix import SparseMatrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.progress import track
 
 from ..batches import Batcher
 from ..config import Config

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from scipy.stats import rankdata
 from torch import Tensor
 
-from attngraph_store.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError
 
 ERRORS = ("mae", "rmse")  # lower is better
 

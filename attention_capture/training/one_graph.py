@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from attngraph_store.input_graph import InputGraph, side_by_side
+from attngraph_store.records.input_graph import InputGraph, side_by_side
 
 from ..config import Config
 from ..datasets.dataset import PARTS, Dataset

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from attngraph_store.errors import AttngraphError, UsageError, one_line
+from attngraph_store.support.errors import AttngraphError, UsageError, one_line
 
 from .commands.capture import capture
 from .commands.compare import compare

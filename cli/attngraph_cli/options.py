@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from attngraph_store.errors import UsageError, require_choice
+from attngraph_store.support.errors import UsageError, require_choice
 
 RunPaths = Annotated[
     list[Path], Argument(metavar="PATH...", help="Run files, or folders of them.", show_default=False)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import typer
 from tqdm import tqdm
 
-from attngraph_store.atomic import refuse_existing, write_text
-from attngraph_store.errors import AttngraphError, UsageError, one_line
-from attngraph_store.text import printable
+from attngraph_store.support.atomic import refuse_existing, write_text
+from attngraph_store.support.errors import AttngraphError, UsageError, one_line
+from attngraph_store.support.text import printable
 
 if TYPE_CHECKING:
     from attention_capture import Outcome

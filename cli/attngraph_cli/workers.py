@@ -10,8 +10,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import Any
 
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.resources import available_memory, parse_size
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.resources import available_memory, parse_size
 
 from .startup import import_igraph_without_plotting
 

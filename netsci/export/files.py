@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from attngraph_store.atomic import atomic_file, refuse_existing
-from attngraph_store.errors import AttngraphError, require_choice
-from attngraph_store.reader import StrPath
-from attngraph_store.resources import require_disk, require_memory
-from attngraph_store.text import printable
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.support.atomic import atomic_file, refuse_existing
+from attngraph_store.support.errors import AttngraphError, require_choice
+from attngraph_store.support.resources import require_disk, require_memory
+from attngraph_store.support.text import printable
 
 from ..graph import AttentionGraph
 from ..report.formats import to_csv

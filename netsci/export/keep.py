@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UsageError
-from attngraph_store.matrix import Block
-from attngraph_store.progress import log
-from attngraph_store.resources import require_memory
+from attngraph_store.matrices.matrix import Block
+from attngraph_store.support.errors import UsageError
+from attngraph_store.support.progress import log
+from attngraph_store.support.resources import require_memory
 
 from ..blocks import values_of, with_values
 from ..graph import AttentionGraph

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from attngraph_store.errors import AttngraphError, UsageError, require_choice
-from attngraph_store.matrix import Matrix, Rows
-from attngraph_store.progress import log
+from attngraph_store.matrices.matrix import Matrix, Rows
+from attngraph_store.support.errors import AttngraphError, UsageError, require_choice
+from attngraph_store.support.progress import log
 
 from .sources import Array
 

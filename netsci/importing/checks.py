@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.matrix import Matrix
-from attngraph_store.progress import log, track
-from attngraph_store.schema import Layer, Record
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.progress import log, track
 
 from ..blocks import values_of
 from .axes import Mending

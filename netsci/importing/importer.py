@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from attngraph_store.errors import AttngraphError, UsageError, require_choice
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.joined import Piece, edge_pattern, join_pieces, square_piece
-from attngraph_store.matrix import Matrix
-from attngraph_store.priors import Prior
-from attngraph_store.reader import StrPath
-from attngraph_store.schema import Layer, Record
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.matrices.joined import Piece, edge_pattern, join_pieces, square_piece
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.errors import AttngraphError, UsageError, require_choice
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers

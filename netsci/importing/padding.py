@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.errors import UsageError
-from attngraph_store.progress import log
+from attngraph_store.support.errors import UsageError
+from attngraph_store.support.progress import log
 
 from .axes import Mending, SquareLayer
 from .sources import Array, arrays_in

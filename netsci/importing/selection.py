@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.progress import log
-from attngraph_store.text import natural_order
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.progress import log
+from attngraph_store.support.text import natural_order
 
 from .sources import Array
 

@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import AttngraphError, UsageError
-from attngraph_store.resources import require_disk
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.resources import require_disk
 
 _SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from attngraph_store.cells import read_cells
-from attngraph_store.errors import AttngraphError
-from attngraph_store.graph_tables import edge_columns, node_columns, require_distinct
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.reader import StrPath
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import AttngraphError
+from attngraph_store.user_tables.cells import read_cells
+from attngraph_store.user_tables.graph_tables import edge_columns, node_columns, require_distinct
 
 
 def listed_nodes(nodes: StrPath | None) -> int | None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError, UsageError
-from attngraph_store.progress import track
+from attngraph_store.support.errors import UndefinedError, UsageError
+from attngraph_store.support.progress import track
 
 from ..blocks import reciprocal, scale_rows, values_of, with_values, working_type
 from ..graph import AttentionGraph, shared

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ..graph import AttentionGraph
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError, UsageError, require_choice
+from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 
 from ..blocks import without_diagonal
 from ..graph import AttentionGraph, shared

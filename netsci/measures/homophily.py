@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ..blocks import reciprocal
 from ..graph import AttentionGraph, shared

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.input_graph import is_labelled
+from attngraph_store.records.input_graph import is_labelled
+from attngraph_store.support.errors import UndefinedError
 
 from ..graph import AttentionGraph, shared
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.matrix import densify, row_numbers
+from attngraph_store.matrices.matrix import densify, row_numbers
+from attngraph_store.support.errors import UndefinedError
 
 from ..blocks import entries_at, reciprocal, without_diagonal
 from ..graph import AttentionGraph, shared

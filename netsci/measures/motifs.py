@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError, UsageError
+from attngraph_store.support.errors import UndefinedError, UsageError
 
 from ..graph import AttentionGraph, shared
 from .column import Column

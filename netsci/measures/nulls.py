@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError, UsageError
-from attngraph_store.matrix import Block
-from attngraph_store.progress import track
-from attngraph_store.resources import format_size
+from attngraph_store.matrices.matrix import Block
+from attngraph_store.support.errors import UndefinedError, UsageError
+from attngraph_store.support.progress import track
+from attngraph_store.support.resources import format_size
 
 from ..blocks import without_diagonal
 from ..graph import AttentionGraph, shared

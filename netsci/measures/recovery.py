@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError, require_choice
-from attngraph_store.matrix import Rows
+from attngraph_store.matrices.matrix import Rows
+from attngraph_store.support.errors import UndefinedError, require_choice
 
 from ..blocks import entries_at, values_of, without_diagonal
 from ..graph import AttentionGraph, shared

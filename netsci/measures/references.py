@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.input_graph import is_labelled
-from attngraph_store.matrix import densify
+from attngraph_store.matrices.matrix import densify
+from attngraph_store.records.input_graph import is_labelled
+from attngraph_store.support.errors import UndefinedError
 
 from ..blocks import reciprocal, without_diagonal
 from ..graph import AttentionGraph, shared

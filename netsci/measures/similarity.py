@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError, UsageError
-from attngraph_store.matrix import Matrix, densify, split_rows
-from attngraph_store.progress import track
+from attngraph_store.matrices.matrix import Matrix, densify, split_rows
+from attngraph_store.support.errors import UndefinedError, UsageError
+from attngraph_store.support.progress import track
 
 from ..graph import AttentionGraph
 from .column import Column

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ..graph import AttentionGraph
 from .column import Column

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.text import printable
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.text import printable
 
 from ..run import MODEL_OPTIONS
 from .panel import PALETTE

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from attngraph_store.atomic import atomic_file
-from attngraph_store.errors import UndefinedError, UsageError, require_choice
-from attngraph_store.text import printable
+from attngraph_store.support.atomic import atomic_file
+from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
+from attngraph_store.support.text import printable
 
 from ..graph import AttentionGraph
 from ..measures.recovery import THRESHOLDS

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ..graph import AttentionGraph
 from ..measures.recovery import quasi_adjacency_blocks, structure_recovery

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.text import printable
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.text import printable
 
 from ..graph import AttentionGraph
 from ..measures.motifs import readout_attention

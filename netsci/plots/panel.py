@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ..blocks import values_of
 from ..graph import AttentionGraph

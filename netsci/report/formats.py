@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
-from attngraph_store.text import printable, spreadsheet_safe
+from attngraph_store.support.text import printable, spreadsheet_safe
 
 Record = Mapping[str, Any]
 

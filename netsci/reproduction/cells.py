@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from attngraph_store.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError
 
 from ..measures.homophily import homophily
 from ..measures.labels import class_codes

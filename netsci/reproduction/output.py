@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from attngraph_store.atomic import write_text
-from attngraph_store.errors import AttngraphError, UndefinedError
-from attngraph_store.jobs import run_jobs
-from attngraph_store.reader import StrPath
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.support.atomic import write_text
+from attngraph_store.support.errors import AttngraphError, UndefinedError
+from attngraph_store.support.jobs import run_jobs
 
 from ..plots.figures import Sheet, save_figure
 from ..report.formats import to_csv

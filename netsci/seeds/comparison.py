@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.errors import UndefinedError, UsageError
-from attngraph_store.progress import log, track
+from attngraph_store.support.errors import UndefinedError, UsageError
+from attngraph_store.support.progress import log, track
 
 from ..measures import FAMILIES, columns_of
 from ..run import Run

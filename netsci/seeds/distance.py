@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.progress import track
-from attngraph_store.resources import require_memory
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.progress import track
+from attngraph_store.support.resources import require_memory
 
 from ..blocks import reciprocal
 from ..graph import AttentionGraph

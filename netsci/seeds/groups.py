@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from attngraph_store.errors import AttngraphError, UsageError
+from attngraph_store.support.errors import AttngraphError, UsageError
 
 from ..run import MODEL_OPTIONS, Run
 from ..study import OnError, RunHandle, group_seeds, report_failure

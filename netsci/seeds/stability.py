@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.errors import UndefinedError, UsageError
-from attngraph_store.jobs import run_jobs
-from attngraph_store.progress import log, track
+from attngraph_store.support.errors import UndefinedError, UsageError
+from attngraph_store.support.jobs import run_jobs
+from attngraph_store.support.progress import log, track
 
 from ..graph import AttentionGraph
 from ..measures.centrality import in_strength, reference_nodes

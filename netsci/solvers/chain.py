@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from attngraph_store.matrix import Block, Rows, densify
+from attngraph_store.matrices.matrix import Block, Rows, densify
 
 from ..blocks import reciprocal, scale_rows, values_of
 from ..graph import AttentionGraph

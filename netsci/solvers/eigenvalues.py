@@ -4,8 +4,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
-from attngraph_store.errors import TooLargeError, UndefinedError
-from attngraph_store.resources import format_size
+from attngraph_store.support.errors import TooLargeError, UndefinedError
+from attngraph_store.support.resources import format_size
 
 from .chain import Chain
 from .krylov import NOT_CONVERGED, arnoldi, worth_iterating

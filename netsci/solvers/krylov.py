@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.progress import track
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.progress import track
 
 Operator = Callable[[np.ndarray], np.ndarray]
 

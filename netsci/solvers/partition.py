@@ -7,7 +7,7 @@ on the whole matrix, which mends most of what the thinning got wrong.
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ..blocks import diagonal_of, values_of, without_diagonal
 from ..graph import AttentionGraph, shared

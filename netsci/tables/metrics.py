@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from attngraph_store.jobs import run_jobs
+from attngraph_store.support.jobs import run_jobs
 
 from ..study import OnError, RunHandle, Source, find_runs, group_seeds, report_failure
 from .request import Request

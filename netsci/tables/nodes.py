@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.input_graph import side_by_side
-from attngraph_store.progress import log, track
+from attngraph_store.records.input_graph import side_by_side
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.progress import log, track
 
 from ..graph import AttentionGraph
 from ..measures.centrality import hubs_and_authorities, in_strength, pagerank, reference_nodes, row_entropy

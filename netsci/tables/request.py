@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.errors import UndefinedError, UsageError, require_choice
-from attngraph_store.progress import track
-from attngraph_store.resources import parse_size
+from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
+from attngraph_store.support.progress import track
+from attngraph_store.support.resources import parse_size
 
 from ..aggregation import HEAD_RULES, require_aggregate
 from ..graph import AttentionGraph

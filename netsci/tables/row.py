@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Any
 
-from attngraph_store.errors import UndefinedError
-from attngraph_store.resources import format_size
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.resources import format_size
 
 from ..graph import AttentionGraph
 from ..measures.column import ByRow, Column

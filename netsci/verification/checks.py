@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from attngraph_store.errors import UsageError
-from attngraph_store.progress import track
+from attngraph_store.support.errors import UsageError
+from attngraph_store.support.progress import track
 
 from ..blocks import reciprocal
 from ..graph import AttentionGraph

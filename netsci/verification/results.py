@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from attngraph_store.errors import RunFileError, UndefinedError
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import DenseMatrix, Matrix, SparseMatrix
-from attngraph_store.reader import read_record
-from attngraph_store.schema import Layer, Record, Source
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.reader import read_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.matrices.matrix import DenseMatrix, Matrix, SparseMatrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.schema import Layer, Record, SavedFile
+from attngraph_store.support.errors import RunFileError, UndefinedError
 
 from ..report.formats import to_json
 
@@ -72,7 +72,7 @@ def results_path(run_path: Path) -> Path:
     return run_path.with_suffix(".verify")
 
 
-def save_results(results: Verification, source: Source, *, overwrite: bool) -> None:
+def save_results(results: Verification, source: SavedFile, *, overwrite: bool) -> None:
     tables = {name: json.loads(to_json(getattr(results, name))) for name in ("knockouts", "influence")}
     provenance = {"verifies": source.digest, "accuracy": results.accuracy, **tables}
     layer = Layer("influence", [results._weights])
@@ -80,7 +80,7 @@ def save_results(results: Verification, source: Source, *, overwrite: bool) -> N
     write_record(record, results_path(source.path), overwrite=overwrite)
 
 
-def load_results(source: Source | None) -> Verification:
+def load_results(source: SavedFile | None) -> Verification:
     if source is None or not (path := results_path(source.path)).exists():
         raise UndefinedError("the run is not verified; attngraph verify does that")
     try:

@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import netsci
-from attngraph_store.errors import UsageError
-from attngraph_store.schema import Record
+from attngraph_store.records.schema import Record
+from attngraph_store.support.errors import UsageError
 from examples import adjacency, attention, factored_record, normalised
 
 LAYERS = [

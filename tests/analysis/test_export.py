@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import netsci
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 from examples import graph_of
 
 WEIGHTS = np.array([[0.5, 0.375, 0.125], [0, 0.25, 0.75], [0.25, 0.5, 0.25]])

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import netsci
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import SparseMatrix
-from attngraph_store.priors import Prior
-from attngraph_store.schema import Layer, Record
+from attngraph_store.matrices.matrix import SparseMatrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
 from examples import SHAPES, adjacency, attention, labels
 
 MEASURES = ["self_loop_mass", "nonneighbor_ratio", "recovery_f1", "reference_nodes", "top_node"]

@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 import netsci
-from attngraph_store.errors import TooLargeError
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.support.errors import TooLargeError
 from examples import factored_record
 from netsci.report.pages import render_report
 
@@ -96,6 +96,6 @@ def test_work_that_cannot_fit_is_refused_with_its_size_and_a_remedy(monkeypatch)
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 10**9}))
     with pytest.raises(TooLargeError, match=r"3\.2 GB.*TMPDIR"):
         netsci.pagerank(netsci.Run(record).graph())
-    monkeypatch.setattr("attngraph_store.resources.available_memory", lambda: 10**9)
+    monkeypatch.setattr("attngraph_store.support.resources.available_memory", lambda: 10**9)
     with pytest.raises(TooLargeError, match=r"3\.2 GB.*to_scipy"):
         netsci.Run(record).graph().to_numpy()

@@ -16,8 +16,8 @@ from attention_capture.models.many_graphs import ManyGraphModel
 from attention_capture.training import epochs
 from attention_capture.training.many_graphs import learning_rate_at
 from attention_capture.training.objectives import score_of
-from attngraph_store.errors import UsageError
-from attngraph_store.reader import read_record
+from attngraph_store.hdf5.reader import read_record
+from attngraph_store.support.errors import UsageError
 from examples import graph_set
 from netsci.report.pages import render_report
 

@@ -19,7 +19,7 @@ from attention_capture.models import padded
 from attention_capture.models.extractors import EDGE_WIDTH, Extractor
 from attention_capture.models.many_graphs import ManyGraphModel
 from attention_capture.models.structure import Messages, Structure
-from attngraph_store.input_graph import InputGraph
+from attngraph_store.records.input_graph import InputGraph
 from benchmarks.edge_list_attention import EdgeListModel
 from examples import graph_set
 

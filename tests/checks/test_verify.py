@@ -9,7 +9,7 @@ import torch
 
 import attention_capture as ac
 import netsci
-from attngraph_store.reader import read_record
+from attngraph_store.hdf5.reader import read_record
 from examples import normalised
 
 KEYS, NODES = 4, 200

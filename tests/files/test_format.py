@@ -10,7 +10,7 @@ from scipy import sparse, special
 from scipy.sparse.csgraph import shortest_path
 
 import netsci
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.writer import write_record
 from examples import factored_record
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 
-from attngraph_store.hops import Hops
+from attngraph_store.matrices.hops import Hops
 
 
 def expected_hops(adjacency):

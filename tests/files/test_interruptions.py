@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import netsci
-from attngraph_store.description import describe
+from attngraph_store.hdf5.description import describe
 
 KILLS = int(os.environ.get("ATTNGRAPH_KILLS", 3))  # of each command
 CAPTURE = [

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from attngraph_store import array_writer
-from attngraph_store.input_graph import InputGraph
-from attngraph_store.matrix import DenseMatrix, SparseMatrix
-from attngraph_store.priors import Prior
-from attngraph_store.reader import read_record
-from attngraph_store.schema import Layer, Record
-from attngraph_store.writer import encoding_of, write_record
+from attngraph_store.hdf5 import array_writer
+from attngraph_store.hdf5.reader import read_record
+from attngraph_store.hdf5.writer import encoding_of, write_record
+from attngraph_store.matrices.matrix import DenseMatrix, SparseMatrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
 from examples import factored_record
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import netsci
-from attngraph_store.atomic import atomic_file
-from attngraph_store.errors import AttngraphError
-from attngraph_store.matrix import DenseMatrix
-from attngraph_store.schema import Layer, Record
-from attngraph_store.writer import write_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.matrices.matrix import DenseMatrix
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.atomic import atomic_file
+from attngraph_store.support.errors import AttngraphError
 from examples import attention
 
 WEIGHTS = attention("asymmetric")

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import netsci
-from attngraph_store.description import describe
-from attngraph_store.errors import RunFileError
+from attngraph_store.hdf5.description import describe
+from attngraph_store.support.errors import RunFileError
 
 FILES = sorted((Path(__file__).parents[1] / "release/version1").glob("*.h5"))
 COPIES = int(os.environ.get("ATTNGRAPH_FUZZ", 40))  # of each file

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import netsci
-from attngraph_store.description import describe
+from attngraph_store.hdf5.description import describe
 
 FOLDER = Path(__file__).parent / "version1"
 # Worked out from the files with h5py, NumPy, SciPy and networkx alone, by docs/format.md.

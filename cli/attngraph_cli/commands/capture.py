@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 
 from .. import options
 from .. import training_options as training

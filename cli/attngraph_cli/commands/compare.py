@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 
 from .. import options
 from ..output import check_output, deliver

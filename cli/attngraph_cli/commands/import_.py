@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from attngraph_store.atomic import refuse_existing
-from attngraph_store.errors import UsageError
+from attngraph_store.support.atomic import refuse_existing
+from attngraph_store.support.errors import UsageError
 
 from .. import options, torch_files
 from ..output import say

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from attngraph_store.errors import AttngraphError, UndefinedError, require_choice
+from attngraph_store.support.errors import AttngraphError, UndefinedError, require_choice
 
 from .. import options
 from ..output import Failures, check_output, say

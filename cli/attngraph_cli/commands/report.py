@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from attngraph_store.errors import UsageError
+from attngraph_store.support.errors import UsageError
 
 from .. import options
 from ..output import Failures, check_output, deliver
@@ -59,7 +59,7 @@ def report(
 ) -> None:
     """Measure attention graphs, each beside its baseline. Several runs use all cores."""
     import netsci
-    from attngraph_store.reader import find_run_files
+    from attngraph_store.hdf5.reader import find_run_files
     from netsci.report.pages import render_report
 
     form, failures = options.table_format(form, output, "html"), Failures()

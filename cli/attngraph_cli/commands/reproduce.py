@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from attngraph_store.errors import AttngraphError, require_choice
+from attngraph_store.support.errors import AttngraphError, require_choice
 
 from .. import options
 from ..output import Failures, deliver, say, summarise
@@ -33,8 +33,8 @@ def reproduce(
 ) -> None:
     """Reproduce the Attention Graphs paper. It trains the grid, resumably, and compares the tables."""
     import netsci
-    from attngraph_store.reader import find_run_files
-    from attngraph_store.resources import parse_size
+    from attngraph_store.hdf5.reader import find_run_files
+    from attngraph_store.support.resources import parse_size
     from netsci.reproduction.comparison import published
     from netsci.reproduction.pages import summary_page
 

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from attngraph_store.errors import AttngraphError, UndefinedError
-from attngraph_store.text import printable
+from attngraph_store.support.errors import AttngraphError, UndefinedError
+from attngraph_store.support.text import printable
 
 from .. import options
 from ..output import Failures, deliver, say
@@ -33,8 +33,8 @@ def verify(
     """
     import attention_capture
     import netsci
-    from attngraph_store.atomic import clear_leftovers
-    from attngraph_store.reader import find_run_files
+    from attngraph_store.hdf5.reader import find_run_files
+    from attngraph_store.support.atomic import clear_leftovers
     from netsci.report.verification import render_verification
     from netsci.verification.results import results_path
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.progress import track
+from attngraph_store.support.progress import track
 
 from ...measures import ON_REQUEST, ONCE_VERIFIED
 from ...plots.raster import Raster, largest_weights

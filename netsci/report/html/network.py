@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ...blocks import reciprocal
 from ...graph import AttentionGraph

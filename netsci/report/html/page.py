@@ -9,7 +9,7 @@ from importlib.metadata import version
 from os import PathLike
 from typing import Any
 
-from attngraph_store.errors import AttngraphError, UsageError
+from attngraph_store.support.errors import AttngraphError, UsageError
 
 from ...run import Run
 from ...study import OnError, Source, find_runs, open_together

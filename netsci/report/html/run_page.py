@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pandas as pd
 
-from attngraph_store.description import facts
-from attngraph_store.errors import UndefinedError, require_index
+from attngraph_store.hdf5.description import facts
+from attngraph_store.support.errors import UndefinedError, require_index
 
 from ...run import NO_LAYERS, Run
 from ...sampled import LARGEST_EXACT

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError
 
 from ...graph import AttentionGraph
 from ...measures.motifs import readout_attention

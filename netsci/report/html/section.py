@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from attngraph_store.text import printable
+from attngraph_store.support.text import printable
 
 from ...plots.panel import BLUE, GREY
 from ..formats import Page

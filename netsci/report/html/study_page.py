@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.progress import track
+from attngraph_store.support.progress import track
 
 from ...plots.panel import BLUE, PALETTE
 from ...plots.raster import Raster, largest_weights

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .errors import AttngraphError
-from .progress import log
+from ..support.errors import AttngraphError
+from ..support.progress import log
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from ..support.errors import AttngraphError
+from ..support.progress import log
 from .cells import MISSING, Cells
-from .errors import AttngraphError
-from .progress import log
 
 _PARTS = {
     **dict.fromkeys(("train", "training"), "train"),

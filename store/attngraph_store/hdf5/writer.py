@@ -10,15 +10,15 @@ import h5py
 import numpy as np
 from scipy import sparse
 
+from ..matrices.factored import FactoredMatrix
+from ..matrices.matrix import BLOCK_ENTRIES, Matrix, SparseMatrix, densify
+from ..records.input_graph import InputGraph
+from ..records.schema import FORMAT_NAME, FORMAT_VERSION, Layer, Record
+from ..support.atomic import atomic_file
+from ..support.errors import TooLargeError, UsageError
+from ..support.resources import require_disk
 from .array_writer import ArrayWriter, FirstErrorFile, encode_json
-from .atomic import atomic_file
-from .errors import TooLargeError, UsageError
-from .factored import FactoredMatrix
-from .input_graph import InputGraph
 from .manifest import past_limits
-from .matrix import BLOCK_ENTRIES, Matrix, SparseMatrix, densify
-from .resources import require_disk
-from .schema import FORMAT_NAME, FORMAT_VERSION, Layer, Record
 from .seal import SEAL_BYTES, write_seal
 
 

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .errors import RunFileError
-from .factored import FactoredMatrix, HopBias
-from .input_graph import InputGraph
-from .matrix import DenseMatrix, Matrix, SparseMatrix
-from .priors import Prior
+from ..matrices.factored import FactoredMatrix, HopBias
+from ..matrices.matrix import DenseMatrix, Matrix, SparseMatrix
+from ..records.input_graph import InputGraph
+from ..records.priors import Prior
+from ..records.schema import Layer, Record
+from ..support.errors import RunFileError
+from ..support.text import natural_order
 from .run_file import RunFile
-from .schema import Layer, Record
-from .text import natural_order
 
 StrPath: TypeAlias = str | PathLike[str]
 _LARGEST = float(np.finfo(np.float32).max)

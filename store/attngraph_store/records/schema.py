@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from .errors import UsageError
+from ..matrices.matrix import DenseMatrix, Induced, Matrix, Sliceable, SparseMatrix
+from ..support.errors import UsageError
 from .input_graph import InputGraph
-from .matrix import DenseMatrix, Induced, Matrix, Sliceable, SparseMatrix
 from .priors import Prior
 
 FORMAT_NAME = "attngraph"
@@ -32,7 +32,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Source:
+class SavedFile:
     """The file that a record was read from. `digest` is of its manifest, which lists all checksums."""
 
     path: Path
@@ -50,7 +50,7 @@ class Record:
     layers: Sequence[Layer]
     provenance: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, Sliceable] = field(default_factory=dict)
-    source: Source | None = None
+    source: SavedFile | None = None
 
     def __post_init__(self) -> None:
         for number, layer in enumerate(self.layers):

@@ -14,9 +14,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from .errors import RunFileError, one_line
+from ..records.schema import FORMAT_NAME, FORMAT_VERSION, SavedFile
+from ..support.errors import RunFileError, one_line
 from .manifest import LARGEST_MANIFEST, parse_manifest, past_limits
-from .schema import FORMAT_NAME, FORMAT_VERSION, Source
 from .seal import SEAL_BYTES, seal_holds, starts_as_run
 
 Bounds = tuple[float, float]
@@ -146,7 +146,7 @@ class RunFile:
         text = stored[...].tobytes()
         if zlib.crc32(text) != attributes["manifest_crc32"]:
             raise self.damaged("the manifest fails its checksum")
-        self.source = Source(self._absolute, hashlib.sha256(text).hexdigest())
+        self.source = SavedFile(self._absolute, hashlib.sha256(text).hexdigest())
         manifest = parse_manifest(text, self._hdf5.id.get_filesize())
         if excess := past_limits(
             manifest["graph"]["nodes"], sum(entry["heads"] for entry in manifest["layers"])

@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from .errors import UsageError
-from .progress import track
+from ..support.errors import UsageError
+from ..support.progress import track
 
 Rows: TypeAlias = slice | np.ndarray
 Block: TypeAlias = Any  # an ndarray or a csr_array, which share sums, products and indexing

@@ -9,7 +9,7 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from .errors import UsageError
+from ..support.errors import UsageError
 
 CHUNK_BYTES = 2**19
 

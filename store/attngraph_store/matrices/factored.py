@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .errors import RunFileError
+from ..support.errors import RunFileError
 from .hops import Hops
 from .matrix import Matrix, Rows, Sliceable
 

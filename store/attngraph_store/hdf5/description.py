@@ -4,11 +4,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ..records.schema import Layer, Record
+from ..support.resources import format_size
+from ..support.text import printable
 from .reader import record_in
-from .resources import format_size
 from .run_file import RunFile
-from .schema import Layer, Record
-from .text import printable
 from .writer import encoding_of
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .errors import UsageError, require_choice
-from .factored import HopBias
+from ..matrices.factored import HopBias
+from ..matrices.matrix import Matrix, Rows, SparseMatrix, row_numbers
+from ..support.errors import UsageError, require_choice
 from .input_graph import InputGraph
-from .matrix import Matrix, Rows, SparseMatrix, row_numbers
 
 PRIOR_KINDS = ("uniform", "causal", "graph", "hops", "own", "stored")
 

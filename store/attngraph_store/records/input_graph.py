@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .errors import UsageError, require_choice, require_index
-from .hops import Hops
+from ..matrices.hops import Hops
+from ..support.errors import UsageError, require_choice, require_index
 
 DIRECTIONS = ("out", "in", "both")
 

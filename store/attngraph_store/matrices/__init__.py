@@ -1,0 +1,1 @@
+"""The `Matrix` interface, and its dense, sparse and factored forms."""

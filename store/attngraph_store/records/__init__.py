@@ -1,0 +1,1 @@
+"""What a run holds: its input graph, its layers and their priors."""

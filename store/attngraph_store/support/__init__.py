@@ -1,0 +1,1 @@
+"""What every part needs: errors, progress, sizes, safe writing and parallel jobs."""
