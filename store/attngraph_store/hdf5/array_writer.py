@@ -67,7 +67,7 @@ class ArrayWriter:
             path,
             shape,
             dtype,
-            chunks=(1,) * axis + (step, *row_shape),
+            chunks=(1, step, *row_shape) if axis else (step, *row_shape),
             maxshape=tuple(length or None for length in shape),
             fletcher32=True,
             track_times=False,
@@ -76,7 +76,8 @@ class ArrayWriter:
         for head, pieces in enumerate(heads if math.prod(shape) else ()):
             for number, piece in enumerate(_regroup(pieces, step)):
                 chunk = np.ascontiguousarray(piece, dtype)
-                dataset[(head,) * axis + (slice(number * step, number * step + len(chunk)),)] = chunk
+                rows = slice(number * step, number * step + len(chunk))
+                dataset[(head, rows) if axis else rows] = chunk
                 self._file.raise_held_error()
                 checksums.append(zlib.crc32(chunk.data))
         self.entries[path] = {

@@ -4,9 +4,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ..records.input_graph import InputGraph
 from ..records.schema import Layer, Record
 from ..support.resources import format_size
-from ..support.text import printable
+from ..support.text import counted, printable
 from .reader import record_in
 from .run_file import RunFile
 from .writer import encoding_of
@@ -17,24 +18,15 @@ def describe(path: Path, *, check: bool) -> str:
     record = record_in(file)
     if check:
         file.check()
-    about = (
-        f"{format_size(path.stat().st_size)}, format version {file.version}" + ", every byte verified" * check
-    )
+    about = f"{format_size(path.stat().st_size)}, format version {file.version}"
+    if check:
+        about += ", every byte verified"
     lines = [f"  {name:12} {value}" for name, value in ({"file": about} | facts(record)).items()]
     return "".join(f"{printable(line)}\n" for line in (str(path), *lines))
 
 
 def facts(record: Record) -> dict[str, str]:
-    graph = record.graph
-    edges = (
-        "no input graph"
-        if graph.edges is None
-        else f"{graph.edges.shape[1]} edges, direction {graph.direction}"
-    )
-    lines = {
-        "graph": f"{graph.size} nodes" + f" in {graph.samples} graphs" * (graph.samples > 1) + f", {edges}",
-        "node data": ", ".join(graph.node_data),
-    }
+    lines = {"graph": _graph(record.graph), "node data": ", ".join(record.graph.node_data)}
     for what, alike in groupby(enumerate(record.layers), lambda pair: _layer(pair[1])):
         first, *others = (number for number, _ in alike)
         lines[f"layers {first}-{others[-1]}" if others else f"layer {first}"] = what
@@ -42,12 +34,22 @@ def facts(record: Record) -> dict[str, str]:
     return {name: value for name, value in lines.items() if value}
 
 
+def _graph(graph: InputGraph) -> str:
+    nodes = f"{graph.size} nodes"
+    if graph.samples > 1:
+        nodes += f" in {graph.samples} graphs"
+    if graph.edges is None:
+        return f"{nodes}, no input graph"
+    return f"{nodes}, {graph.edges.shape[1]} edges, direction {graph.direction}"
+
+
 def _layer(layer: Layer) -> str:
-    prior = f"{layer.prior.kind} prior" + " (assumed)" * layer.prior.assumed
-    stack = f", stack {layer.stack}" * (layer.stack != "main")
-    return (
-        f"{len(layer.heads)} head{'s' * (len(layer.heads) > 1)}, {encoding_of(layer.heads)}, {prior}{stack}"
-    )
+    text = f"{counted(len(layer.heads), 'head')}, {encoding_of(layer.heads)}, {layer.prior.kind} prior"
+    if layer.prior.assumed:
+        text += " (assumed)"
+    if layer.stack != "main":
+        text += f", stack {layer.stack}"
+    return text
 
 
 def _value(value: Any) -> str:

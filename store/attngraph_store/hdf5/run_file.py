@@ -98,7 +98,8 @@ class RunFile:
             raise self.damaged(f"{name} is not a chunked array within the file")
         settings = node.id.get_create_plist()  # any other filter could load a plug-in, or inflate the data
         filters = {settings.get_filter(number)[0] for number in range(settings.get_nfilters())}
-        largest = max(node.nbytes, math.prod(node.chunks) * node.dtype.itemsize * bool(node.size))
+        chunk_bytes = math.prod(node.chunks) * node.dtype.itemsize if node.size else 0
+        largest = max(node.nbytes, chunk_bytes)
         if filters - {h5py.h5z.FILTER_FLETCHER32} or largest > self._hdf5.id.get_filesize():
             raise self.damaged(f"{name} is compressed, or larger than the file")
         return node
@@ -202,7 +203,8 @@ class StoredArray:
         if kept is not None and kept_first == first:
             return kept
         with self._file.reading():
-            chunk = self._dataset[(head,) * self._axis + (slice(first, first + self._step),)]
+            rows = slice(first, first + self._step)
+            chunk = self._dataset[head, rows] if self._axis else self._dataset[rows]
             chunks_a_head = -(-self.shape[self._axis] // self._step)
             # HDF5's own checksum passes a chunk that is all zeros or was never written.
             if zlib.crc32(chunk.data) != self._checksums[head * chunks_a_head + first // self._step]:

@@ -49,7 +49,9 @@ class FactoredMatrix(Matrix):
 
     def block(self, rows: Rows) -> np.ndarray:
         # Logits reach 90, where float32 sums would change with the size of the block.
-        keys = self.keys.astype(np.float64) if self._wide_keys is None else self._wide_keys
+        keys = self._wide_keys  # read once, as another thread may drop it
+        if keys is None:
+            keys = self.keys.astype(np.float64)
         more_to_come = isinstance(rows, slice) and rows.indices(self.size)[1] < self.size
         self._wide_keys = keys if more_to_come else None  # kept for the length of a pass only
         queries = self._queries[self._head, rows] if isinstance(rows, slice) else self.queries[rows]

@@ -38,12 +38,15 @@ class Hops:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _stripe(self, first: int) -> np.ndarray:
-        if first not in self._stripes:
+        # The cache is replaced and never changed in place, so that threads can share it.
+        stripes = dict(self._stripes)
+        if first not in stripes:
             # Passes run top to bottom, so dropping the newest keeps the most for the next pass.
-            while sum(stripe.nbytes for stripe in self._stripes.values()) > self.cache_bytes:
-                self._stripes.popitem()
-            self._stripes[first] = self._search(row_numbers(slice(first, first + _STRIPE), self._size))
-        return self._stripes[first]
+            while sum(stripe.nbytes for stripe in stripes.values()) > self.cache_bytes:
+                stripes.popitem()
+            stripes[first] = self._search(row_numbers(slice(first, first + _STRIPE), self._size))
+            self._stripes = stripes
+        return stripes[first]
 
     def _search(self, sources: np.ndarray) -> np.ndarray:
         hops = self._search_by_bits(sources) if self._size > _SMALL_GRAPH else None

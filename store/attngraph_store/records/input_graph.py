@@ -88,7 +88,7 @@ class InputGraph:
         return Hops(self.adjacency)
 
     def sample_nodes(self, sample: int) -> slice:
-        require_index("sample", sample, self.samples)
+        sample = require_index("sample", sample, self.samples)
         return slice(0, self.size) if self.offsets is None else slice(*self.offsets[sample : sample + 2])
 
     @property

@@ -1,7 +1,9 @@
 """Sizes in bytes: reading them, printing them, and refusing work that will not fit."""
 
+import math
 import re
 import shutil
+from numbers import Real
 from pathlib import Path
 
 import psutil
@@ -11,15 +13,15 @@ from .errors import TooLargeError, UsageError
 _UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "KB": 10**3, "B": 1}
 
 
-def parse_size(size: int | str) -> int:
+def parse_size(size: float | str) -> int:
     """Bytes from a count, or from text with a decimal unit.
 
-    >>> parse_size("1.5 GB"), parse_size("500m")
-    (1500000000, 500000000)
+    >>> parse_size("1.5 GB"), parse_size("500m"), parse_size(2e9)
+    (1500000000, 500000000, 2000000000)
     """
-    if isinstance(size, int):
-        return size
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])B?|B)", size.strip().upper())
+    if isinstance(size, Real) and not isinstance(size, bool) and 0 <= float(size) < math.inf:
+        return int(size)
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])B?|B)", str(size).strip().upper())
     if not match:
         raise UsageError(f"{size!r} is not a size: write it like 2GB or 500MB")
     return int(float(match[1]) * _UNITS[f"{match[2] or ''}B"])

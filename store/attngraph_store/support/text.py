@@ -32,3 +32,12 @@ def natural_order(text: str) -> list[str | int]:
     ['layer2', 'layer10']
     """
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, in the plural where that is due.
+
+    >>> counted(1, "head"), counted(12, "head")
+    ('1 head', '12 heads')
+    """
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
