@@ -1,1 +1,1 @@
-"""A saved model run again, with parts of its attention changed."""
+"""A model run again, with parts of its attention changed or its gradients taken."""

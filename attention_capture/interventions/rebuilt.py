@@ -1,154 +1,205 @@
 """A built-in model, rebuilt from its run file."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import sparse, special
 from torch import Tensor
 
 from attngraph_store.hdf5.reader import StrPath, read_record
-from attngraph_store.records.input_graph import is_labelled
+from attngraph_store.records.node_choice import NodeChoice, chosen_nodes
+from attngraph_store.records.reruns import Change, Task
 from attngraph_store.records.schema import Record
-from attngraph_store.support.errors import AttngraphError, require_index
-from attngraph_store.support.progress import track
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.text import counted
 
 from ..config import Config
-from ..datasets.dataset import Dataset
 from ..runs import require_device
 from ..seeding import seeded
-from ..training.one_graph import Model, build_model, threads_for
-from .knockouts import KnockedOut
+from ..training.objectives import ERRORS, score_of
+from .batch import Batch, Taps
+from .choices import chosen_heads, chosen_keys
+from .rerun import Rerun
+from .saved_graph import SavedGraph
+from .saved_set import saved_batches, saved_column, set_model
 
-_ROWS_A_PASS = 32
 _TIED_LOGITS = 1e-4
+_SAME_VALUE = 1e-3  # other batches than in training round differently
 
 
+@torch.inference_mode(False)
 def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
-    """The model of a run on one graph, once it is seen to give the saved predictions."""
+    """The built-in model of a run, from its file alone, once it is seen to give the saved predictions.
+
+    Args:
+        path: A run file that `capture` wrote, of one graph or of a set of graphs.
+        device: The torch device that the model runs on.
+
+    Returns:
+        The model with its saved graphs, for `netsci.verify` or for knock-outs of your own.
+    """
     record = read_record(path)
     require_device(device)
     if obstacle := _obstacle(record):
         raise AttngraphError(f"{path} cannot be verified: {obstacle}")
     try:
-        config, dataset = _inputs(record)
-        with seeded(0):
-            model = build_model(config, dataset, device).eval().requires_grad_(False)
-        for name, weight in model.state_dict().items():
-            weight.copy_(torch.as_tensor(record.arrays[f"weights/{name}"][...]).view(weight.shape))
+        rebuilt = RebuiltModel(record, device)
+        wrong = rebuilt._count_unlike_saved()
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise AttngraphError(f"the model in {path} cannot be rebuilt from its arrays: {error}") from error
-    assert record.source is not None
-    rebuilt = RebuiltModel(model, dataset, record.source.digest)
-    logits = rebuilt._logits().numpy(force=True)
-    near_top = logits >= logits.max(axis=1, keepdims=True) - _TIED_LOGITS
-    is_saved = record.graph.node_data["prediction"][:, None] == dataset.named(np.arange(logits.shape[1]))
-    if wrong := np.count_nonzero(~(near_top & is_saved).any(axis=1)):
-        raise AttngraphError(
-            f"the model rebuilt from {path} does not give the saved predictions for {wrong} nodes"
-        )
+    if wrong:
+        which = counted(wrong, "graph" if rebuilt.task.of_samples else "node")
+        raise AttngraphError(f"the model rebuilt from {path} does not give the saved predictions for {which}")
     return rebuilt
 
 
 def _obstacle(record: Record) -> str | None:
-    config = record.provenance.get("config", {})
     if not any(name.startswith("weights/") for name in record.arrays):
-        return "it holds no model, as only the runs that capture trains do"
-    if "features/shape" not in record.arrays:
-        return "it was trained on a set of graphs, and verify takes node classification on one graph"
+        reason = "it holds no model, as only the runs that capture trains do"
+        if "model" in record.provenance:
+            reason += ". Verify a recorded model in Python, with recording.replay()"
+        return reason
     if not record.layers:
         return "its model has no attention"
-    return "its base GNN is a layer of your own, whose code the file lacks" if "gnn_layer" in config else None
+    if "gnn_layer" in record.provenance.get("config", {}):
+        return "its base GNN is a layer of your own, whose code the file lacks"
+    return None
 
 
-def _inputs(record: Record) -> tuple[Config, Dataset]:
-    config, labels = Config(**record.provenance["config"]), record.graph.node_data["label"]
-    stored = record.arrays["weights/embed.weight"].shape  # a file cannot ask for more than it holds
-    sizes = (record.arrays["features/shape"][...][1], config.width, config.layers)
-    if sizes != (*stored, len(record.layers)) or config.k > len(record.arrays):
+def _saved_config(record: Record) -> Config:
+    config = Config(**record.provenance["config"])
+    if config.layers != len(record.layers) or config.k > len(record.arrays):
         raise ValueError("the configuration does not fit the weights")
-    if config.encoding[0] != "none" and record.arrays["positional_encoding"].shape[1] != config.encoding[1]:
+    kind, width = config.encoding
+    if kind != "none" and record.arrays["positional_encoding"].shape[1] != width:
         raise ValueError("the configuration does not fit the positional encoding")
-    parts = [record.arrays[f"features/{part}"][...] for part in ("values", "indices", "indptr", "shape")]
-    features = sparse.csr_array(tuple(parts[:3]), tuple(parts[3]))
-    features.check_format()
-    classes, codes = np.unique(labels[is_labelled(labels)]), np.full(len(labels), -1)
-    outputs = record.arrays[
-        "weights/classify.2.bias" if config.variant == "sat" else "weights/classify.bias"
-    ].shape[0]
-    classes = classes if len(classes) == outputs else np.arange(outputs)  # a class may have no node
-    codes[is_labelled(labels)] = classes.searchsorted(labels[is_labelled(labels)])
-    assert record.graph.edges is not None
-    dataset = Dataset("rebuilt", features, codes, record.graph.edges, class_names=classes)
-    if "positional_encoding" in record.arrays:
-        dataset.known_positions[config.encoding] = record.arrays["positional_encoding"][...]
-    return config, dataset
+    return config
 
 
-class RebuiltModel:
-    """Its predictions under knock-outs, and its gradients, as plain arrays. `netsci.verify` takes one."""
+class RebuiltModel(Rerun):
+    """A built-in model's predictions under knock-outs, and its gradients. `rebuild` makes one."""
 
-    def __init__(self, model: Model, dataset: Dataset, digest: str) -> None:
-        self._model, self._dataset, self.digest = model, dataset, digest
+    def __init__(self, record: Record, device: str) -> None:
+        self._config, self._metric = _saved_config(record), record.provenance.get("metric", "accuracy")
+        self._one_graph: SavedGraph | None = None
+        batches: Sequence[Batch]
+        model: torch.nn.Module
+        with seeded(0):
+            if "features/shape" in record.arrays:
+                self._one_graph = SavedGraph(record, self._config, device)
+                model, batches = self._one_graph.model, [self._one_graph]
+            else:
+                model = set_model(record, self._config, device)
+                batches = saved_batches(record, model)
+        model.eval().requires_grad_(False)
+        for name, weight in model.state_dict().items():
+            weight.copy_(torch.as_tensor(record.arrays[f"weights/{name}"][...]).view(weight.shape))
+
+        of_samples = self._one_graph is None and self._metric != "balanced_accuracy"
+        self._targets, self._saved, split = self._saved_columns(record, of_samples)
+        has_test = bool((split == "test").any())
+        self._is_scored = split == "test" if has_test else np.ones(len(split), bool)
+        kind: Any = (
+            "values" if self._metric in ERRORS else "binary" if self._metric == "rocauc" else "classes"
+        )
+        metric = None if self._metric == "accuracy" else self._metric
+        super().__init__(record, batches, Task(kind, of_samples, metric, "test" if has_test else split[0]))
 
     def __repr__(self) -> str:
-        config = self._model.config
-        return (
-            f"<RebuiltModel {config.variant} {config.layers}L{config.heads}H on {self._dataset.size} nodes>"
-        )
+        config, graph = self._config, self._graph
+        data = f"{graph.size} nodes" if self._one_graph else counted(graph.samples, "graph")
+        return f"<RebuiltModel {config.variant} {config.layers}L{config.heads}H on {data}>"
 
     def predict(
         self,
         *,
-        masked_keys: np.ndarray | None = None,
+        masked_keys: NodeChoice | None = None,
         kept_pairs: sparse.csr_array | None = None,
         prior: bool = False,
         silenced: Sequence[tuple[int, int]] = (),
     ) -> np.ndarray:
-        """Each node's class. No layer may attend to `masked_keys`, or to any pair outside `kept_pairs`.
+        """The predictions, with parts of the attention knocked out in every layer.
 
-        `prior` sets the content logits to zero, and `silenced` lists (layer, head) pairs to turn off.
+        Args:
+            masked_keys: The nodes that no query may see, as indices, a true/false mask or names. In a set of
+                graphs, indices count within each graph, and a mask has an entry for every node of the run.
+            kept_pairs: A square matrix over all nodes. Query i may see key j only where it is not zero.
+            prior: Set the content logits to zero, which leaves the mask and the bias.
+            silenced: The (layer, head) pairs whose output is zero.
+
+        Returns:
+            The class of each node or graph. In a task of ROC-AUC or regression, the probabilities or values
+            as (graphs, tasks).
         """
         logits = self._logits(masked_keys, kept_pairs, prior, silenced)
-        return self._dataset.named(logits.argmax(dim=1).numpy(force=True))
+        return self._as_saved(self._predictions(logits))
 
-    def influence(self, nodes: np.ndarray) -> np.ndarray:
-        """Entry (i, j) is the norm of the gradient of `nodes[i]`'s top logit by j's embedded input."""
-        model, norms = self._model, np.empty((len(nodes), self._dataset.size), np.float32)
-        embedded = model.embed().requires_grad_()
-        with (
-            model.embed.register_forward_hook(lambda *_: embedded),
-            torch.enable_grad(),
-            threads_for(self._dataset),
-        ):
-            for row in track(range(len(nodes)), "measuring influence"):
-                if row % _ROWS_A_PASS == 0:
-                    scope = model.scope(np.asarray(nodes[row : row + _ROWS_A_PASS]))
-                    tops = model(model.opening(), scope).max(dim=1).values
-                [gradient] = torch.autograd.grad(tops[row % _ROWS_A_PASS], embedded, retain_graph=True)
-                norms[row] = gradient.double().norm(dim=1).numpy(force=True)
-        return norms
+    def influence(self, nodes: NodeChoice) -> np.ndarray:
+        """How much each prediction depends on each node's embedded input.
+
+        Args:
+            nodes: The nodes whose predictions are differentiated, as indices over the whole run, a true/false
+                mask or names. Where a prediction is about a whole graph, any node stands for its graph.
+
+        Returns:
+            Entry (i, j) is the norm of the gradient of `nodes[i]`'s top logit by node j of the same graph.
+            Rows are padded with zeros to the largest graph, and are not normalised.
+        """
+        return self.influence_rows(chosen_nodes(nodes, self._graph.names, keep_order=True), seed=0)
+
+    def _influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
+        return self._one_graph.influence(nodes) if self._one_graph else super()._influence_rows(nodes, seed)
 
     @torch.no_grad()
     def _logits(
         self, masked_keys: Any = None, kept_pairs: Any = None, prior: bool = False, silenced: Any = ()
     ) -> Tensor:
-        model, size = self._model, self._dataset.size
-        for layer, head in silenced:
-            require_index("layer", layer, model.config.layers)
-            require_index("head", head, model.config.heads)
-        kept_keys = None if masked_keys is None else ~np.isin(np.arange(size), masked_keys)
-        with ExitStack() as hooks, threads_for(self._dataset):
-            for number, layer in enumerate(model.layers):
-                heads = [head for own, head in silenced if own == number]
-                scope = KnockedOut(model.everyone, kept_keys, kept_pairs, prior, heads)
-                attention = getattr(layer, "attention", layer)
-                hooks.enter_context(attention.register_forward_pre_hook(partial(_with_scope, scope)))
-            return model(model.opening(), model.everyone)
+        size = self._graph.size
+        if kept_pairs is not None and np.shape(kept_pairs) != (size, size):
+            raise UsageError(f"kept_pairs must be a matrix of {size} by {size}, not {np.shape(kept_pairs)}")
+        change = Change(
+            None if masked_keys is None else chosen_keys(masked_keys, self._graph),
+            None if kept_pairs is None else sparse.csr_array(kept_pairs) != 0,
+            prior,
+            chosen_heads(silenced, self._heads),
+        )
+        return torch.cat([batch.run(change.within(batch.nodes), Taps()).values for batch in self._batches])
 
+    def _saved_columns(self, record: Record, of_samples: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The target, the saved prediction and the part of the split, for each row of outputs."""
+        graph = record.graph
+        if of_samples:
+            targets, saved = saved_column(record, "target"), saved_column(record, "prediction")
+            if self._metric == "accuracy":
+                targets, saved = targets[:, 0], saved[:, 0]
+            return targets, saved, graph.sample_data["split"]
+        if self._one_graph:
+            split = graph.node_data["split"]
+        else:
+            split = np.repeat(graph.sample_data["split"], np.diff(graph.sample_starts, append=graph.size))
+        return graph.node_data["label"], graph.node_data["prediction"], split
 
-def _with_scope(scope: KnockedOut, _: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    return *arguments[:2], scope, *arguments[3:]
+    def _as_saved(self, predictions: np.ndarray) -> np.ndarray:
+        """In the form that the file holds: classes by their names, and probabilities in place of logits."""
+        if self._one_graph:
+            return self._one_graph.dataset.named(predictions)
+        return special.expit(predictions.astype(np.float64)) if self.task.kind == "binary" else predictions
+
+    def _count_unlike_saved(self) -> int:
+        logits = np.concatenate([spooled.read() for spooled in self._unchanged])
+        if self.task.kind == "classes":
+            near_top = logits >= logits.max(axis=1, keepdims=True) - _TIED_LOGITS
+            is_saved = self._saved[:, None] == self._as_saved(np.arange(logits.shape[1]))
+            return int(np.count_nonzero(~(near_top & is_saved).any(axis=1)))
+        alike = np.isclose(self._as_saved(logits), self._saved, rtol=_SAME_VALUE, atol=_SAME_VALUE)
+        return int(np.count_nonzero(~alike.all(axis=1)))
+
+    def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
+        predicted, targets = self._as_saved(predictions)[self._is_scored], self._targets[self._is_scored]
+        accuracy = float((predicted == targets).mean()) if self.task.kind == "classes" else np.nan
+        try:
+            return accuracy, score_of(self._metric, predicted, targets) if self.task.metric else np.nan
+        except AttngraphError:  # the saved graphs are all of one class
+            return accuracy, np.nan

@@ -4,7 +4,8 @@ Grouping happens within a batch, so batches stay random and train as they would 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -55,6 +56,31 @@ class PaddedScope(Scope):
         pairs = zip(self._weights(queries, projection.keys), self._padded(projection.values), strict=True)
         mixed = [(dropout(weights, rate) @ values).transpose(1, 2).flatten(0, 1) for weights, values in pairs]
         return torch.cat(mixed).index_select(0, self._unpad)
+
+    def attend_within(
+        self,
+        queries: Tensor,
+        projection: Projection,
+        kept_keys: np.ndarray | None,
+        kept_pairs: sparse.csr_array | None,
+    ) -> Tensor:
+        """Attend to the kept keys and pairs alone. A query that has none left gets zeros."""
+        narrowed, sees_any = copy(self), []
+        narrowed._groups = []
+        by_group = self._pad.cpu().split([group.real.size for group in self._groups])
+        for group, flat in zip(self._groups, by_group, strict=True):
+            nodes = flat.numpy().reshape(group.real.shape)
+            rows, columns = np.broadcast_arrays(nodes[:, :, None], nodes[:, None])
+            allowed = np.broadcast_to(group.real[:, None], rows.shape)  # (graphs, size, size)
+            if kept_keys is not None:
+                allowed = allowed & kept_keys[columns]
+            if kept_pairs is not None:
+                allowed = allowed & (kept_pairs[rows.ravel(), columns.ravel()] != 0).reshape(rows.shape)
+            mask = torch.tensor(np.where(allowed, 0, -np.inf)[:, None]).to(group.key_mask)
+            narrowed._groups.append(replace(group, key_mask=mask))
+            sees_any.append(allowed.any(axis=2).ravel())
+        has_keys = torch.tensor(np.concatenate(sees_any), device=queries.device)[self._unpad]
+        return torch.where(has_keys[:, None, None], narrowed.attend(queries, projection, 0), 0)
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         blocks = {}

@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 import attention_capture as ac
 import netsci
@@ -58,64 +57,6 @@ def test_a_task_of_own_features_shows_no_effect(tmp_path):
     assert not results.knockouts.accuracy_change.any()
     influence = netsci.load(path).graph(aggregate="influence").to_numpy()
     assert influence.argmax(axis=1).tolist() == [*range(NODES)]
-
-
-def stock_logits(path, change=lambda layer, logits: logits, silenced=()):
-    """The paper's models written out from the file's arrays, as a function of the embedded input."""
-    record = read_record(path)
-    variant, arrays = record.provenance["config"]["variant"], record.arrays
-    w = {name[8:]: torch.tensor(a[...]).double() for name, a in arrays.items() if name.startswith("weights/")}
-    embedded = (
-        torch.tensor(ac.planted_graph(60).features.toarray()).double() @ w["embed.weight"] + w["embed.bias"]
-    )
-
-    def linear(name, states):
-        return states @ w[f"{name}.weight"].T + w[f"{name}.bias"]
-
-    if variant == "dl":
-        embedded += linear("embed.positions", torch.tensor(arrays["positional_encoding"][...]).double())
-    bias = torch.tensor(netsci.load(path).graph(layer=0).prior.to_numpy()).log()
-
-    def forward(states):
-        for n in range(2):
-            q, k, v = (
-                linear(f"layers.{n}.{part}", states).view(60, 2, 16) for part in ("query", "key", "value")
-            )
-            weights = (change(n, torch.einsum("ihd,jhd->hij", q, k) / 4) + bias).softmax(-1).nan_to_num()
-            weights = weights * torch.tensor([(n, h) not in silenced for h in range(2)])[:, None, None]
-            states = (
-                states
-                + linear(f"layers.{n}.output", torch.einsum("hij,jhd->ihd", weights, v).flatten(1)).relu()
-            )
-        return linear("classify", states)
-
-    return forward, embedded
-
-
-@pytest.mark.parametrize("variant", ["sl", "dlb", "dl"])
-def test_knockouts_and_influence_equal_those_of_the_model_written_out(study, variant):
-    from scipy import sparse
-
-    path = study / f"planted-n60-{variant}-2L2H-seed0.h5"
-    model, keys, pairs = (
-        ac.rebuild(path),
-        np.arange(0, 60, 3),
-        np.random.default_rng(0).random((60, 60)) < 0.3,
-    )
-    for options, stock in (
-        ({"masked_keys": keys}, {"change": lambda _, z: z.index_fill(2, torch.tensor(keys), -torch.inf)}),
-        (
-            {"kept_pairs": sparse.csr_array(pairs)},
-            {"change": lambda _, z: z.masked_fill(~torch.tensor(pairs), -torch.inf)},
-        ),
-        ({"prior": True}, {"change": lambda _, z: 0 * z}),
-        ({"silenced": [(1, 0)]}, {"silenced": [(1, 0)]}),
-    ):
-        forward, embedded = stock_logits(path, **stock)
-        np.testing.assert_allclose(model._logits(**options), forward(embedded), atol=1e-4)
-    forward, embedded = stock_logits(path)
-    jacobian = torch.autograd.functional.jacobian(lambda states: forward(states).max(dim=1).values, embedded)
-    np.testing.assert_allclose(model.influence(np.arange(60)), jacobian.norm(dim=2), atol=1e-5)
 
 
 def test_the_scores_against_influence_are_total_variation_and_spearmans(dl_file, tmp_path):

@@ -1,0 +1,38 @@
+"""One forward pass that can be run again: what built-in and recorded models each have to offer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from attngraph_store.records.reruns import Change
+
+
+@dataclass(frozen=True)
+class Taps:
+    """Where gradients are taken.
+
+    `inputs` may replace the embedded input, which is (nodes, width). `gates` scale each head's output, and
+    are (nodes, heads) for each layer.
+    """
+
+    inputs: Callable[[Tensor], Tensor] | None = None
+    gates: Sequence[Tensor] | None = None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`values` has a row for each of the batch's nodes or samples. `score` is the user's own."""
+
+    values: Tensor
+    score: float | None = None
+
+
+class Batch(Protocol):
+    """`nodes` and `samples` are its part of the run. Within `run`, its nodes count from 0."""
+
+    nodes: slice
+    samples: slice
+
+    def run(self, change: Change, taps: Taps) -> Outputs: ...

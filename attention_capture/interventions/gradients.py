@@ -1,0 +1,95 @@
+"""Gradients of one batch. Samples do not affect each other, so one backward pass serves them all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from attngraph_store.records.reruns import Change
+from attngraph_store.support.errors import AttngraphError
+
+from .batch import Batch, Taps
+
+_PROBES = 8
+_WIDEST_MEASURED_EXACTLY = 32
+_STEP = 1e-3  # of an embedded input's length; float32 keeps three digits of the difference
+
+
+class Linearised:
+    """One forward pass, kept for many backward ones.
+
+    They start from each row's top logit, or from its product with a direction if the rows are `states`.
+    """
+
+    def __init__(self, batch: Batch, are_states: bool, heads_by_layer: Sequence[int] = ()) -> None:
+        self._batch, self._are_states = batch, are_states
+        size = batch.nodes.stop - batch.nodes.start
+        self.gates = [torch.ones(size, heads, requires_grad=True) for heads in heads_by_layer]
+        with torch.enable_grad():
+            values = batch.run(Change(), Taps(self._keep_inputs, self.gates or None)).values
+            self._top = values.argmax(dim=1, keepdim=True)
+            self.outputs = values if are_states else values.gather(1, self._top)  # (rows, width or 1)
+        if not self.outputs.requires_grad:
+            raise AttngraphError(
+                "no gradient reaches the outputs from the embedded input: the model detaches them, runs "
+                "under torch.no_grad itself, or does not use that embedding"
+            )
+
+    def _keep_inputs(self, embedded: Tensor) -> Tensor:
+        self.inputs = embedded.detach().requires_grad_()
+        return self.inputs
+
+    def row_norms(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each node, the Frobenius norm of the Jacobian of `rows`, which has one row a sample at most."""
+        width = self.outputs.shape[1]
+        directions = np.eye(width)
+        if width > _WIDEST_MEASURED_EXACTLY:
+            # Random orthogonal directions give an unbiased estimate of the squared norm.
+            directions = np.linalg.qr(rng.standard_normal((width, _PROBES))).Q.T * np.sqrt(width / _PROBES)
+        squares = [_lengths(self.gradient(rows, direction)) ** 2 for direction in directions]
+        return np.sqrt(np.sum(squares, axis=0))
+
+    def probe(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Tensor]:
+        """The gradient of the sum of `rows`, and its norm at each node."""
+        gradient = self.gradient(rows, self._direction(rng))
+        return _lengths(gradient), gradient
+
+    @property
+    def can_take_steps(self) -> bool:
+        """Whether `response` is of use: half precision cannot resolve its step, and states have no sign."""
+        return not self._are_states and all(
+            part.dtype in (torch.float32, torch.float64) for part in (self.inputs, self.outputs)
+        )
+
+    @torch.no_grad()
+    def response(self, gradient: Tensor, still: np.ndarray) -> np.ndarray:
+        """How fast each top logit moves as all nodes but `still` step along the gradient at unit speed."""
+        step = _STEP * self.inputs.norm(dim=1).mean().clamp_min(_STEP)
+        shift = step * F.normalize(gradient, dim=1, eps=1e-30)
+        shift[torch.as_tensor(still, device=shift.device)] = 0
+        moved = self._batch.run(Change(), Taps(lambda embedded: embedded + shift)).values.gather(1, self._top)
+        return ((moved - self.outputs)[:, 0].abs() / step).numpy(force=True)
+
+    def gate_gradients(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Of the sum of all rows under random signs, so that the rows' effects do not cancel."""
+        signs = torch.as_tensor(rng.choice([-1.0, 1.0], self.outputs.shape)).to(self.outputs)
+        gradients = torch.autograd.grad(self.outputs, self.gates, signs, materialize_grads=True)
+        return [gradient.numpy(force=True) for gradient in gradients]
+
+    def gradient(self, rows: np.ndarray, direction: np.ndarray) -> Tensor:
+        weights = torch.zeros_like(self.outputs)
+        weights[torch.as_tensor(rows, device=weights.device)] = torch.as_tensor(direction).to(weights)
+        [gradient] = torch.autograd.grad(
+            self.outputs, self.inputs, weights, retain_graph=True, materialize_grads=True
+        )
+        return gradient
+
+    def _direction(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice([-1.0, 1.0], self.outputs.shape[1]) if self._are_states else np.ones(1)
+
+
+def _lengths(gradient: Tensor) -> np.ndarray:
+    """In double precision, since the square of a far node's gradient can underflow."""
+    return gradient.cpu().double().norm(dim=1).numpy()

@@ -1,0 +1,160 @@
+"""A model that can be run again on its run's samples, batch by batch. `netsci.verify` takes one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attngraph_store.records.reruns import Change, HeadGradients, Outcome, Probes, Task
+from attngraph_store.records.schema import Record
+from attngraph_store.support.progress import track
+
+from ..recording.spool import Spool, Spooled
+from .batch import Batch, Taps
+from .gradients import Linearised
+
+
+class Rerun(ABC):
+    """The methods of `attngraph_store.records.reruns.Rerunnable`, for any kind of batch."""
+
+    def __init__(self, record: Record, batches: Sequence[Batch], task: Task) -> None:
+        assert record.source is not None
+        self.digest, self.task = record.source.digest, task
+        self._graph, self._batches = record.graph, batches
+        self._heads = [len(layer.heads) for layer in record.layers]
+        self._offsets = np.append(record.graph.sample_starts, record.graph.size)
+
+    @abstractmethod
+    def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
+        """The accuracy and the task's metric, from `_predictions` and each batch's own score."""
+
+    def outcome(self, change: Change) -> Outcome:
+        """Run the model under a change, and compare its outputs with the unchanged ones."""
+        comparisons, predictions, own_scores, lengths = [], [], [], []
+        for batch, spooled in zip(self._batches, self._unchanged, strict=True):
+            with torch.no_grad():
+                outputs = batch.run(change.within(batch.nodes), Taps())
+            before, after = torch.tensor(spooled.read()), outputs.values.float().cpu()
+            comparisons.append(_compare(before, after, self.task.kind))
+            predictions.append(self._predictions(after))
+            own_scores.append(outputs.score)
+            lengths.append(before.norm(dim=1).numpy())
+        flipped, fall, distance = np.hstack(comparisons)
+        mean_length = np.concatenate(lengths).mean()
+        moved = distance / mean_length if mean_length else distance
+        return Outcome(*self._scores(np.concatenate(predictions), own_scores), flipped, fall, moved)
+
+    def predicted_classes(self) -> np.ndarray | None:
+        """The number of each row's top logit, or None if the outputs are not those of classes."""
+        if self.task.kind != "classes":
+            return None
+        return np.concatenate([spooled.read().argmax(axis=1) for spooled in self._unchanged])
+
+    def output_nodes(self) -> np.ndarray:
+        """True for the nodes that have an output: all but, for instance, an encoder's before a decoder."""
+        return np.ones(self._graph.size, bool)
+
+    def influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
+        """Entry (i, j) is the influence on `nodes[i]` of node j of the same sample, not normalised.
+
+        Rows are padded with zeros to the largest sample. Where a prediction is about a whole sample, any of
+        its nodes stands for it.
+        """
+        with torch.inference_mode(False):
+            return self._influence_rows(nodes, seed)
+
+    def _influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
+        samples = np.searchsorted(self._offsets, nodes, side="right") - 1
+        norms = np.zeros((len(nodes), np.diff(self._offsets).max()), np.float32)
+        rng, steps = np.random.default_rng(seed), []
+        for batch in self._batches:
+            inside = np.flatnonzero((batch.nodes.start <= nodes) & (nodes < batch.nodes.stop))
+            steps += [(batch, inside[turn]) for turn in _one_a_sample(samples[inside])]
+        current = None
+        for batch, asked in track(steps, "measuring influence"):
+            if batch is not current:
+                current, linearised = batch, self._linearised(batch)
+            if self.task.of_samples:
+                rows = samples[asked] - batch.samples.start
+            else:
+                rows = nodes[asked] - batch.nodes.start
+            found = linearised.row_norms(rows, rng)
+            for row in asked:
+                start, stop = self._offsets[samples[row] : samples[row] + 2] - batch.nodes.start
+                norms[row, : stop - start] = found[start:stop]
+        return norms
+
+    @torch.inference_mode(False)
+    def probe(self, groups: np.ndarray, seed: int) -> Probes:
+        """One backward pass for each group of nodes, and for logits one forward pass too."""
+        given = np.zeros((groups.max() + 1, len(groups)), np.float32)
+        received, has_responses = np.zeros(len(groups), np.float32), True
+        rng, current = np.random.default_rng(seed), None
+        steps = [(batch, group) for batch in self._batches for group in np.unique(groups[batch.nodes])]
+        for batch, group in track(steps, "probing gradients"):
+            if batch is not current:
+                current, linearised = batch, self._linearised(batch)
+            members = np.flatnonzero(groups[batch.nodes] == group)
+            given[group, batch.nodes], gradient = linearised.probe(members, rng)
+            has_responses = has_responses and linearised.can_take_steps
+            if has_responses:
+                received[batch.nodes.start + members] = linearised.response(gradient, members)[members]
+        return Probes(groups, given, received if has_responses else None)
+
+    @torch.inference_mode(False)
+    def head_gradients(self, seed: int) -> HeadGradients:
+        """One backward pass, to a gate on each head's output at each node."""
+        rng = np.random.default_rng(seed)
+        squares = [np.zeros(count) for count in self._heads]
+        is_read = np.zeros(self._graph.size, bool)
+        for batch in track(self._batches, "ranking heads"):
+            gradients = self._linearised(batch, self._heads).gate_gradients(rng)
+            starts = self._offsets[batch.samples] - batch.nodes.start
+            for total, gradient in zip(squares, gradients, strict=True):
+                total += (np.add.reduceat(gradient, starts, dtype=np.float64) ** 2).sum(axis=0)
+            is_read[batch.nodes] = gradients[-1].any(axis=1)
+        readouts = np.full(self._graph.samples, -1)
+        if np.add.reduceat(is_read, self._offsets[:-1], dtype=int).max() == 1:
+            nodes = np.flatnonzero(is_read)
+            readouts[np.searchsorted(self._offsets, nodes, side="right") - 1] = nodes
+        return HeadGradients([np.sqrt(total) for total in squares], readouts)
+
+    def _linearised(self, batch: Batch, heads_by_layer: Sequence[int] = ()) -> Linearised:
+        return Linearised(batch, self.task.kind == "states", heads_by_layer)
+
+    def _predictions(self, values: Tensor) -> np.ndarray:
+        """Classes, or else the outputs themselves. States are too large to keep, and predict nothing."""
+        if self.task.kind == "states":
+            return np.empty(0)
+        return (values.argmax(dim=1) if self.task.kind == "classes" else values).numpy(force=True)
+
+    @cached_property
+    def _unchanged(self) -> list[Spooled]:
+        """On disk, since a language model has 50,000 logits a token."""
+        spool = Spool()
+        with torch.no_grad():
+            outputs = (batch.run(Change(), Taps()).values for batch in self._batches)
+            return [spool.put(values.float().numpy(force=True)) for values in outputs]
+
+
+def _one_a_sample(samples: np.ndarray) -> list[np.ndarray]:
+    """Places in `samples`, in as few turns as let no turn hold a sample twice."""
+    order = np.argsort(samples, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(samples[order], samples[order])
+    return [order[turns == turn] for turn in np.unique(turns)]
+
+
+def _compare(before: Tensor, after: Tensor, kind: str) -> np.ndarray:
+    """For each row: whether it flips, the probability that its prediction loses, and how far it moves."""
+    flipped = fall = torch.full((len(before),), torch.nan)
+    if kind == "classes":
+        top = before.argmax(dim=1, keepdim=True)
+        flipped = (after.argmax(dim=1) != top[:, 0]).float()
+        fall = (before.softmax(dim=1).gather(1, top) - after.softmax(dim=1).gather(1, top))[:, 0]
+    elif kind == "binary":
+        flipped = ((before > 0) != (after > 0)).float().mean(dim=1)
+        fall = (before.abs().sigmoid() - torch.where(before > 0, after, -after).sigmoid()).mean(dim=1)
+    return torch.stack([flipped, fall, (after - before).norm(dim=1)]).double().numpy()
