@@ -1,6 +1,6 @@
 """Get attention out of torch: train a graph transformer or record any model, and save what it attended to."""
 
-from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError, RunFileError, TooLargeError, UsageError
 
 try:
     import torch_geometric  # noqa: F401
@@ -30,6 +30,9 @@ __all__ = [
     "Outcome",
     "RebuiltModel",
     "Recording",
+    "RunFileError",
+    "TooLargeError",
+    "UsageError",
     "capture",
     "from_pyg",
     "generated_graphs",

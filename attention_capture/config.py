@@ -36,9 +36,26 @@ _USERS = {"k": ["sat"], "extractor": ["sat"]} | {
 class Config:
     """One model and one seed. The defaults are the recipe of the Attention Graphs paper.
 
-    `k` and `extractor` shape SAT. `gnn` and `positions` shape SAT and the variant "gnn", its base GNN alone.
-    `gnn` is a name, or anything that makes a PyG layer when called as `gnn(width, width)`. The last four
-    apply to sets of graphs.
+    Args:
+        variant: "sc", "sl", "dlb", "dl", "sat", or "gnn" for SAT's base GNN alone.
+        layers: The number of layers.
+        heads: The number of heads in each. "sc" and "gnn" have one.
+        seed: Of the split, the first weights and dropout.
+        epochs: Passes over the data. 0 gives the untrained model.
+        direction: Which edges lead to a node's neighbors: "out", "in" or "both".
+        width: The size of a node's state.
+        dropout: The rate, on states and on attention weights.
+        learning_rate: For Adam.
+        k: The depth of SAT's structure extractor. 0 gives a plain Transformer.
+        extractor: SAT's "subtree" or "subgraph".
+        gnn: The base GNN of "sat" and "gnn": "gcn", "sage", "gin", "gine", "pna", or anything that makes a
+            PyG layer when called as `gnn(width, width)`.
+        positions: Their absolute encoding: "none", "rwpe" or "laplacian".
+        position_width: Its number of steps or eigenvectors.
+        readout: On a set of graphs, how nodes make a graph's prediction: "mean", "sum" or "cls".
+        batch_size: On a set, the graphs in a batch.
+        weight_decay: On a set, for AdamW.
+        warmup: On a set, the steps for which the learning rate rises before it decays. 0 keeps it constant.
     """
 
     variant: str
@@ -129,10 +146,21 @@ def grid(
     recipe: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> list[Config]:
-    """Every combination, with seeds 0 to `seeds` - 1. `options` override `recipe`, such as a dataset's.
+    """Every combination of some variants, sizes and seeds.
 
     SC and the base GNN alone run with one head. Where a recipe reads out through [CLS], the variants that
-    follow edges use the mean. Seeds vary slowest, so a sweep that stops early covers every configuration.
+    follow edges use the mean.
+
+    Args:
+        variants: The models' names.
+        layers: Numbers of layers. By default the recipe's, or 1.
+        heads: Numbers of heads. By default the recipe's, or 1.
+        seeds: How many seeds, counted from 0.
+        recipe: Options of `Config` to start from, such as a dataset's `recipe`.
+        options: Options of `Config` that override the recipe.
+
+    Returns:
+        A `Config` for each. Seeds vary slowest, so a sweep that stops early covers every configuration.
     """
     if seeds < 1:
         raise UsageError(f"seeds must be at least 1, not {seeds}")
@@ -159,6 +187,16 @@ def paper_grid(
     heads: Iterable[int] = (1, 2),
     seeds: int = 10,
 ) -> list[Config]:
-    """The paper's configurations for one dataset. Its SC gathers along incoming edges, unlike its others."""
+    """The paper's configurations for one dataset. Its SC gathers along incoming edges, unlike its others.
+
+    Args:
+        variants: The models' names.
+        layers: Numbers of layers.
+        heads: Numbers of heads.
+        seeds: How many seeds, counted from 0.
+
+    Returns:
+        A `Config` for each combination.
+    """
     configs = grid(variants, layers=layers, heads=heads, seeds=seeds)
     return [replace(config, direction="in") if config.variant == "sc" else config for config in configs]

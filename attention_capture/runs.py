@@ -44,11 +44,21 @@ def capture(
     device: str = "cpu",
     overwrite: bool = False,
 ) -> Path:
-    """Train `config` on a dataset, its name or path, or a PyG `Data`, and return the run file in `folder`.
+    """Train one model and save its attention. A training that was stopped continues from its checkpoint.
 
-    Of a set of graphs, `split` says whose attention is saved: train, val, test or all. A training that was
-    stopped continues from its checkpoint in `folder`. `at_epoch` stops it early on purpose, and saves that
-    epoch as a run of its own.
+    Args:
+        dataset: A `Dataset` or `GraphSet`, a benchmark's name, the path of your own graph, or a PyG `Data`.
+        config: The model and its seed.
+        folder: Where the run file and any checkpoint go.
+        encoding: How DL, DLB and SAT are stored on one graph: "dense", "factored" (as queries and keys), or
+            "auto", which is dense up to 200 MB.
+        split: Of a set of graphs, whose attention is saved: "train", "val", "test" or "all".
+        at_epoch: Stop at this epoch on purpose, and save it as a run of its own.
+        device: A torch device, such as "cpu" or "cuda".
+        overwrite: Replace a run file that exists.
+
+    Returns:
+        The path of the run file.
     """
     data = as_data(dataset)
     hidden, path = checkpoint_path(folder, data, config, split), run_path(folder, data, config, at_epoch)

@@ -56,9 +56,20 @@ def sweep(
 ) -> list[Outcome]:
     """Train each configuration that `folder` does not hold yet. A failure does not stop the others.
 
-    A file that is there is reused if its configuration and data match. Otherwise that run fails and
-    the file stays, unless `overwrite` is set, which trains everything again. `at_epochs` are saved as runs
-    too. The rest is as for `capture`.
+    Args:
+        dataset: As for `capture`.
+        configs: The models and seeds, as from `grid`.
+        folder: Where the run files go. One that is there is reused if its configuration and data match.
+            Otherwise that run fails, and the file stays.
+        encoding: As for `capture`.
+        split: As for `capture`.
+        at_epochs: Earlier epochs to save too, each as a run.
+        device: A torch device, such as "cpu" or "cuda".
+        overwrite: Train everything again.
+        executor: Where the models are trained, such as a process pool or Dask's. By default, in this process.
+
+    Returns:
+        An `Outcome` for each run, with its `path`, `status` and `error`.
     """
     dataset = as_data(dataset)
     paths, at_epochs = (

@@ -7,11 +7,11 @@ import time
 from dataclasses import dataclass
 
 from attngraph_store.support.resources import format_size
-from netsci.report.formats import Page
+from netsci.formats.page import Page
 
 
 @dataclass(frozen=True)
-class Measured:
+class Cost:
     seconds: float
     peak_bytes: int
     output: str
@@ -29,7 +29,7 @@ def measure(module, *arguments):
     if status:
         sys.exit(f"{module} {arguments} failed")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Measured(time.perf_counter() - start, peak, output)
+    return Cost(time.perf_counter() - start, peak, output)
 
 
 def attngraph(*arguments):

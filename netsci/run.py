@@ -1,7 +1,7 @@
 """One model's attention, and the graphs that can be made from it."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,17 +10,24 @@ import numpy as np
 from attngraph_store.hdf5.description import facts
 from attngraph_store.hdf5.reader import StrPath, read_record
 from attngraph_store.hdf5.writer import write_record
-from attngraph_store.matrices.matrix import Matrix
-from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.schema import Record
-from attngraph_store.support.errors import RunFileError, UndefinedError, UsageError, require_index
-from attngraph_store.support.progress import log
+from attngraph_store.support.errors import (
+    RunFileError,
+    UndefinedError,
+    UsageError,
+    require_index,
+    whole_number,
+)
+from attngraph_store.support.resources import parse_size
 
-from .aggregation import aggregate_layers, blend, require_aggregate
-from .graph import AttentionGraph, Origin
-from .report.formats import Page
-from .verification.results import Verification, load_results, on_rows
-from .workspace import DEFAULT_MEMORY, Workspace
+from . import aggregates
+from .aggregates.selection import Selection
+from .catalog import AGGREGATES, check_aggregate
+from .core.origin import Origin
+from .core.workspace import DEFAULT_MEMORY, Workspace
+from .formats.page import Page
+from .graph import AttentionGraph
+from .verified.verification import Verification, load_results
 
 MODEL_OPTIONS = (
     *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
@@ -29,23 +36,34 @@ MODEL_OPTIONS = (
 NO_LAYERS = "this model has no attention"
 
 
-def load(path: StrPath, *, memory: int | str = DEFAULT_MEMORY) -> "Run":
-    """Open a run file. Attention stays on disk until it is needed, and `memory` bounds the work on it."""
+def load(path: StrPath, *, memory: float | str = DEFAULT_MEMORY) -> "Run":
+    """Open a run file. Attention stays on disk until it is needed.
+
+    Args:
+        path: The .h5 file.
+        memory: The bound on the memory for working on one graph, in bytes or as text like "500MB".
+
+    Returns:
+        The `Run`.
+    """
     return Run(read_record(path), Path(path), memory)
 
 
 class Run:
     """Attention for each layer and head. `load`, `from_arrays` and `average_runs` make one."""
 
-    def __init__(self, record: Record, path: Path | None = None, memory: int | str = DEFAULT_MEMORY) -> None:
+    def __init__(
+        self, record: Record, path: Path | None = None, memory: float | str = DEFAULT_MEMORY
+    ) -> None:
         if "verifies" in record.provenance:
             raise RunFileError(f"{path} holds the results of verify: give the run beside it")
         self.path = path
-        self._record, self._memory = record, memory
-        self._head_moments: np.ndarray | None = None  # these two are shared by all graphs of the run
-        self._input_communities: dict[InputGraph, np.ndarray] = {}
+        self._record, self._memory = record, parse_size(memory)
         self._verification: Verification | None = None
         self._sequences: dict[str, Run] = {}
+        # One sample of a run is a Run too, which knows the whole and its own number in it.
+        self._whole: Run | None = None
+        self._sample_number: int | None = None
 
     def __repr__(self) -> str:
         name = self.path.name if self.path else self._record.provenance.get("dataset", "in memory")
@@ -68,10 +86,12 @@ class Run:
 
     @property
     def samples(self) -> int:
+        """The number of graphs or sentences."""
         return self._record.graph.samples
 
     @property
     def layers(self) -> int:
+        """The number of attention layers."""
         return len(self._record.layers)
 
     @property
@@ -89,6 +109,7 @@ class Run:
 
     @property
     def provenance(self) -> dict[str, Any]:
+        """What made the run, such as its `dataset`, `config` and `scores`."""
         return copy.deepcopy(dict(self._record.provenance))
 
     @property
@@ -99,10 +120,18 @@ class Run:
     @property
     def verification(self) -> Verification:
         """What `verify` saved beside the run's file. Without that, it raises `UndefinedError`."""
+        if self._whole is not None:
+            return self._whole.verification
         self._verification = self._verification or load_results(self._record.source)
         return self._verification
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the run to a file, which appears whole or not at all.
+
+        Args:
+            path: The .h5 file.
+            overwrite: Replace a file that exists.
+        """
         write_record(self._record, Path(path), overwrite=overwrite)
 
     def graph(
@@ -117,80 +146,101 @@ class Run:
     ) -> AttentionGraph:
         """The Attention Graph of all layers, or of one layer, a range of layers, or one head.
 
-        Heads are combined by their mean or max. Layers are then combined by `product` (later on the left),
-        by `rollout` (the product of `residual * I + (1 - residual) * A`, rows normalised first) or by `mean`.
-        The aggregate `influence` is the true influence that `verify` measured, with the rollout's prior.
+        Args:
+            layer: One layer, or several in rising order. By default, all.
+            head: One head of that layer. By default, the heads are combined.
+            sample: Which graph, in a run of many.
+            aggregate: How layers are combined. "product" multiplies them, later ones on the left. "rollout"
+                multiplies `residual * I + (1 - residual) * A`, rows normalised first. "mean" averages them.
+                "influence" is the true influence that `verify` measured, with the rollout's prior.
+            combine_heads: "mean" or "max", entry by entry.
+            residual: The weight of the identity in rollout.
+
+        Returns:
+            An `AttentionGraph`, whose weights are computed when they are first used.
         """
         if not self.layers:
             raise UndefinedError(NO_LAYERS)
-        require_aggregate(aggregate, residual)
+        check_aggregate(aggregate, combine_heads, residual)
         numbers = self._layer_numbers(layer)
         if head is not None:
             if len(numbers) > 1:
                 raise UsageError("a head belongs to one layer: choose the layer too")
-            require_index("head", head, self.heads[numbers[0]])
-        if sample is None and self.samples > 1:
+            head = require_index("head", head, self.heads[numbers[0]])
+        if sample is not None:
+            sample = require_index("sample", sample, self.samples)
+        elif self.samples > 1:
             raise UsageError(f"this run holds {self.samples} graphs: choose one with --sample")
         run = self._sample(sample or 0)._sequence(self._record.layers[numbers[0]].sequence)
-        nodes, workspace = run._record.graph, Workspace(self._memory, run.size)
-        if nodes.edges is not None:
-            nodes.hops.cache_bytes = workspace.memory // 16
-
-        def combined(heads_by_layer: Iterable[Any]) -> Matrix:
-            layers = [
-                blend(heads if head is None else [heads[head]], combine_heads) for heads in heads_by_layer
-            ]
-            return aggregate_layers(layers, aggregate.replace("influence", "rollout"), residual, workspace)
-
-        chosen = [run._record.layers[number] for number in numbers]
-        prior = None
-        if aggregate == "influence" or any(layer.prior.kind != "own" for layer in chosen):
-            prior = combined(layer.prior.matrices(layer.heads, nodes) for layer in chosen)
+        selection = run._select(numbers, head, combine_heads, residual)
+        built = aggregates.build(aggregate, selection)
         identity = self._identity()
-        description = {
+        provenance = {
             **{name: identity[name] for name in ("file", "dataset", "variant", "seed", "epoch", "direction")},
-            "sample": sample,
+            "sample": sample if self._sample_number is None else self._sample_number,
             "layer": ",".join(map(str, numbers)),
             "head": combine_heads if head is None else str(head),
             "aggregate": aggregate,
-            "residual": residual if aggregate == "rollout" else None,
+            "residual": residual if AGGREGATES[aggregate].uses_residual else None,
             "weights": "attention",
         }
-        weights = combined(layer.heads for layer in chosen)
-        if aggregate == "influence":
-            if head is not None or len(numbers) < self.layers:
-                raise UsageError("influence is of the whole model, not of a layer or head")
-            try:
-                weights, rows = (results := self.verification)._weights, results.rows
-            except UndefinedError as reason:
-                raise UndefinedError(f"{self.path or self}: {reason}") from None
-            if prior is not None and len(rows) < self.size:
-                log.warning("influence was measured for %d nodes, and the other rows are empty", len(rows))
-                prior, description["sampled_rows"] = on_rows(prior.rows(rows), rows), len(rows)
-        return AttentionGraph(weights, prior, nodes, workspace, Origin(run, numbers, head, description))
+        if built.known_rows is not None:
+            provenance["sampled_rows"] = len(built.known_rows)
+        is_causal = all(layer.prior.kind == "causal" for layer in selection.layers)
+        origin = Origin(run, numbers, head, is_causal)
+        return AttentionGraph(
+            built.weights, built.prior, selection.nodes, selection.workspace, origin, provenance
+        )
+
+    def _select(
+        self, numbers: tuple[int, ...], head: int | None, combine_heads: str, residual: float
+    ) -> Selection:
+        """The run holds one graph."""
+        nodes, workspace = self._record.graph, Workspace(self._memory, self.size)
+        if nodes.edges is not None:
+            nodes.hops.cache_bytes = workspace.memory // 16
+        return Selection(
+            layers=[self._record.layers[number] for number in numbers],
+            numbers=numbers,
+            is_whole_model=len(numbers) == self.layers,
+            head=head,
+            combine_heads=combine_heads,
+            residual=residual,
+            sample=self._sample_number or 0,
+            nodes=nodes,
+            workspace=workspace,
+            verification=self._required_verification,
+        )
+
+    def _required_verification(self) -> Verification:
+        try:
+            return self.verification
+        except UndefinedError as reason:
+            raise UndefinedError(f"{self.path or self}: {reason}") from None
 
     def _sample(self, sample: int) -> "Run":
         record = self._record.sample(sample)
-        return self if record is self._record else Run(record, self.path, self._memory)
+        return self if record is self._record else self._part(record, sample)
 
     def _sequence(self, name: str | None) -> "Run":
-        if name is not None and name not in self._sequences:
-            self._sequences[name] = Run(self._record.sequence(name), self.path, self._memory)
-        return self if name is None else self._sequences[name]
+        if name is None:
+            return self
+        if name not in self._sequences:
+            self._sequences[name] = self._part(self._record.sequence(name), self._sample_number)
+        return self._sequences[name]
+
+    def _part(self, record: Record, sample: int | None) -> "Run":
+        part = Run(record, self.path, self._memory)
+        part._whole, part._sample_number = self._whole or self, sample
+        return part
 
     def _layer_numbers(self, layer: int | Iterable[int] | None) -> tuple[int, ...]:
-        chosen = range(self.layers) if layer is None else layer if isinstance(layer, Iterable) else [layer]
-        if isinstance(layer, str):
-            raise UsageError(f"give layers as a number or as in range(0, 2), not as the text {layer!r}")
-        numbers = tuple(int(number) for number in chosen)
-        for number in numbers:
-            require_index("layer", number, self.layers)
+        chosen = range(self.layers) if layer is None else listed_layers(layer)
+        numbers = tuple(require_index("layer", number, self.layers) for number in chosen)
         if not numbers or list(numbers) != sorted(set(numbers)):
             raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
         if len({self._record.layers[number].stack for number in numbers}) > 1:
-            chains = [
-                f"{own[0]}{f'-{own[-1]}' * (len(own) > 1)} ({name})" for name, own in self.stacks.items()
-            ]
+            chains = [f"{span_text(own)} ({name})" for name, own in self.stacks.items()]
             raise UsageError(f"these layers are not one chain: choose the layers {' or '.join(chains)}")
         return numbers
 
@@ -217,3 +267,17 @@ class Run:
             "metric": metric,
             "test_score": scores.get(f"test_{metric}"),
         }
+
+
+def listed_layers(layer: int | Iterable[int]) -> list[int]:
+    """One layer or several, as a list."""
+    if isinstance(layer, str):
+        raise UsageError(f"give layers as a number or as in range(0, 2), not as the text {layer!r}")
+    is_many = isinstance(layer, Iterable) and getattr(layer, "ndim", 1) > 0
+    numbers: Any = layer if is_many else [layer]
+    return [whole_number("the layer", number) for number in numbers]
+
+
+def span_text(layers: Sequence[int]) -> str:
+    """As `--layer` takes them."""
+    return str(layers[0]) if len(layers) == 1 else f"{layers[0]}-{layers[-1]}"

@@ -17,12 +17,12 @@ from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import AttngraphError, UsageError
 
-from .aggregation import blend
+from .core.combining import blend
+from .core.workspace import DEFAULT_MEMORY
 from .run import Run
-from .verification.results import results_path
-from .workspace import DEFAULT_MEMORY
+from .verified.verification import results_path
 
-Source: TypeAlias = Run | StrPath
+RunSource: TypeAlias = Run | StrPath
 OnError: TypeAlias = Callable[[str, Exception], None] | None
 
 
@@ -41,14 +41,14 @@ class RunHandle:
         path = self.source.path if isinstance(self.source, Run) else self.source
         return path is not None and results_path(self.folder / path).exists()
 
-    def open(self, memory: int | str | None = None) -> Run:
+    def open(self, memory: float | str | None = None) -> Run:
         if isinstance(self.source, Run):
             return Run(self.source._record, self.source.path, memory or self.source._memory)
         path = self.source if Path.cwd() == self.folder else self.folder / self.source
         return Run(read_record(path), self.source, memory or DEFAULT_MEMORY)
 
 
-def find_runs(sources: Source | Iterable[Source]) -> list[RunHandle]:
+def find_runs(sources: RunSource | Iterable[RunSource]) -> list[RunHandle]:
     """Runs as they are, and the run files that the paths name or hold."""
     sources = [sources] if isinstance(sources, Run | str | PathLike) else list(sources)
     if not sources:
@@ -76,7 +76,7 @@ def group_seeds(handles: Iterable[RunHandle], on_error: OnError = None) -> list[
     ]
 
 
-def open_together(handles: Sequence[RunHandle], memory: int | str | None) -> Run:
+def open_together(handles: Sequence[RunHandle], memory: float | str | None) -> Run:
     """One run, or the average of several."""
     runs = [handle.open(memory) for handle in handles]
     return runs[0] if len(runs) == 1 else average_runs(runs)
@@ -100,10 +100,14 @@ def _configuration_key(run: Run) -> str | None:
     )
 
 
-def average_runs(runs: Source | Iterable[Source]) -> Run:
+def average_runs(runs: RunSource | Iterable[RunSource]) -> Run:
     """The mean attention, head by head, of one model's runs. This is how the paper combines seeds.
 
-    Scores are averaged too. Node attributes that differ between the runs, such as the split, are dropped.
+    Args:
+        runs: Files, folders or `Run`s that differ in nothing but their seed.
+
+    Returns:
+        A `Run` whose scores are averaged too. Node attributes that differ, such as the split, are dropped.
     """
     handles = find_runs(runs)
     runs = [handle.open() for handle in handles]

@@ -30,11 +30,24 @@ def load_block_model(name: str, root: Path) -> GraphSet:
 
 
 def generated_graphs(kind: str, graphs: int = DEFAULT_GRAPHS, *, seed: int = 0) -> GraphSet:
-    """A set like "cluster" or "pattern": block models with shuffled nodes, to be classified node by node."""
+    """Block models with shuffled nodes, to be classified node by node.
+
+    Args:
+        kind: "cluster" or "pattern", after the benchmark that it resembles.
+        graphs: How many graphs.
+        seed: Of the graphs.
+
+    Returns:
+        The `GraphSet`.
+    """
     require_choice("kind of generated set", kind, ("cluster", "pattern"))
     rng = np.random.default_rng(seed)
     stream = (_clusters if kind == "cluster" else _patterns)(rng)
-    name = f"generated-{kind}" + f"-n{graphs}" * (graphs != DEFAULT_GRAPHS) + f"-g{seed}" * (seed != 0)
+    name = f"generated-{kind}"
+    if graphs != DEFAULT_GRAPHS:
+        name += f"-n{graphs}"
+    if seed != 0:
+        name += f"-g{seed}"
     members = [_shuffled(*next(stream), rng) for _ in range(graphs)]
     return GraphSet.from_pyg(name, members, metric="balanced_accuracy", recipe=BLOCK_MODELS)
 

@@ -53,10 +53,18 @@ class Encoded:
 
 @dataclass(frozen=True, eq=False)
 class Dataset(Encoded):
-    """`features` is (nodes, count), `labels` holds classes from 0 or -1 for none, and `edges` is (2, count).
+    """One graph whose nodes are to be classified.
 
-    `class_names` are what run files call the classes. `splits` is (count, nodes) of train, val, test or "".
-    `node_data` and `edge_data` are carried into run files, where `name` names the nodes.
+    Args:
+        name: What run files call it.
+        features: A (nodes, count) array, dense or sparse.
+        labels: Each node's class, counted from 0, or -1 for none.
+        edges: A (2, count) array, sources above targets.
+        class_names: What run files call the classes.
+        splits: A (count, nodes) array of "train", "val", "test" or "". By default each seed draws its own.
+        node_data: Node attributes to carry into run files. `name` names the nodes.
+        edge_data: The same for edges.
+        recipe: The options of `Config` that `attngraph capture` starts from.
     """
 
     name: str
@@ -108,7 +116,14 @@ class Dataset(Encoded):
         return digest_of(arrays + [array for array in own if array is not None])
 
     def split(self, seed: int) -> np.ndarray:
-        """The data's own splits in turn, or a random 40/30/30 one. Unlabelled nodes are in no part."""
+        """The data's own splits in turn, or a random 40/30/30 one.
+
+        Args:
+            seed: Which split.
+
+        Returns:
+            "train", "val" or "test" for each node, and "" for an unlabelled one.
+        """
         labelled, parts = self.labels >= 0, np.full(self.size, "", "U5")
         if self.splits is None:
             parts[labelled] = random_split(int(labelled.sum()), (4, 7), seed)

@@ -46,7 +46,18 @@ class GraphSet(Encoded):
     def from_pyg(
         cls, name: str, graphs: Sequence[Any], *, metric: str = "accuracy", **options: Any
     ) -> "GraphSet":
-        """From PyG `Data` objects that have `x`, `edge_index`, `y` and perhaps `edge_attr`."""
+        """A set of your own graphs.
+
+        Args:
+            name: What run files call it.
+            graphs: PyG `Data` objects that have `x`, `edge_index`, `y` and perhaps `edge_attr`.
+            metric: It implies the task: "accuracy" (a class for each graph), "balanced_accuracy" (for each
+                node), "rocauc" (yes or no for each graph), "mae" or "rmse" (numbers).
+            options: `parts`, which fixes each graph's part of the split, and a `recipe`.
+
+        Returns:
+            The `GraphSet`.
+        """
         graphs = list(graphs)
 
         def joined(attribute: str) -> np.ndarray:
@@ -94,5 +105,12 @@ class GraphSet(Encoded):
         return digest_of(part for part in (*parts, fixed) if part is not None)
 
     def split(self, seed: int) -> np.ndarray:
-        """The part of each graph. It depends on the seed alone, so all variants share it."""
+        """The set's fixed split, or a random 80/10/10 one that all variants share.
+
+        Args:
+            seed: Which random split.
+
+        Returns:
+            "train", "val" or "test" for each graph.
+        """
         return random_split(self.samples, (8, 9), seed) if self.parts is None else self.parts

@@ -33,9 +33,15 @@ _SINGLE_GRAPHS = {
 
 
 def load_dataset(name: StrPath, data_root: StrPath | None = None) -> Dataset | GraphSet:
-    """A benchmark by name, or your own graph by the path of its folder, .graphml or .npz.
+    """A benchmark, or your own graph.
 
-    Benchmarks lie in `data_root`, else $ATTNGRAPH_DATA, else ~/.cache/attngraph, or are downloaded.
+    Args:
+        name: A benchmark's name, or the path of your folder of tables, .graphml or .npz.
+        data_root: Where benchmarks lie or are downloaded to. By default $ATTNGRAPH_DATA, or else
+            ~/.cache/attngraph.
+
+    Returns:
+        A `Dataset` of one graph, or a `GraphSet` of many.
     """
     path, is_text, name = Path(name), isinstance(name, str), str(name).lower().replace("_", "-")
     if not is_text or (name not in _LOADERS and (path.exists() or path.suffix or len(path.parts) > 1)):

@@ -53,9 +53,15 @@ def load_own(path: Path) -> Dataset:
 
 
 def from_pyg(data: Any, name: str = "graph") -> Dataset:
-    """A PyG `Data` with `x`, `y` and `edge_index`, and perhaps `train_mask`, `val_mask` and `test_mask`.
+    """Your own graph, from PyG.
 
-    A list called `node_names` or `name` names the nodes.
+    Args:
+        data: A `Data` with `x`, `y` and `edge_index`, and perhaps `train_mask`, `val_mask` and `test_mask`.
+            A list called `node_names` or `name` names the nodes.
+        name: What run files call it.
+
+    Returns:
+        The `Dataset`.
     """
     arrays = {
         key: value.to_dense().numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
@@ -177,8 +183,9 @@ def _dataset(
     labelled, codes = is_labelled(labels), np.full(len(labels), -1)
     classes, codes[labelled] = np.unique(labels[labelled], return_inverse=True)
     if not 2 <= len(classes) <= max(2, labelled.sum() / 2):
+        found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
         raise AttngraphError(
-            f"{name} has {len(classes)} class{'es' * (len(classes) != 1)} on {labelled.sum()} labelled nodes "
+            f"{name} has {found} on {labelled.sum()} labelled nodes "
             "(-1 is no label): training needs two or more classes that nodes share"
         )
     if features is not None and (features.shape[:-1] != labels.shape or not (abs(features) < _LARGEST).all()):

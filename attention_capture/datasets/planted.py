@@ -10,9 +10,17 @@ _CLASSES, _FEATURES, _DEGREE = 4, 16, 6
 
 
 def planted_graph(nodes: int = 300, *, homophily: float = 0.8, seed: int = 0) -> Dataset:
-    """An undirected graph of four classes in which a share `homophily` of the edges stay within a class.
+    """An undirected graph of four classes, which needs no download.
 
     Features are a class's mean plus noise, so that they help but do not settle the task.
+
+    Args:
+        nodes: Its size.
+        homophily: The share of edges that stay within a class.
+        seed: Of the edges and features.
+
+    Returns:
+        The `Dataset`.
     """
     if not 0 <= homophily <= 1:
         raise UsageError(f"homophily must lie between 0 and 1, not {homophily}")

@@ -127,7 +127,8 @@ def _with_outcomes(
     columns: dict[str, np.ndarray] = {}
     for name, values in (("target", targets), ("prediction", predictions)):
         tasks = values.reshape(len(values), -1).T
-        columns |= {name + f"_{task}" * (len(tasks) > 1): column for task, column in enumerate(tasks)}
+        for task, column in enumerate(tasks):
+            columns[f"{name}_{task}" if len(tasks) > 1 else name] = column
     return replace(graph, sample_data={**graph.sample_data, **columns})
 
 

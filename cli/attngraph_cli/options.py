@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from attngraph_store.support.errors import UsageError, require_choice
+from netsci.catalog import AGGREGATES, OPTIONS, families_given
 
 RunPaths = Annotated[
     list[Path], Argument(metavar="PATH...", help="Run files, or folders of them.", show_default=False)
@@ -23,10 +26,11 @@ Layer = Annotated[
 ]
 Head = Annotated[int | None, Option(metavar="H", help="One head of the layer, counted from 0.")]
 Sample = Annotated[int | None, Option(metavar="S", help="One graph of a run that holds many.")]
+_FROM_VERIFY = " and ".join(name for name, aggregate in AGGREGATES.items() if aggregate.needs_verify)
 Aggregate = Annotated[
     str,
     Option(
-        metavar="product|rollout|mean|influence", help="How layers are combined. influence comes from verify."
+        metavar="|".join(AGGREGATES), help=f"How layers are combined. Run verify first for {_FROM_VERIFY}."
     ),
 ]
 Families = Annotated[
@@ -34,8 +38,15 @@ Families = Annotated[
     Option(
         "--only",
         metavar="FAMILY,...",
-        help="Of self_loops, centrality, locality, recovery, communities, spectra, similarity, motifs, "
-        "patterns; on request references and nulls; once verified, knockouts and influence.",
+        help=f"Of {', '.join(families_given('always'))}; "
+        f"on request {', '.join(families_given('on request'))}; "
+        f"once verified {', '.join(families_given('once verified'))}. With --measure, also none.",
+    ),
+]
+Measures = Annotated[
+    list[str] | None,
+    Option(
+        "--measure", metavar="FILE.py:FUNCTION", help="A measure of your own. It may be given many times."
     ),
 ]
 CombineHeads = Annotated[str, Option(metavar="mean|max", help="How a layer's heads are combined.")]
@@ -43,9 +54,7 @@ Residual = Annotated[float, Option(metavar="WEIGHT", help="The weight of the ide
 AverageSeeds = Annotated[
     bool, Option("--average-seeds", help="Average attention over seeds first, as the paper does.")
 ]
-Threshold = Annotated[
-    str, Option(metavar="topk|grid", help="Cut the quasi-adjacency exactly, or on the paper's grid.")
-]
+Threshold = Annotated[str, Option(metavar=OPTIONS["threshold"].metavar, help=OPTIONS["threshold"].help)]
 Memory = Annotated[str, Option(metavar="SIZE", help="Bound on the memory for analysing one graph.")]
 Variants = Annotated[str, Option("--variant", metavar="V,...", help="The models to train.")]
 Layers = Annotated[str, Option(metavar="N,...", help="Numbers of layers.")]
@@ -72,6 +81,22 @@ _FORMAT_OF_SUFFIX = {
     ".json": "json",
     ".html": "html",
 }
+
+
+def with_measure_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each of the measures' options, which it gets in its last, ** parameter."""
+    signature = inspect.signature(command)
+    parameters = list(signature.parameters.values())[:-1]
+    for name, option in OPTIONS.items():
+        flag = Option(f"--{name.replace('_', '-')}", metavar=option.metavar or None, help=option.help)
+        annotation = command.__annotations__[name] = Annotated[type(option.default), flag]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation
+            )
+        )
+    vars(command)["__signature__"] = signature.replace(parameters=parameters)
+    return command
 
 
 def words(text: str) -> list[str]:
@@ -102,7 +127,7 @@ def layer_range(text: str | None) -> range | None:
 
 
 def table_format(form: str | None, output: Path | None, *more: str) -> str:
-    from netsci.report.formats import FORMATS
+    from netsci.formats.tables import FORMATS
 
     if form is None:
         suffix = output.suffix.lower() if output else ""

@@ -16,13 +16,13 @@ from attngraph_store.support.errors import AttngraphError, require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 from attngraph_store.support.text import printable
 
-from ..graph import AttentionGraph
-from ..report.formats import to_csv
-from .keep import FEWER_EDGES, Kept, keep_edges
+from ..core.graph import Graph
+from ..formats.tables import to_csv
+from .keep import FEWER_EDGES, KeptEdges, keep_edges
 from .networks import as_igraph, as_networkx, edge_columns
 
 
-def write_graph(graph: AttentionGraph, path: StrPath, keep: str, reverse: bool, overwrite: bool) -> float:
+def write_graph(graph: Graph, path: StrPath, keep: str, reverse: bool, overwrite: bool) -> float:
     path = Path(path)
     require_choice("file type", path.suffix.lower(), _WRITERS)
     write, target, disk_bytes = _WRITERS[path.suffix.lower()]
@@ -42,7 +42,7 @@ def _xml_safe(value: Any) -> Any:
     return printable(value) if isinstance(value, str) else value
 
 
-def _write_graphml(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
+def _write_graphml(graph: Graph, kept: KeptEdges, file: IO[bytes]) -> None:
     import igraph
 
     network = as_igraph(graph, kept)
@@ -58,7 +58,7 @@ def _write_graphml(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
         raise AttngraphError(f"cannot write GraphML: {error}") from error
 
 
-def _write_gexf(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
+def _write_gexf(graph: Graph, kept: KeptEdges, file: IO[bytes]) -> None:
     from networkx.readwrite.gexf import GEXFWriter
 
     network = as_networkx(graph, kept)
@@ -74,25 +74,25 @@ def _write_gexf(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
     writer.write(file)
 
 
-def _write_csv(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
+def _write_csv(graph: Graph, kept: KeptEdges, file: IO[bytes]) -> None:
     edges, columns = edge_columns(graph, kept)
     names = graph.node_names.astype(object)
     ends = {"source": edges[:, 0], "target": edges[:, 1]}
-    if "name" in graph._input.node_data:
+    if "name" in graph.node_data:
         ends |= {f"{end}_name": names[nodes] for end, nodes in ends.items()}
     file.write(to_csv(pd.DataFrame(ends | columns)).encode())
 
 
-def _write_npy(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
+def _write_npy(graph: Graph, kept: KeptEdges, file: IO[bytes]) -> None:
     np.save(file, kept.weights.toarray())
 
 
-def _write_npz(graph: AttentionGraph, kept: Kept, file: IO[bytes]) -> None:
+def _write_npz(graph: Graph, kept: KeptEdges, file: IO[bytes]) -> None:
     sparse.save_npz(file, kept.weights)
 
 
 # suffix: (writer, the form that it builds in memory, bytes on disk for each edge)
-_WRITERS: dict[str, tuple[Callable[[AttentionGraph, Kept, IO[bytes]], None], str, int]] = {
+_WRITERS: dict[str, tuple[Callable[[Graph, KeptEdges, IO[bytes]], None], str, int]] = {
     ".graphml": (_write_graphml, "igraph", 220),
     ".gexf": (_write_gexf, "gexf", 270),
     ".csv": (_write_csv, "csv", 60),

@@ -4,30 +4,30 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..blocks import entries_at
-from ..graph import AttentionGraph
-from ..tables.nodes import node_attributes
-from .keep import Kept
+from ..core.blocks import entries_at
+from ..core.graph import Graph
+from ..measures.per_node import node_attributes
+from .keep import KeptEdges
 
 if TYPE_CHECKING:
     import igraph
     import networkx
 
 
-def edge_columns(graph: AttentionGraph, kept: Kept) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def edge_columns(graph: Graph, kept: KeptEdges) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """(edges, 2) sources and targets, and their attributes.
 
     `length` is 1 / weight: igraph's shortest paths need it above 0, which -log(weight) is not at weight 1.
     """
     edges = kept.weights.tocoo()
     columns = {"weight": edges.data, "length": 1 / np.maximum(edges.data, 1e-300)}
-    if graph._input.edges is not None:
+    if graph.has_input_graph:
         pairs = edges.coords[::-1] if kept.reverse else edges.coords
-        columns["in_input_graph"] = entries_at(graph._input.adjacency, *pairs).astype(bool)
+        columns["in_input_graph"] = entries_at(graph.adjacency(), *pairs).astype(bool)
     return np.column_stack(edges.coords), columns
 
 
-def as_igraph(graph: AttentionGraph, kept: Kept) -> "igraph.Graph":
+def as_igraph(graph: Graph, kept: KeptEdges) -> "igraph.Graph":
     import igraph
 
     edges, columns = edge_columns(graph, kept)
@@ -41,7 +41,7 @@ def as_igraph(graph: AttentionGraph, kept: Kept) -> "igraph.Graph":
     )
 
 
-def as_networkx(graph: AttentionGraph, kept: Kept) -> "networkx.DiGraph":
+def as_networkx(graph: Graph, kept: KeptEdges) -> "networkx.DiGraph":
     import networkx
 
     edges, columns = edge_columns(graph, kept)

@@ -10,7 +10,7 @@ from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import log, track
 
-from ..blocks import values_of
+from ..core.blocks import values_of
 from .axes import Mending
 
 _NEAR_ONE = 0.02  # bfloat16 rows miss 1 by 0.002, and weights rounded for print by more
@@ -81,10 +81,10 @@ def require_within_mask(record: Record, mask: str) -> None:
     """A wrong mask would give wrong baselines without any other sign."""
     for number, layer in enumerate(record.layers):
         if any(_outside_mask(layer, record, mask)):
+            suspects = "the mask, the direction of the edges" if mask == "graph" else "the mask"
             raise UsageError(
-                f"layer {number} attends to pairs that the {mask} mask forbids: check the mask"
-                + ", the direction of the edges" * (mask == "graph")
-                + ", that rows are queries, and that --padding names any padding"
+                f"layer {number} attends to pairs that the {mask} mask forbids: check {suspects}, "
+                "that rows are queries, and that --padding names any padding"
             )
 
 

@@ -41,9 +41,28 @@ def import_attention(
     softmax: bool = False,
     nan_as_zero: bool = False,
 ) -> Run:
-    """A checked run from a .npy, .npz, .h5 or .safetensors file, or from lists and dicts of tensors.
+    """A checked run from attention that another program saved.
 
-    The options are those of `attngraph import`. The weights stay in place until `Run.save` streams them.
+    Args:
+        tensors: A .npy, .npz, .h5 or .safetensors file, or lists and dicts of arrays, tensors and such paths.
+        edges: A table of the input graph's edges, with columns `source` and `target`.
+        nodes: A table with a column `id`, and perhaps `label` and others, in the attention's order.
+        mask: The pairs that the model allowed, for the prior: "causal", or "graph" for neighbors and self.
+            By default, all.
+        direction: Which edges lead to a node's neighbors: "out", "in" or "both". By default "out", and "in"
+            for PyG's pairs of edge index and weights.
+        keys: The names of the arrays that are the layers, first to last. `*` matches any text. By default,
+            the square arrays whose names differ in one number.
+        axes: The axes before query and key, from "layer", "batch" and "head". By default, a usual order is
+            assumed and announced.
+        padding: A batch's attention mask or its file, with 0 for padding. "auto" uses a saved
+            `attention_mask`, or else drops the ends that nothing attends to. "none" keeps every position.
+        transpose: Whether the queries are the columns. It must be said if they seem to be.
+        softmax: The values are logits, so apply a softmax to each row.
+        nan_as_zero: Read NaN, as fully masked rows have, as no attention.
+
+    Returns:
+        The `Run`. Its weights stay where they are until `Run.save` streams them to a file.
     """
     if mask is not None:
         require_choice("mask", mask, ("causal", "graph"))

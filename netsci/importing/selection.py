@@ -42,7 +42,8 @@ def edge_layers(
     weights = weights if chosen else _as_layers(weights)
     picked = [array for name, array in (chosen or {}).items() if name in indexes]
     ordered = picked or list(_as_layers(indexes).values())
-    ordered *= len(weights) if len(ordered) == 1 else 1
+    if len(ordered) == 1:  # all layers share it
+        ordered *= len(weights)
     if [index.shape[1] for index in ordered] != [array.shape[0] for array in weights.values()]:
         raise UsageError(
             f"cannot pair each edge_index with its weights: choose with --key from {listing(arrays)}"
@@ -95,4 +96,4 @@ def _as_layers(arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 def listing(arrays: Mapping[str, Array]) -> str:
     shown = [f"{name} {array.shape}".strip() for name, array in arrays.items()]
-    return ", ".join(shown[:8] + ["..."] * (len(shown) > 8))
+    return ", ".join([*shown[:8], "..."] if len(shown) > 8 else shown)

@@ -1,41 +1,15 @@
-"""The measures, one family a module. A module's COLUMNS are its part of the report."""
+"""The measures, one family a module. A module's COLUMNS are its part of the report.
 
-from . import (
-    centrality,
-    communities,
-    homophily,
-    locality,
-    motifs,
-    nulls,
-    patterns,
-    recovery,
-    references,
-    self_loops,
-    similarity,
-    spectra,
-    verified,
-)
+They use only the graph's public members, as a user's own measure does.
+"""
+
+from collections.abc import Iterable
+from importlib import import_module
+
 from .column import Column
 
-FAMILIES: dict[str, list[Column]] = {
-    "self_loops": self_loops.COLUMNS,
-    "centrality": centrality.COLUMNS,
-    "locality": locality.COLUMNS + homophily.COLUMNS,
-    "recovery": recovery.COLUMNS,
-    "communities": communities.COLUMNS,
-    "spectra": spectra.COLUMNS,
-    "similarity": similarity.COLUMNS,
-    "motifs": motifs.COLUMNS,
-    "patterns": self_loops.COLUMNS + patterns.COLUMNS,
-    "references": [centrality.REFERENCE_COUNT, *references.COLUMNS],
-    "nulls": [communities.MODULARITY, *nulls.MODULARITY_COLUMNS, communities.LABEL_NMI, *nulls.LABEL_COLUMNS],
-    "knockouts": verified.KNOCKOUT_COLUMNS,
-    "influence": verified.INFLUENCE_COLUMNS,
-}
-ON_REQUEST = ("references", "nulls")
-ONCE_VERIFIED = ("knockouts", "influence")
 
-
-def columns_of(families: list[str]) -> list[Column]:
+def columns_of(families: Iterable[str]) -> list[Column]:
     """Each once, though a family may repeat another's column to read its own by."""
-    return list(dict.fromkeys(column for family in families for column in FAMILIES[family]))
+    modules = [import_module(f".{family}", __name__) for family in families]
+    return list(dict.fromkeys(column for module in modules for column in module.COLUMNS))

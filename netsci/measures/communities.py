@@ -1,16 +1,20 @@
 """Groups of nodes that attend to each other more than their strengths explain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 
-from ..blocks import without_diagonal
-from ..graph import AttentionGraph, shared
+from ..core.blocks import without_diagonal
+from ..core.caching import cached_per_graph, cached_per_input
+from ..core.graph import Graph
 from ..solvers.partition import METHODS, detect, find_partition, modularity
+from .by_row import require_all_rows
 from .column import Column
 from .labels import UNLABELLED, class_codes
 
@@ -31,12 +35,22 @@ class Communities:
     input_ari: float
 
 
-@shared
-def communities(graph: AttentionGraph, *, method: str = "leiden", seed: int = 0) -> Communities:
-    """Maximise directed weighted modularity with `leiden` (igraph) or `louvain` (scikit-network).
+@cached_per_graph
+def communities(graph: Graph, *, method: str = "leiden", seed: int = 0) -> Communities:
+    """A partition of high directed weighted modularity.
 
     Self-loops are left out, as they would shatter the communities. A node that has no other attention,
     in or out, is a community of its own.
+
+    Args:
+        graph: An attention graph, or its prior.
+        method: "leiden" (igraph) or "louvain" (scikit-network).
+        seed: Of the search. Another seed gives another partition of about the same modularity.
+
+    Returns:
+        Each node's `membership`, numbered from the largest community, their `count` and `modularity`, and
+        their agreement with the labels (`label_nmi`, `label_ari`) and with the input graph's communities
+        (`input_nmi`, `input_ari`). An agreement is NaN where it has no value.
 
     >>> from netsci import from_arrays
     >>> pairs = from_arrays([np.kron(np.eye(2), [[0.5, 0.5], [0.5, 0.5]])]).graph()
@@ -44,14 +58,20 @@ def communities(graph: AttentionGraph, *, method: str = "leiden", seed: int = 0)
     ([0, 0, 1, 1], 0.5)
     """
     require_choice("community method", method, METHODS)
-    graph._require_all_rows()
+    require_all_rows(graph)
     return score_partition(graph, find_partition(graph, method, seed))
 
 
-def score_partition(graph: AttentionGraph, membership: Sequence[Any] | np.ndarray) -> Communities:
-    """The scores of `communities` for your own partition: one group a node, or igraph's VertexClustering.
+def score_partition(graph: Graph, membership: Sequence[Any] | np.ndarray) -> Communities:
+    """The scores of `communities` for your own partition.
 
-    Modularity is that of the whole matrix with its diagonal zeroed, however the partition was found.
+    Args:
+        graph: An attention graph, or its prior.
+        membership: The group of each node, or igraph's `VertexClustering`.
+
+    Returns:
+        What `communities` returns. Modularity is that of the whole matrix with its diagonal zeroed, however
+        the partition was found.
     """
     groups = np.asarray(getattr(membership, "membership", membership))
     if groups.shape != (graph.size,):
@@ -60,32 +80,26 @@ def score_partition(graph: AttentionGraph, membership: Sequence[Any] | np.ndarra
         )
     _, first, codes, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     codes = np.argsort(np.lexsort((first, -sizes)))[codes]
-    scores = []
-    for reference in (_labels, _input_communities):
-        try:
-            scores += agreement(codes, reference(graph))
-        except UndefinedError:
-            scores += [np.nan, np.nan]
-    return Communities(codes, len(sizes), modularity(graph, codes), *scores)
+    with_labels = with_input = [np.nan, np.nan]
+    with suppress(UndefinedError):
+        with_labels = agreement(codes, _labels(graph))
+    with suppress(UndefinedError):
+        with_input = agreement(codes, _input_communities(graph))
+    return Communities(codes, len(sizes), float(modularity(graph, codes)), *with_labels, *with_input)
 
 
-def _labels(graph: AttentionGraph) -> np.ndarray:
+def _labels(graph: Graph) -> np.ndarray:
     return class_codes(graph)[1]
 
 
-def _input_communities(graph: AttentionGraph) -> np.ndarray:
-    """UNLABELLED for extra tokens. The graph and its prior share the result."""
-    known = graph._origin.run._input_communities
-    if graph._input not in known:
-        if graph._input.edges is None:
-            raise UndefinedError("the run has no input graph")
-        edges = without_diagonal(graph._input.adjacency, slice(None))
-        edges.eliminate_zeros()
-        if not edges.nnz:
-            raise UndefinedError("the input graph has no edge between two nodes")
-        extra = graph._input.node_data.get("extra_token", False)
-        known[graph._input] = np.where(extra, UNLABELLED, detect(edges, "leiden", 0))
-    return known[graph._input]
+@cached_per_input
+def _input_communities(graph: Graph) -> np.ndarray:
+    """UNLABELLED for extra tokens."""
+    edges = sparse.csr_array(without_diagonal(graph.adjacency(), slice(None)))
+    edges.eliminate_zeros()
+    if not edges.nnz:
+        raise UndefinedError("the input graph has no edge between two nodes")
+    return np.where(graph.node_data.get("extra_token", False), UNLABELLED, detect(edges, "leiden", 0))
 
 
 def agreement(codes: np.ndarray, reference: np.ndarray) -> list[float]:
@@ -99,8 +113,10 @@ def agreement(codes: np.ndarray, reference: np.ndarray) -> list[float]:
     return [compare_communities(ours, theirs, method) for method in ("nmi", "adjusted_rand")]
 
 
-def _agreement_column(field: str, meaning: str, reference: Any, **traits: Any) -> Column:
-    def measure(graph: AttentionGraph) -> float:
+def _agreement_column(
+    field: str, meaning: str, reference: Callable[[Graph], np.ndarray], **traits: Any
+) -> Column:
+    def measure(graph: Graph) -> float:
         found = communities(graph)
         if np.isnan(getattr(found, field)):
             agreement(found.membership, reference(graph))  # raises the reason
@@ -112,14 +128,18 @@ def _agreement_column(field: str, meaning: str, reference: Any, **traits: Any) -
 MODULARITY = Column(
     "modularity",
     "how separate the communities are (0 = not at all)",
-    lambda g: communities(g).modularity,
+    lambda graph: communities(graph).modularity,
     shown="always",
     passes=30,
 )
 LABEL_NMI = _agreement_column("label_nmi", "their agreement with the labels (0 to 1)", _labels)
 COLUMNS = [
     Column(
-        "communities", "communities that Leiden finds", lambda g: communities(g).count, passes=30, kind=int
+        "communities",
+        "communities that Leiden finds",
+        lambda graph: communities(graph).count,
+        kind=int,
+        passes=30,
     ),
     MODULARITY,
     LABEL_NMI,

@@ -6,9 +6,11 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import reciprocal
-from ..graph import AttentionGraph, shared
+from ..core.blocks import reciprocal
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
 from .column import Column
+from .input_graph import on_input_nodes
 from .labels import UNLABELLED, class_codes
 
 
@@ -21,18 +23,22 @@ class Homophily:
     adjusted: float
 
 
-@shared
-def homophily(graph: AttentionGraph) -> Homophily:
+@cached_per_graph
+def homophily(graph: Graph) -> Homophily:
     """Homophily of the edges as the data gave them, among labelled nodes. Repeated edges count once.
 
-    `node` is the mean share of a node's incoming neighbors in its class, 0 for a node with none. `edge` is
-    the share of edges within a class. `adjusted` is (h - p) / (1 - p) on the symmetrised graph, h being its
-    edge homophily and p the sum of squared class shares of degree.
+    Args:
+        graph: Any graph of the run. Its attention plays no part.
+
+    Returns:
+        `node`, the mean share of a node's incoming neighbors in its class, which is 0 for a node with none.
+        `edge`, the share of edges within a class. `adjusted`, which is (h - p) / (1 - p) on the symmetrised
+        graph, h being its edge homophily and p the sum of squared class shares of degree.
     """
-    graph = graph._structure
+    graph = on_input_nodes(graph)
     codes = class_codes(graph)[1]
     labelled = np.flatnonzero(codes != UNLABELLED)
-    given, codes = graph._input.given_adjacency[labelled][:, labelled], codes[labelled]
+    given, codes = graph.adjacency(as_given=True)[labelled][:, labelled], codes[labelled]
     if not given.nnz:
         raise UndefinedError("no edge joins labelled nodes")
     sources, targets = given.nonzero()
@@ -44,7 +50,7 @@ def homophily(graph: AttentionGraph) -> Homophily:
     return Homophily(float(by_node.sum() / len(codes)), float(same.mean()), float(adjusted))
 
 
-def _adjusted(graph: AttentionGraph) -> float:
+def _adjusted(graph: Graph) -> float:
     if np.isnan(homophily(graph).adjusted):
         raise UndefinedError("all edges lie in one class")
     return homophily(graph).adjusted
@@ -54,7 +60,7 @@ COLUMNS = [
     Column(
         "node_homophily",
         "input graph: neighbors in a node's class",
-        lambda g: homophily(g).node,
+        lambda graph: homophily(graph).node,
         baseline=False,
         of_input=True,
         shown="never",
@@ -62,7 +68,7 @@ COLUMNS = [
     Column(
         "edge_homophily",
         "input graph: share of edges within a class",
-        lambda g: homophily(g).edge,
+        lambda graph: homophily(graph).edge,
         baseline=False,
         of_input=True,
     ),

@@ -5,14 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.matrices.matrix import densify, row_numbers
+from attngraph_store.matrices.matrix import Block, Rows, densify
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import entries_at, reciprocal, without_diagonal
-from ..graph import AttentionGraph, shared
-from .column import ByRow, Column
+from ..core.blocks import (
+    reciprocal,
+    row_sums_of,
+    sums_inside_and_outside,
+    sums_over_keys,
+    sums_within_groups,
+    without_diagonal,
+)
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
+from ..core.undefined import NO_ATTENTION
+from . import homophily
+from .by_row import ByRow, row_terms
+from .column import Column
+from .input_graph import on_input_nodes
 from .labels import UNLABELLED, class_codes
-from .self_loops import NO_ATTENTION
 
 
 @dataclass(frozen=True)
@@ -38,22 +49,29 @@ class ClassAttention:
     share: np.ndarray
 
 
-@shared
-def attention_by_hop(graph: AttentionGraph) -> HopProfile:
-    """Hops follow the run's direction. Empty rows are left out.
+@cached_per_graph
+def attention_by_hop(graph: Graph) -> HopProfile:
+    """How attention falls with the distance in the input graph, along the run's direction.
+
+    Args:
+        graph: An attention graph, or its prior. Empty rows are left out.
+
+    Returns:
+        For 0, 1, 2, ... hops: the mean `share` of a row, the `mean_weight` of a pair, and the number of
+        `pairs`. `unreachable_share`, `unreachable_mean_weight` and `unreachable_pairs` are for the rest.
 
     >>> from netsci import from_arrays
     >>> graph = from_arrays([[[0.25, 0.75], [0.5, 0.5]]], adjacency=[[0, 1], [0, 0]]).graph()
     >>> attention_by_hop(graph).share.tolist(), attention_by_hop(graph).unreachable_share
     ([0.375, 0.375], 0.25)
     """
-    graph = graph._structure
-    row_sums, totals = graph._margins.row_sums, np.zeros((3, graph.size + 1))  # unreachable pairs come first
+    graph = on_input_nodes(graph)
+    row_sums, totals = graph.margins.row_sums, np.zeros((3, graph.size + 1))  # unreachable pairs come first
     if not row_sums.any():
         raise UndefinedError(NO_ATTENTION)
-    for rows, block in graph._dense_blocks():
+    for rows, block in graph.blocks(dense=True):
         attends = row_sums[rows] > 0
-        bins = (graph._input.hops.rows(rows)[attends].astype(np.intp) + 1).ravel()
+        bins = (graph.hops(rows)[attends].astype(np.intp) + 1).ravel()
         weights = block[attends]
         for total, term in zip(totals, (weights / row_sums[rows][attends, None], weights, None), strict=True):
             total += np.bincount(bins, None if term is None else term.ravel(), len(total))
@@ -64,25 +82,39 @@ def attention_by_hop(graph: AttentionGraph) -> HopProfile:
     )
 
 
-def nonneighbor_ratio(graph: AttentionGraph) -> float:
+def nonneighbor_ratio(graph: Graph) -> float:
     """The mean weight on non-neighbors over the mean weight on neighbors. A node is its own neighbor.
 
     Weights count as they are, and empty rows are left out. Uniform attention gives 1.
+
+    Args:
+        graph: An attention graph, or its prior.
+
+    Returns:
+        The ratio.
 
     >>> from netsci import from_arrays
     >>> nonneighbor_ratio(from_arrays([[[0.75, 0.25], [0.25, 0.75]]], adjacency=np.zeros((2, 2))).graph())
     0.3333333333333333
     """
-    return _NONNEIGHBOR_RATIO(graph)
+    return float(_NONNEIGHBOR_RATIO(graph))
 
 
-@shared
-def attention_between_classes(graph: AttentionGraph) -> ClassAttention:
-    """Self-loops count. Attention to unlabelled nodes is the rest of a row; a class of empty rows is NaN."""
+@cached_per_graph
+def attention_between_classes(graph: Graph) -> ClassAttention:
+    """How the nodes of each class divide their attention among the classes. Self-loops count.
+
+    Args:
+        graph: An attention graph, or its prior.
+
+    Returns:
+        The sorted `classes`, and a matrix `share` with a row for each. What a row lacks of 1 goes to
+        unlabelled nodes. A class whose nodes all have empty rows is NaN.
+    """
     classes, codes = class_codes(graph)
-    members, row_sums = _membership(codes, len(classes)), graph._margins.row_sums
+    members, row_sums = _membership(codes, len(classes)), graph.margins.row_sums
     totals = np.zeros((len(classes), len(classes)))
-    for rows, block in graph._blocks():
+    for rows, block in graph.blocks():
         totals += members[rows].T @ (densify(block @ members) * reciprocal(row_sums[rows])[:, None])
     attending = members.T @ (row_sums > 0)
     return ClassAttention(classes, totals / np.where(attending > 0, attending, np.nan)[:, None])
@@ -93,57 +125,52 @@ def _membership(codes: np.ndarray, classes: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(labelled)), (labelled, codes[labelled])), (len(codes), classes))
 
 
-@shared
-def neighbor_terms(graph: AttentionGraph) -> np.ndarray:
+@cached_per_graph
+def neighbor_terms(graph: Graph) -> np.ndarray:
     """For each row: the weight on non-neighbors and their count, then the same for neighbors."""
-    graph, terms = graph._structure, []
-    for rows, block in graph._blocks():
-        near = graph._input.neighborhood[rows]
-        count, pairs = np.diff(near.indptr), near.nonzero()
-        inside = np.bincount(pairs[0], entries_at(block, *pairs), len(count))
-        # Taking the neighbors out, not subtracting their sum, keeps a tiny remainder exact.
-        if sparse.issparse(block):
-            outside = (block - block * near).sum(axis=1)
-        else:
-            block = block.copy()
-            block[pairs] = 0
-            outside = block.sum(axis=1)
-        terms.append(
-            np.column_stack([outside, graph.size - count, inside, count]) * (inside + outside > 0)[:, None]
-        )
-    return np.concatenate(terms)
+    graph = on_input_nodes(graph)
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        near = graph.neighbors(rows)
+        inside, outside = sums_inside_and_outside(block, near)
+        attends, neighbors = inside + outside > 0, row_sums_of(near)
+        return [
+            outside,
+            np.where(attends, graph.size - neighbors, 0),
+            inside,
+            np.where(attends, neighbors, 0),
+        ]
+
+    return row_terms(graph, of_block)
 
 
-@shared
-def _hop_terms(graph: AttentionGraph) -> np.ndarray:
+@cached_per_graph
+def _hop_terms(graph: Graph) -> np.ndarray:
     """For each row, normalised: weight times hops, weight on reachable nodes, on the others, and on all."""
-    graph, terms = graph._structure, []
-    for rows, block in graph._dense_blocks():
-        hops = graph._input.hops.rows(rows)
-        distance, reachable, unreachable = (
-            np.vecdot(block, part.astype(block.dtype)) for part in (np.maximum(hops, 0), hops >= 0, hops < 0)
-        )
+    graph = on_input_nodes(graph)
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        hops = graph.hops(rows)
+        distance = np.vecdot(block, np.maximum(hops, 0).astype(block.dtype))
+        reachable, unreachable = sums_inside_and_outside(block, hops >= 0)
         total = reachable + unreachable
-        terms.append(np.column_stack([distance, reachable, unreachable, total]) * reciprocal(total)[:, None])
-    return np.concatenate(terms)
+        return [term * reciprocal(total) for term in (distance, reachable, unreachable, total)]
+
+    return row_terms(graph, of_block, dense=True)
 
 
-@shared
-def _same_class_terms(graph: AttentionGraph) -> np.ndarray:
-    codes, terms = class_codes(graph)[1], []
-    for rows, block in graph._blocks():
-        own = codes[row_numbers(rows, graph.size)]
+@cached_per_graph
+def _same_class_terms(graph: Graph) -> np.ndarray:
+    """For each labelled node's row, normalised: the weight on others of its class, and of any class."""
+    codes = class_codes(graph)[1]
+    is_labelled = codes != UNLABELLED
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         others = without_diagonal(block, rows)
-        if sparse.issparse(others):
-            owners = np.repeat(np.arange(len(own)), np.diff(others.indptr))
-            same = np.bincount(owners, others.data * (codes[others.indices] == own[owners]), len(own))
-        else:
-            same = np.vecdot(others, (codes == own[:, None]).astype(others.dtype))
-        scale = reciprocal(graph._margins.row_sums[rows]) * (own != UNLABELLED)
-        terms.append(
-            np.column_stack([same, others @ (codes != UNLABELLED).astype(others.dtype)]) * scale[:, None]
-        )
-    return np.concatenate(terms)
+        scale = np.where(is_labelled[..., rows], reciprocal(graph.margins.row_sums[..., rows]), 0)
+        return [scale * sums_within_groups(others, rows, codes), scale * sums_over_keys(others, is_labelled)]
+
+    return row_terms(graph, of_block)
 
 
 _NONNEIGHBOR_RATIO = ByRow(
@@ -174,4 +201,5 @@ COLUMNS = [
         "share of attention to others that stays in class",
         ByRow(_same_class_terms, "no labelled node attends to another"),
     ),
+    *homophily.COLUMNS,
 ]

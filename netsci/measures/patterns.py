@@ -1,74 +1,100 @@
 """One plain word for what a head or a model attends to, and the numbers behind it."""
 
-from contextlib import suppress
-
 import numpy as np
 
+from attngraph_store.matrices.matrix import Block, Rows
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import reciprocal, scale_rows, values_of, with_values
-from ..graph import AttentionGraph, shared
-from .centrality import REFERENCE_OPTIONS, reference_nodes
-from .column import ByRow, Column
+from ..core.blocks import reciprocal, row_sums_of, scale_rows, values_of, with_values
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
+from ..core.undefined import NO_ATTENTION
+from . import self_loops
+from .by_row import ByRow, row_terms
+from .column import Column
 from .locality import neighbor_terms
-from .self_loops import MEAN_SELF_LOOP_MASS, NO_ATTENTION
+from .sinks import REFERENCE_OPTIONS, is_reference
 
 _NEARLY_UNIFORM, _MOST, _TIMES_CHANCE = 0.2, 0.5, 2
 
 
-def pattern(graph: AttentionGraph, *, odds_ratio: float = 5.0, min_excess: float = 0.01) -> str:
-    """The first rule that holds, or else "mixed".
+def pattern(graph: Graph, *, odds_ratio: float = 5.0, min_excess: float = 0.01) -> str:
+    """One word for what a graph attends to.
 
-    "uniform": within 0.2 of even attention. "self": half goes to the query itself. "reference nodes": half
-    goes to those. "local": half goes to neighbors and self, which is twice their share of the nodes or more.
+    Args:
+        graph: An attention graph, or its prior.
+        odds_ratio: As for `reference_nodes`.
+        min_excess: As for `reference_nodes`.
+
+    Returns:
+        The first that holds. "uniform": within 0.2 of even attention. "self": half goes to the query itself.
+        "reference nodes": half goes to those. "local": half goes to neighbors and self, which is twice their
+        share of the nodes or more. Otherwise "mixed".
 
     >>> from netsci import from_arrays
     >>> pattern(from_arrays([np.eye(3)]).graph()), pattern(from_arrays([[[0, 0, 1]] * 3]).graph())
     ('self', 'reference nodes')
     """
-    if _UNIFORM_DISTANCE(graph) <= _NEARLY_UNIFORM:
-        return "uniform"
-    if MEAN_SELF_LOOP_MASS(graph) >= _MOST:
-        return "self"
-    if _reference_share(graph, odds_ratio=odds_ratio, min_excess=min_excess) >= _MOST:
-        return "reference nodes"
-    with suppress(UndefinedError):
-        share, attending, chance = _local_terms(graph).sum(axis=0)
-        if attending and share >= max(_MOST * attending, _TIMES_CHANCE * chance):
-            return "local"
-    return "mixed"
+    return str(_pattern(graph, odds_ratio=odds_ratio, min_excess=min_excess))
 
 
-def _reference_share(graph: AttentionGraph, **options: float) -> float:
-    nodes, margins = reference_nodes(graph, **options), graph._margins
-    return float(margins.received[nodes].sum() / np.count_nonzero(margins.row_sums))
+def _pattern(graph: Graph, **options: float) -> np.ndarray:
+    rules = {
+        "uniform": lambda: _UNIFORM_DISTANCE(graph) <= _NEARLY_UNIFORM,
+        "self": lambda: self_loops.MEAN_SELF_LOOP_MASS(graph) >= _MOST,
+        "reference nodes": lambda: _reference_share(graph, **options) >= _MOST,
+        "local": lambda: _is_local(graph),
+    }
+    words = np.array("mixed")
+    for word, holds in rules.items():
+        if (is_open := words == "mixed").any():
+            words = np.where(is_open & holds(), word, words)
+    return words
 
 
-def _local_terms(graph: AttentionGraph) -> np.ndarray:
-    outside, others, inside, neighbors = neighbor_terms(graph).T
-    shares = inside * reciprocal(inside + outside), neighbors * reciprocal(neighbors + others)
-    return np.column_stack([shares[0], neighbors > 0, shares[1]])
+def _is_local(graph: Graph) -> np.ndarray:
+    try:
+        share, attending, chance = _local_terms(graph).sum(axis=-1)
+    except UndefinedError:
+        return np.array(False)
+    return (attending > 0) & (share >= np.maximum(_MOST * attending, _TIMES_CHANCE * chance))
 
 
-@shared
-def _uniform_terms(graph: AttentionGraph) -> np.ndarray:
+def _reference_share(graph: Graph, **options: float) -> np.ndarray:
+    received = np.where(is_reference(graph, **options), graph.margins.received, 0)
+    return received.sum(axis=-1) / np.count_nonzero(graph.margins.row_sums, axis=-1)
+
+
+def _local_terms(graph: Graph) -> np.ndarray:
+    """For each row: its share on neighbors, whether it attends at all, and its neighbors' share of nodes."""
+    outside, others, inside, neighbors = neighbor_terms(graph)
+    share, chance = inside * reciprocal(inside + outside), neighbors * reciprocal(neighbors + others)
+    return np.stack([share, neighbors > 0, chance])
+
+
+@cached_per_graph
+def _uniform_terms(graph: Graph) -> np.ndarray:
     """The mass by which a row exceeds the even one, which under a causal mask spans the earlier keys."""
-    origin, row_sums, distances = graph._origin, graph._margins.row_sums, []
-    causal = all(origin.run._record.layers[layer].prior.kind == "causal" for layer in origin.layers)
-    for rows, block in graph._dense_blocks() if causal else graph._blocks():
-        excess = values_of(scale_rows(block, reciprocal(row_sums[rows])))
-        if causal:
-            places = np.arange(graph.size)
-            excess -= values_of((places <= places[rows, None]) / (places[rows, None] + 1))
+    is_causal, places = graph.origin.is_causal, np.arange(graph.size)
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        row_sums = graph.margins.row_sums[..., rows]
+        shares = scale_rows(block, reciprocal(row_sums))
+        if is_causal:
+            shares -= (places <= places[rows, None]) / (places[rows, None] + 1)
+            excess = values_of(shares)
         else:
+            excess = values_of(shares)
             excess -= 1 / graph.size
-        distances.append(with_values(block, np.maximum(excess, 0, out=excess)).sum(axis=1))
-    return np.column_stack([np.concatenate(distances), row_sums[graph._rows] > 0])
+        return [row_sums_of(with_values(block, np.maximum(excess, 0, out=excess))), row_sums > 0]
+
+    return row_terms(graph, of_block, dense=is_causal)
 
 
 _UNIFORM_DISTANCE = ByRow(_uniform_terms, NO_ATTENTION)
 
 COLUMNS = [
+    *self_loops.COLUMNS,
     Column("local_share", "share of attention to neighbors and self", ByRow(_local_terms, NO_ATTENTION)),
     Column(
         "reference_share",
@@ -80,7 +106,7 @@ COLUMNS = [
     Column(
         "pattern",
         "uniform, self, reference nodes, local or mixed",
-        pattern,
+        _pattern,
         shown="always",
         options=REFERENCE_OPTIONS,
         kind=str,

@@ -10,11 +10,12 @@ from attngraph_store.matrices.matrix import densify
 from attngraph_store.records.input_graph import is_labelled
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import reciprocal, without_diagonal
-from ..graph import AttentionGraph, shared
-from .centrality import REFERENCE_OPTIONS, reference_nodes
+from ..core.blocks import reciprocal, without_diagonal
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
 from .column import Column
 from .labels import UNLABELLED, class_codes
+from .sinks import REFERENCE_COUNT, REFERENCE_OPTIONS, reference_nodes
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,24 @@ class ReferenceProfile:
     own_class_chance: float
 
 
-@shared
-def reference_profile(
-    graph: AttentionGraph, *, odds_ratio: float = 5.0, min_excess: float = 0.01
-) -> ReferenceProfile:
+@cached_per_graph
+def reference_profile(graph: Graph, *, odds_ratio: float = 5.0, min_excess: float = 0.01) -> ReferenceProfile:
     """The reference nodes' class, split and degree against all nodes. Undefined if there are none.
 
-    `own_class_share` is the part of other nodes' attention to them that stays in the query's class. Its
-    chance level is what it would be if every query divided that attention among them alike.
+    Args:
+        graph: An attention graph.
+        odds_ratio: As for `reference_nodes`.
+        min_excess: As for `reference_nodes`.
+
+    Returns:
+        The `nodes`. For `classes` and `splits`, each value's share among them and among all nodes. Their mean
+        `degree_percentile`. `own_class_share`, the part of other nodes' attention to them that stays in the
+        query's class, and `own_class_chance`, what that would be if every query divided it among them alike.
     """
     nodes = reference_nodes(graph, odds_ratio=odds_ratio, min_excess=min_excess)
     if not len(nodes):
         raise UndefinedError("there is no reference node")
-    classes, splits = (_shares(graph._input.node_data.get(name), nodes) for name in ("label", "split"))
+    classes, splits = (_shares(graph.node_data.get(name), nodes) for name in ("label", "split"))
     own_class = _own_class(graph, nodes) if classes else (np.nan, np.nan)
     return ReferenceProfile(nodes, classes, splits, _degree_percentile(graph, nodes), *own_class)
 
@@ -57,27 +63,24 @@ def _shares(column: np.ndarray | None, nodes: np.ndarray) -> dict[Any, tuple[flo
     return {value: (among[value] / among.total(), everyone[value] / everyone.total()) for value in order}
 
 
-def _degree_percentile(graph: AttentionGraph, nodes: np.ndarray) -> float:
+def _degree_percentile(graph: Graph, nodes: np.ndarray) -> float:
     """Degree counts the other nodes that an edge joins in either direction. Ties count a half."""
-    if graph._input.edges is None:
+    if not graph.has_input_graph:
         return np.nan
-    given = graph._input.given_adjacency
+    given = graph.adjacency(as_given=True)
     degrees = without_diagonal(given + given.T, slice(None)).sum(axis=1)
     ranks = [np.sort(degrees).searchsorted(degrees[nodes], side) for side in ("left", "right")]
     return float(np.mean(ranks) / graph.size)
 
 
-def _own_class(graph: AttentionGraph, nodes: np.ndarray) -> tuple[float, float]:
+def _own_class(graph: Graph, nodes: np.ndarray) -> tuple[float, float]:
     classes, codes = class_codes(graph)
-    nodes, scale = nodes[codes[nodes] != UNLABELLED], reciprocal(graph._margins.row_sums)
+    nodes, scale = nodes[codes[nodes] != UNLABELLED], reciprocal(graph.margins.row_sums)
     paid = np.concatenate(
-        [densify(without_diagonal(block, rows)[:, nodes]) for rows, block in graph._blocks()]
+        [densify(without_diagonal(block, rows)[:, nodes]) for rows, block in graph.blocks()]
     )
-    queries, keys = (
-        (codes[:, None] == np.arange(len(classes)))[graph._rows],
-        np.eye(len(classes))[codes[nodes]],
-    )
-    between = queries.T @ (paid * scale[graph._rows, None]) @ keys
+    queries, keys = codes[:, None] == np.arange(len(classes)), np.eye(len(classes))[codes[nodes]]
+    between = queries.T @ (paid * scale[:, None]) @ keys
     if not between.any():
         return np.nan, np.nan
     between /= between.sum()
@@ -85,7 +88,7 @@ def _own_class(graph: AttentionGraph, nodes: np.ndarray) -> tuple[float, float]:
 
 
 def _column(name: str, meaning: str, read: Any, lacking: str, **traits: Any) -> Column:
-    def measure(graph: AttentionGraph, **options: float) -> Any:
+    def measure(graph: Graph, **options: float) -> Any:
         value = read(reference_profile(graph, **options))
         if value != value or value == "":
             raise UndefinedError(f"there is no {lacking} for the reference nodes")
@@ -105,6 +108,7 @@ def _train_share(profile: ReferenceProfile, among: int) -> float:
 
 
 COLUMNS = [
+    REFERENCE_COUNT,
     _column(
         "reference_degree_percentile",
         "their rank by degree (0.5 = typical)",
@@ -128,6 +132,12 @@ COLUMNS = [
         "label",
     ),
     _column(
-        "reference_classes", "Their classes", lambda p: _listed(p.classes), "label", kind=str, identifies=True
+        "reference_classes",
+        "Their classes",
+        lambda p: _listed(p.classes),
+        "label",
+        kind=str,
+        is_list=True,
+        identifies=True,
     ),
 ]

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from attngraph_store.matrices.matrix import Block, Rows
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import diagonal_of, reciprocal
-from ..graph import AttentionGraph, shared
-from .column import ByRow, Column
+from ..core.blocks import diagonal_of, reciprocal
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
+from ..core.undefined import NO_ATTENTION
+from .by_row import ByRow, row_terms
+from .column import Column
 from .labels import class_codes
-
-NO_ATTENTION = "every row is empty"
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,21 @@ class SelfLoopMass:
     by_class: dict[Any, float]
 
 
-def self_loop_mass(graph: AttentionGraph) -> SelfLoopMass:
+def self_loop_mass(graph: Graph) -> SelfLoopMass:
     """`A[i, i] / sum(A[i, :])` for each node, and its means. Empty rows are left out of the means.
+
+    Args:
+        graph: An attention graph, or its prior.
+
+    Returns:
+        The `mean`, the values `per_node` (NaN for an empty row), and the mean `by_class`.
 
     >>> from netsci import from_arrays
     >>> self_loop_mass(from_arrays([[[1, 3, 0], [0, 2, 0], [0, 0, 0]]]).graph()).mean
     0.625
     """
-    mean = MEAN_SELF_LOOP_MASS(graph)
-    mass, attends = _terms(graph).T
+    mean = float(MEAN_SELF_LOOP_MASS(graph))
+    mass, attends = _terms(graph)
     by_class = {}
     with suppress(UndefinedError):
         classes, codes = class_codes(graph)
@@ -43,11 +51,13 @@ def self_loop_mass(graph: AttentionGraph) -> SelfLoopMass:
     return SelfLoopMass(mean, np.where(attends > 0, mass, np.nan), by_class)
 
 
-@shared
-def _terms(graph: AttentionGraph) -> np.ndarray:
-    diagonal = np.concatenate([diagonal_of(block, rows) for rows, block in graph._blocks()])
-    row_sums = graph._margins.row_sums[graph._rows]
-    return np.column_stack([diagonal * reciprocal(row_sums), row_sums > 0])
+@cached_per_graph
+def _terms(graph: Graph) -> np.ndarray:
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        row_sums = graph.margins.row_sums[..., rows]
+        return [diagonal_of(block, rows) * reciprocal(row_sums), row_sums > 0]
+
+    return row_terms(graph, of_block)
 
 
 MEAN_SELF_LOOP_MASS = ByRow(_terms, NO_ATTENTION)

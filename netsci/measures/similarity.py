@@ -5,18 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.matrices.matrix import Matrix, densify, split_rows
+from attngraph_store.matrices.matrix import densify, split_rows
 from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.progress import track
 
-from ..graph import AttentionGraph
+from ..catalog import AGGREGATES
+from ..core.caching import cached_per_run
+from ..core.graph import Graph
 from .column import Column
 
 _CONSTANT = 1e-12  # a variance this small beside the squared mean is float32 rounding
 
 
-def similarity(graphs: Sequence[AttentionGraph]) -> np.ndarray:
-    """The correlation between each pair of graphs on the same nodes. It is NaN for constant weights.
+def similarity(graphs: Sequence[Graph]) -> np.ndarray:
+    """Pearson's correlation, over all entries, between graphs on the same nodes.
+
+    Args:
+        graphs: Any heads, layers or runs, each as a graph.
+
+    Returns:
+        A matrix with a row and a column for each. It is NaN for a graph of constant weights.
 
     >>> from netsci import from_arrays
     >>> run = from_arrays([[[[1, 0], [0, 1]], [[0, 1], [1, 0]]]])
@@ -25,23 +33,26 @@ def similarity(graphs: Sequence[AttentionGraph]) -> np.ndarray:
     """
     if len({graph.size for graph in graphs}) != 1:
         raise UsageError("similarity needs one or more graphs with the same number of nodes")
-    return _correlations(_moments([graph._matrix for graph in graphs], graphs[0]._workspace.block_entries))
+    for graph in graphs:
+        next(
+            graph.blocks()
+        )  # forms the matrix; a product's rows would each time take a pass over its factors
+    return _correlations(_moments(graphs))
 
 
-def _moments(matrices: Sequence[Matrix], entries: int) -> np.ndarray:
-    """The means of the matrices' entries in the first line, and their covariances below."""
-    size, count = matrices[0].size, len(matrices)
-    all_sparse = all(matrix.is_sparse for matrix in matrices)
-    lengths = (
-        np.sum([m.row_counts() for m in matrices], axis=0) if all_sparse else np.full(size, size * count)
-    )
+def _moments(graphs: Sequence[Graph]) -> np.ndarray:
+    """The means of the graphs' entries in the first line, and their covariances below."""
+    size, count = graphs[0].size, len(graphs)
+    storages = [graph.storage for graph in graphs]
+    all_sparse = all(storage.is_sparse for storage in storages)
+    row_length = sum(storage.entries for storage in storages) // size + 1 if all_sparse else size * count
     shift = 0 if all_sparse else 1 / size  # keeps the variance of nearly uniform attention exact
     sums, products = np.zeros(count), np.zeros((count, count))
-    for rows in track(split_rows(lengths, 2 * entries), "correlating"):
+    for rows in track(split_rows(np.full(size, row_length), 2 * storages[0].block_entries), "correlating"):
         if all_sparse:
-            lines = _aligned([matrix.block(rows).tocoo() for matrix in matrices])
+            lines = _aligned([sparse.coo_array(graph.rows(rows)) for graph in graphs])
         else:
-            lines = np.stack([matrix.rows(rows).ravel() for matrix in matrices], dtype=np.float64)
+            lines = np.stack([densify(graph.rows(rows)).ravel() for graph in graphs], dtype=np.float64)
             lines -= shift
         sums += lines.sum(axis=1)
         products += densify(lines @ lines.T)
@@ -66,15 +77,19 @@ def _correlations(moments: np.ndarray) -> np.ndarray:
     return np.clip(covariances / np.outer(spreads, spreads), -1, 1)
 
 
-def _head_moments(graph: AttentionGraph) -> tuple[np.ndarray, np.ndarray]:
+def _head_moments(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """The moments of all heads of the graph's run, from one pass, and the layer of each head."""
-    run = graph._origin.run
-    if graph._origin.nodes is not None or graph.provenance["aggregate"] == "influence":
+    if graph.origin.nodes is not None or not AGGREGATES[graph.provenance["aggregate"]].is_attention:
         raise UndefinedError("it describes the run's heads, and this graph is not made of them alone")
-    if run._head_moments is None:
-        heads = [head for layer in run._record.layers for head in layer.heads]
-        run._head_moments = _moments(heads, graph._workspace.block_entries)
-    return run._head_moments, np.repeat(np.arange(run.layers), run.heads)
+    run = graph.origin.run
+    return _moments_of_all_heads(graph), np.repeat(np.arange(run.layers), run.heads)
+
+
+@cached_per_run
+def _moments_of_all_heads(graph: Graph) -> np.ndarray:
+    run = graph.origin.run
+    heads = [(layer, head) for layer, count in enumerate(run.heads) for head in range(count)]
+    return _moments([run.graph(layer=layer, head=head) for layer, head in heads])
 
 
 def _mean_of(correlations: np.ndarray) -> float:
@@ -83,8 +98,8 @@ def _mean_of(correlations: np.ndarray) -> float:
     return float(np.nanmean(correlations))
 
 
-def _head_similarity(graph: AttentionGraph) -> float:
-    origin = graph._origin
+def _head_similarity(graph: Graph) -> float:
+    origin = graph.origin
     if all(origin.run.heads[layer] == 1 for layer in origin.layers):
         raise UndefinedError("there is only one head")
     moments, layer_of = _head_moments(graph)
@@ -97,8 +112,8 @@ def _head_similarity(graph: AttentionGraph) -> float:
     return _mean_of(_correlations(moments)[rows][pairs[rows]])
 
 
-def _layer_similarity(graph: AttentionGraph) -> float:
-    origin = graph._origin
+def _layer_similarity(graph: Graph) -> float:
+    origin = graph.origin
     chain = next(layers for layers in origin.run.stacks.values() if origin.layers[0] in layers)
     if len(chain) == 1:
         raise UndefinedError("there is only one layer")

@@ -21,7 +21,14 @@ _MODEL = ["dataset", "variant", "layers", "heads", "direction", *MODEL_OPTIONS]
 
 
 def plot_dynamics(table: pd.DataFrame) -> "Figure":
-    """A line for each model in `metrics(runs, by="config")`: its mean, its spread and its prior."""
+    """Measures over the epochs of training.
+
+    Args:
+        table: From `metrics(runs, by="config")`, on runs that were saved at several epochs.
+
+    Returns:
+        A matplotlib figure with a line for each model: its mean, its spread and its prior.
+    """
     from matplotlib.figure import Figure
 
     models = [rows.sort_values("epoch") for _, rows in table.groupby(_MODEL, dropna=False, sort=False)]

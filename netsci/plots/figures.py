@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from attngraph_store.support.atomic import atomic_file
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 from attngraph_store.support.text import printable
 
-from ..graph import AttentionGraph
-from ..measures.recovery import THRESHOLDS
+from ..catalog import THRESHOLDS
+from ..core.graph import Graph
+from ..run import Run
 from .matrices import AttentionPanel, EdgePanel
 from .molecules import MoleculePanel
 from .pairs import PairPanel
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 Titled = tuple[str, Panel]
 
 # kind: (title, its panel for a graph and a threshold rule)
-KINDS: dict[str, tuple[str, Callable[[AttentionGraph, str], Panel]]] = {
+KINDS: dict[str, tuple[str, Callable[[Graph, str], Panel]]] = {
     "attention": ("Attention", lambda graph, _: AttentionPanel.of(graph)),
     "matrices": ("Adjacency and quasi-adjacency", EdgePanel.of_quasi_adjacency),
     "neighbors": ("Attention to neighbors and non-neighbors", lambda graph, _: NeighborPanel.of(graph)),
@@ -39,16 +40,20 @@ _MOST_ACROSS, _TITLE_WIDTH = 6, 40
 _PANEL_INCHES, _DOTS_AN_INCH = 3.1, 150
 
 
-def plot(
-    kind: str, graphs: AttentionGraph | Iterable[AttentionGraph], *, threshold: str = "topk"
-) -> "Figure":
-    """A matplotlib figure of one kind: attention, matrices, neighbors, hops, heads, layers or molecule.
+def plot(kind: str, graphs: Graph | Iterable[Graph], *, threshold: str = "topk") -> "Figure":
+    """Draw one kind of figure.
 
-    Each graph gets a panel, and those on one dataset share a row. `heads` sets the first two heads of the
-    graph's first layer against each other, and `layers` its first and last layers.
+    Args:
+        kind: "attention", "matrices", "neighbors", "hops", "heads", "layers" or "molecule". "heads" sets the
+            first two heads of the graph's first layer against each other, and "layers" its first and last.
+        graphs: One graph or several. Each gets a panel, and those on one dataset share a row.
+        threshold: How "matrices" cuts the quasi-adjacency: "topk" or "grid".
+
+    Returns:
+        A matplotlib figure.
     """
     sheet = Sheet([kind], threshold)
-    for graph in [graphs] if isinstance(graphs, AttentionGraph) else graphs:
+    for graph in [graphs] if isinstance(graphs, Graph) else graphs:
         sheet.add(graph)
     return sheet.figure(kind)
 
@@ -69,7 +74,7 @@ class Sheet:
         """Whether any graph was added."""
         return bool(self._reasons) or any(self._rows.values())
 
-    def add(self, graph: AttentionGraph) -> None:
+    def add(self, graph: Graph) -> None:
         made, nodes = graph.provenance, graph._input
         same_input = (
             made["dataset"],
@@ -93,8 +98,9 @@ class Sheet:
         self._reasons |= other._reasons
         for kind, rows in other._rows.items():
             for same_input, panels in rows.items():
-                repeated = kind == "matrices" and same_input in self._rows[kind]
-                self._rows[kind].setdefault(same_input, []).extend(panels[repeated:])
+                if kind == "matrices" and same_input in self._rows[kind]:
+                    panels = panels[1:]  # the first is the adjacency, which the row has already
+                self._rows[kind].setdefault(same_input, []).extend(panels)
 
     def figure(self, kind: str) -> "Figure":
         from matplotlib import rc_context
@@ -112,8 +118,10 @@ class Sheet:
                 else UsageError("no graph was given")
             )
         across = max(map(len, rows))
-        width = across * (_PANEL_INCHES + 1.0 * (kind in _WITH_COLOUR_BARS))
-        height = len(rows) * (_PANEL_INCHES + 0.3 * (kind == "matrices")) + 0.3  # for captions and the title
+        colour_bar = 1.0 if kind in _WITH_COLOUR_BARS else 0
+        caption = 0.3 if kind == "matrices" else 0
+        width, height = across * (_PANEL_INCHES + colour_bar), len(rows) * (_PANEL_INCHES + caption)
+        height += 0.3  # for the title
         with rc_context({"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}):
             figure = Figure((width, height), _DOTS_AN_INCH, layout="constrained")
             figure.suptitle(KINDS[kind][0])
@@ -131,18 +139,26 @@ def save_figure(figure: "Figure", path: Path, *, overwrite: bool) -> None:
         figure.savefig(file, format=path.suffix[1:])
 
 
-def _title(graph: AttentionGraph) -> str:
-    origin, made = graph._origin, graph.provenance
-    run = origin.run._identity()
+def _title(graph: Graph) -> str:
+    origin, made = graph.origin, graph.provenance
+    run = cast(Run, origin.run)._identity()
     name = made["dataset"] or (made["file"] and Path(made["file"]).stem)
     words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
-    words += [f"k={run['k']}"] * (run["k"] is not None)
-    details: list[Any] = [
-        f"mean of {run['runs']}" if run["runs"] > 1 else made["seed"] is not None and f"seed {made['seed']}",
-        made["sample"] is not None and f"sample {made['sample']}",
-        len(origin.layers) < run["layers"] and f"layer {made['layer']}",
-        origin.head is not None and f"head {origin.head}",
-        made["aggregate"] != "product" and made["aggregate"],
-        made["weights"] == "prior" and "prior",
-    ]
-    return ", ".join(filter(None, [" ".join(filter(None, words)), *details]))
+    if run["k"] is not None:
+        words.append(f"k={run['k']}")
+    parts = [" ".join(filter(None, words))]
+    if run["runs"] > 1:
+        parts.append(f"mean of {run['runs']}")
+    elif made["seed"] is not None:
+        parts.append(f"seed {made['seed']}")
+    if made["sample"] is not None:
+        parts.append(f"sample {made['sample']}")
+    if len(origin.layers) < run["layers"]:
+        parts.append(f"layer {made['layer']}")
+    if origin.head is not None:
+        parts.append(f"head {origin.head}")
+    if made["aggregate"] != "product":
+        parts.append(made["aggregate"])
+    if made["weights"] == "prior":
+        parts.append("prior")
+    return ", ".join(parts)

@@ -8,10 +8,11 @@ from scipy import sparse
 
 from attngraph_store.support.errors import UndefinedError
 
-from ..graph import AttentionGraph
+from ..core.graph import Graph
+from ..core.undefined import NO_ATTENTION
+from ..export.raster import Raster, largest_weights
+from ..measures.input_graph import on_input_nodes
 from ..measures.recovery import quasi_adjacency_blocks, structure_recovery
-from ..measures.self_loops import NO_ATTENTION
-from .raster import Raster, largest_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,19 +37,21 @@ class EdgePanel:
     caption: str
 
     @classmethod
-    def of_input(cls, graph: AttentionGraph) -> "EdgePanel":
-        truth: sparse.csr_array = graph._structure._input.neighborhood
+    def of_input(cls, graph: Graph) -> "EdgePanel":
+        truth: sparse.csr_array = on_input_nodes(graph).neighbors(slice(None))
         raster = Raster(np.arange(truth.shape[0]))
         return cls(raster, raster.count(truth), f"{truth.nnz:,} edges with self-loops")
 
     @classmethod
-    def of_quasi_adjacency(cls, graph: AttentionGraph, threshold: str) -> "EdgePanel":
-        recovery, graph = structure_recovery(graph, threshold=threshold), graph._structure
+    def of_quasi_adjacency(cls, graph: Graph, threshold: str) -> "EdgePanel":
+        recovery, graph = structure_recovery(graph, threshold=threshold), on_input_nodes(graph)
         raster, blocks = Raster(np.arange(graph.size)), quasi_adjacency_blocks(graph, recovery)
         counts = np.zeros((raster.cells,) * 2, int)
         for rows, edges in blocks:
             counts += raster.count(edges, raster.order[rows])
-        drawn = f"{counts.sum():,} edges" + " with ties" * int(counts.sum() > recovery.kept)
+        drawn = f"{counts.sum():,} edges"
+        if counts.sum() > recovery.kept:
+            drawn += " with ties"
         return cls(raster, counts, f"{drawn}, F1 {recovery.f1:.2f}")
 
     def draw(self, axes: "Axes") -> None:
@@ -64,7 +67,7 @@ class AttentionPanel:
     largest: np.ndarray
 
     @classmethod
-    def of(cls, graph: AttentionGraph) -> "AttentionPanel":
+    def of(cls, graph: Graph) -> "AttentionPanel":
         [largest] = largest_weights(graph, [raster := Raster(np.arange(graph.size))])
         if not largest.any():
             raise UndefinedError(NO_ATTENTION)

@@ -9,7 +9,8 @@ from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.text import printable
 
-from ..graph import AttentionGraph
+from ..core.graph import Graph
+from ..measures.input_graph import on_input_nodes
 from ..measures.motifs import readout_attention
 from .panel import BLUE, GREY
 
@@ -42,8 +43,8 @@ class MoleculePanel:
     motif: np.ndarray
 
     @classmethod
-    def of(cls, graph: AttentionGraph) -> "MoleculePanel":
-        atoms = graph._structure._input
+    def of(cls, graph: Graph) -> "MoleculePanel":
+        atoms = on_input_nodes(graph)._input
         if atoms.size > MOST_NODES:
             raise UndefinedError(f"a graph of more than {MOST_NODES} nodes is too large to draw")
         weights = readout_attention(graph)

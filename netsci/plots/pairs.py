@@ -7,7 +7,7 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ..graph import AttentionGraph
+from ..core.graph import Graph
 from ..measures.similarity import similarity
 from .panel import GREY, bin_of, log_edges
 
@@ -27,28 +27,28 @@ class PairPanel:
     correlation: float
 
     @classmethod
-    def of_heads(cls, graph: AttentionGraph) -> "PairPanel":
+    def of_heads(cls, graph: Graph) -> "PairPanel":
         """The first two heads of the graph's first layer that has several."""
-        run = graph._origin.run
-        layer = next((layer for layer in graph._origin.layers if run.heads[layer] > 1), None)
+        run = graph.origin.run
+        layer = next((layer for layer in graph.origin.layers if run.heads[layer] > 1), None)
         if layer is None:
             raise UndefinedError("there is only one head")
         return cls._of({f"layer {layer} head {head}": run.graph(layer=layer, head=head) for head in (0, 1)})
 
     @classmethod
-    def of_layers(cls, graph: AttentionGraph) -> "PairPanel":
+    def of_layers(cls, graph: Graph) -> "PairPanel":
         """The head means of the graph's first and last layers."""
-        run, layers = graph._origin.run, graph._origin.layers
+        run, layers = graph.origin.run, graph.origin.layers
         if len(layers) == 1:
             raise UndefinedError("the graph has only one layer")
         return cls._of({f"layer {layer}": run.graph(layer=layer) for layer in (layers[0], layers[-1])})
 
     @classmethod
-    def _of(cls, graphs: dict[str, AttentionGraph]) -> "PairPanel":
+    def _of(cls, graphs: dict[str, Graph]) -> "PairPanel":
         (first_name, first), (second_name, second) = graphs.items()
-        second._workspace = first._workspace  # both are held at once, under one bound
+        second._workspace = first._workspace  # both are in memory at once, under one bound
         edges, counts = log_edges([first, second], _BINS), np.zeros((_BINS + 1) ** 2, np.int64)
-        for (_, one), (_, other) in zip(first._dense_blocks(), second._dense_blocks(), strict=True):
+        for (_, one), (_, other) in zip(first.blocks(dense=True), second.blocks(dense=True), strict=True):
             both = (one > 0) & (other > 0)
             cells = bin_of(one[both], edges) * (_BINS + 1) + bin_of(other[both], edges)
             counts += np.bincount(cells, minlength=len(counts))

@@ -7,9 +7,9 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import values_of
-from ..graph import AttentionGraph
-from ..measures.self_loops import NO_ATTENTION
+from ..core.blocks import values_of
+from ..core.graph import Graph
+from ..core.undefined import NO_ATTENTION
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,11 +23,11 @@ class Panel(Protocol):
     def draw(self, axes: "Axes") -> None: ...
 
 
-def log_edges(graphs: Iterable[AttentionGraph], bins: int) -> np.ndarray:
+def log_edges(graphs: Iterable[Graph], bins: int) -> np.ndarray:
     """Evenly spaced log10 weights that span the positive weights of the graphs."""
     low, high = np.inf, 0.0
     for graph in graphs:
-        for _, block in graph._blocks():
+        for _, block in graph.blocks():
             weights = values_of(block)
             low, high = (
                 min(low, weights.min(where=weights > 0, initial=np.inf)),

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..blocks import entries_at, values_of
-from ..graph import AttentionGraph
+from ..core.blocks import entries_at, values_of
+from ..core.graph import Graph
+from ..measures.input_graph import on_input_nodes
 from ..measures.locality import HopProfile, attention_by_hop
 from .panel import BLUE, GREY, ORANGE, bin_of, log_edges
 
@@ -25,11 +26,11 @@ class NeighborPanel:
     others: np.ndarray
 
     @classmethod
-    def of(cls, graph: AttentionGraph) -> "NeighborPanel":
-        graph = graph._structure
+    def of(cls, graph: Graph) -> "NeighborPanel":
+        graph = on_input_nodes(graph)
         edges, (near, every) = log_edges([graph], _BINS), np.zeros((2, _BINS + 1), np.int64)
-        for rows, block in graph._blocks():
-            on_neighbors = entries_at(block, *graph._input.neighborhood[rows].nonzero())
+        for rows, block in graph.blocks():
+            on_neighbors = entries_at(block, *graph.neighbors(rows).nonzero())
             near += np.bincount(bin_of(on_neighbors, edges), minlength=len(near))
             every += np.bincount(bin_of(values_of(block), edges), minlength=len(every))
         every[0] = graph.size**2 - every[1:].sum()  # a sparse block does not list its zeros
@@ -56,7 +57,7 @@ class HopPanel:
     prior: HopProfile
 
     @classmethod
-    def of(cls, graph: AttentionGraph) -> "HopPanel":
+    def of(cls, graph: Graph) -> "HopPanel":
         return cls(attention_by_hop(graph), attention_by_hop(graph.prior))
 
     def draw(self, axes: "Axes") -> None:
@@ -72,8 +73,10 @@ class HopPanel:
             axes.plot(
                 [*range(count), np.nan, apart], weights, style, color=colour, markersize=3.5, label=name
             )
-        unreachable = self.attention.unreachable_pairs > 0
-        axes.set_xticks(ticks + [apart] * unreachable, [*map(str, ticks)] + ["∞"] * unreachable)
+        labels: dict[float, str] = {tick: str(tick) for tick in ticks}
+        if self.attention.unreachable_pairs:
+            labels[apart] = "∞"
+        axes.set_xticks(list(labels), list(labels.values()))
         axes.set(xlabel="hops (0 = self)", ylabel="mean weight of a pair", yscale="log")
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, high / 10), max(high, low * 10))  # or noise would fill the panel

@@ -5,29 +5,30 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ..catalog import AGGREGATES, OPTIONS
+from ..formats.numbers import number
+from ..formats.tables import TableRow
 from ..run import MODEL_OPTIONS
 from .cells import cell
-from .formats import Record, number
 
-_AGGREGATES = {"product": "multiplied", "rollout": "multiplied", "mean": "averaged"}
 # Columns that stand in a study's table only if they tell its rows apart.
 _DISTINGUISHING = ("direction", "metric", "epoch", "seed", "stack", "sample")
 
 
-def describe_run(record: Record) -> list[str]:
-    model = " ".join(filter(None, [(record["variant"] or "").upper() or record["model"], _size(record)]))
+def describe_run(record: TableRow) -> list[str]:
+    title = " ".join(filter(None, [(record["variant"] or "").upper() or record["model"], _size(record)]))
+    if record["dataset"]:
+        title += f" on {record['dataset']}"
     is_many = record["samples"] > 1 and "sample" not in record
-    extent = f"{record['samples']} graphs" if is_many else f"{record['nodes']} nodes"
-    facts = [
-        model + f" on {record['dataset']}" * bool(record["dataset"]) + f" ({extent})",
-        *(
-            f"{name} {record[name]}"
-            for name in ("k", "extractor", "gnn", "positions", "seed", "epoch", "sample")
-            if record.get(name) is not None
-        ),
-        *([f"mean of {record['runs']} runs"] if record["runs"] > 1 else []),
-    ]
-    lines = [(f"{record['file']}: " if record["file"] else "") + ", ".join(facts)]
+    title += f" ({record['samples']} graphs)" if is_many else f" ({record['nodes']} nodes)"
+    if record["file"]:
+        title = f"{record['file']}: {title}"
+    for name in ("k", "extractor", "gnn", "positions", "seed", "epoch", "sample"):
+        if record.get(name) is not None:
+            title += f", {name} {record[name]}"
+    if record["runs"] > 1:
+        title += f", mean of {record['runs']} runs"
+    lines = [title]
     if record["readout"] is not None and record["test_score"] is not None:
         lines.append(
             f"Test {record['metric']} {cell(record, 'test_score')}, with the best-validation weights."
@@ -40,36 +41,18 @@ def describe_run(record: Record) -> list[str]:
     return [*lines, describe_method([record])]
 
 
-def describe_method(records: Sequence[Record]) -> str:
+def describe_method(records: Sequence[TableRow]) -> str:
     first = records[0]
-    parts = [
-        "single heads"
-        if "head" in first
-        else "heads " + {"mean": "averaged", "max": "at their maximum"}[first["combine_heads"]]
-    ]
-    if first["aggregate"] == "influence":
-        parts = ["true influence, beside the rollout of the prior"]
-    elif "layer" not in first:
-        attending = [record for record in records if record["aggregated_layers"]]
-        chosen = {record["aggregated_layers"] for record in attending}
-        whole = all(record["aggregated_layers"].count(",") + 1 == record["layers"] for record in attending)
-        which = "layers" if whole else f"layers {' or '.join(sorted(chosen))}"
-        single = not whole and all("," not in layers for layers in chosen)
-        parts.append(
-            which.replace("layers", "layer") + " alone"
-            if single
-            else f"{which} {_AGGREGATES[first['aggregate']]}"
-        )
-    if first["aggregate"] == "rollout":
-        parts.append(f"each mixed with the identity at weight {first['residual']:g}")
+    parts = [_describe_aggregate(records)]
     if first["without_references"]:
-        count = f" ({number(first['removed_nodes']).removesuffix('.000')})" * (len(records) == 1)
-        parts.append(f"reference nodes removed{count}")
+        parts.append("reference nodes removed")
+        if len(records) == 1:
+            parts[-1] += f" ({number(first['removed_nodes']).removesuffix('.000')})"
     if any(record["average_seeds"] for record in records):
         parts.insert(0, "attention averaged over seeds")
     if first["threshold"] == "grid" and "recovery_f1" in first:
         parts.append("recovery by the paper's threshold grid")
-    if (first["odds_ratio"], first["min_excess"]) != (5, 0.01) and "reference_nodes" in first:
+    if not _has_defaults(first, "odds_ratio", "min_excess") and "reference_nodes" in first:
         parts.append(
             f"reference nodes from odds ratio {first['odds_ratio']:g} and excess {first['min_excess']:g}"
         )
@@ -80,7 +63,34 @@ def describe_method(records: Sequence[Record]) -> str:
     return f"Graph: {', '.join(parts)}."
 
 
-def layers_add_references(record: Record) -> bool:
+def _describe_aggregate(records: Sequence[TableRow]) -> str:
+    first, aggregate = records[0], AGGREGATES[records[0]["aggregate"]]
+    if "head" in first:
+        parts = ["single heads"]
+    else:
+        parts = ["heads averaged" if first["combine_heads"] == "mean" else "heads at their maximum"]
+    if "layer" not in first:
+        attending = [record for record in records if record["aggregated_layers"]]
+        chosen = sorted({record["aggregated_layers"] for record in attending})
+        verb = "multiplied" if aggregate.multiplies else "averaged"
+        if all(map(_has_all_layers, attending)):
+            parts.append(f"layers {verb}")
+        elif any("," in layers for layers in chosen):
+            parts.append(f"layers {' or '.join(chosen)} {verb}")
+        else:
+            parts.append(f"layer {' or '.join(chosen)} alone")
+    return aggregate.caption.format(layers=", ".join(parts), residual=first["residual"])
+
+
+def _has_all_layers(record: TableRow) -> bool:
+    return (record.get("aggregated_layers") or "").count(",") + 1 == record["layers"]
+
+
+def _has_defaults(record: TableRow, *options: str) -> bool:
+    return all(record[name] == OPTIONS[name].default for name in options)
+
+
+def layers_add_references(record: TableRow) -> bool:
     """Whether masking the reference nodes of any layer gave another result than masking the product's."""
     return any(
         record.get(f"knockout_layer_references_{end}") != record.get(f"knockout_references_{end}")
@@ -88,18 +98,16 @@ def layers_add_references(record: Record) -> bool:
     )
 
 
-def knockout_scope(record: Record) -> str:
+def knockout_scope(record: TableRow) -> str:
     """Empty if the row's reference nodes are those that `verify` masked."""
-    options = ("aggregate", "combine_heads", "odds_ratio", "min_excess", "without_references")
-    is_whole = (record.get("aggregated_layers") or "").count(",") + 1 == record[
-        "layers"
-    ] and "head" not in record
-    if is_whole and tuple(record[name] for name in options) == ("product", "mean", 5, 0.01, False):
+    is_whole = _has_all_layers(record) and "head" not in record
+    is_product = (record["aggregate"], record["combine_heads"]) == ("product", "mean")
+    if is_whole and is_product and _has_defaults(record, "odds_ratio", "min_excess", "without_references"):
         return ""
     return " The masked nodes are those of a report without options, not of this one."
 
 
-def row_labels(records: Sequence[Record]) -> dict[str, list[str]]:
+def row_labels(records: Sequence[TableRow]) -> dict[str, list[str]]:
     def column(name: str) -> list[str]:
         return ["-" if record.get(name) is None else str(record[name]) for record in records]
 
@@ -131,11 +139,11 @@ def row_names(labels: dict[str, list[str]]) -> list[str]:
     return [" ".join(part for part in parts if part not in ("", "-")) for parts in zip(*columns, strict=True)]
 
 
-def _size(record: Record) -> str:
-    return f"{record['layers']}L" + f"{record['heads']}H" * bool(record["heads"])
+def _size(record: TableRow) -> str:
+    return f"{record['layers']}L{record['heads']}H" if record["heads"] else f"{record['layers']}L"
 
 
-def _differing_options(records: Sequence[Record]) -> list[str]:
+def _differing_options(records: Sequence[TableRow]) -> list[str]:
     """For each row, the options in which its variant's rows on its dataset are not all alike."""
     seen: dict[tuple[str, ...], set[Any]] = {}
     for record, name in product(records, MODEL_OPTIONS):

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from ..formats.numbers import number
+from ..formats.tables import TableRow
 from ..measures.column import Column
-from .formats import Record, number
 
 # The gap is known to 1e-4, and the others are means of counts.
 _MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
 
 
-def cell(record: Record, name: str) -> str:
+def cell(record: TableRow, name: str) -> str:
     if name not in record:
         return ""
     value, spread = record[name], record.get(f"{name}_std")
@@ -29,7 +30,7 @@ def cell(record: Record, name: str) -> str:
     return f"{shown}±{spread:.0e}" if "e" in shown or not decimals else f"{shown}±{spread:.{decimals}f}"
 
 
-def symbols(records: Sequence[Record], columns: Sequence[Column]) -> list[str]:
+def symbols(records: Sequence[TableRow], columns: Sequence[Column]) -> list[str]:
     cells = "".join(
         cell(record, name) for record in records for name in ("test_score", *(c.name for c in columns))
     )

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..measures import FAMILIES, ONCE_VERIFIED, columns_of
+from ..catalog import FAMILIES, families_given
+from ..formats.page import Page
+from ..formats.tables import TableRow, records_of, render_table, wrap_name
+from ..measures import columns_of
 from ..measures.column import Column
-from ..measures.verified import KNOCKOUTS
+from ..measures.knockouts import KNOCKOUTS
 from .captions import (
     describe_method,
     describe_run,
@@ -16,44 +19,47 @@ from .captions import (
     row_names,
 )
 from .cells import cell, symbols
-from .formats import Page, Record, records_of, render_table, wrap_name
 
 _PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
 
 
-def render_report(table: pd.DataFrame, form: str) -> str:
-    """`table` comes from `metrics`."""
-    return render_table(table, form) if form in ("csv", "json") else report_page(table).render(form)
+def render_report(table: pd.DataFrame, form: str, own: Sequence[Column] = ()) -> str:
+    """`table` comes from `metrics`, and `own` are the columns of the user's measures in it."""
+    return render_table(table, form) if form in ("csv", "json") else report_page(table, own).render(form)
 
 
-def report_page(table: pd.DataFrame, *, as_study: bool = False) -> Page:
+def report_page(table: pd.DataFrame, own: Sequence[Column] = (), *, as_study: bool = False) -> Page:
     records = records_of(table)
     for record in records:  # sentences that start with different words still share their first position
         if record.get("top_node") is not None and record["top_node_name"] is None:
             record["top_node_name"] = f"position {record['top_node']}"
-    known = {column.name: column for column in columns_of(list(FAMILIES))}
+    known = {column.name: column for column in columns_of(FAMILIES)}
     columns = [known[name] for name in table if name in known and known[name].shown != "never"]
-    verified = columns_of(list(ONCE_VERIFIED))
+    verified = columns_of(families_given("once verified"))
     # Where they would not fit, a sentence stands for them.
     if len(columns) > _MOST_COLUMNS + len(verified) / 2:
         columns = [column for column in columns if column not in verified]
     if any(column.shown != "if defined" for column in columns):
         columns = [c for c in columns if c.shown != "if defined" or table[c.name].notna().any()]
-    return _study_page(records, columns) if as_study or len(records) > 1 else _run_page(records[0], columns)
+    if as_study or len(records) > 1:
+        return _study_page(records, columns, own)
+    return _run_page(records[0], [*columns, *own])
 
 
-def _run_page(record: Record, columns: Sequence[Column]) -> Page:
-    numeric = [column for column in columns if _is_cell(column)]
+def _run_page(record: TableRow, columns: Sequence[Column]) -> Page:
+    numeric = [column for column in columns if not column.is_list]
     # The notes name what has no value, and say why.
     valued = [c for c in numeric if record[c.name] is not None or record.get(f"{c.name}_prior") is not None]
     rows = [
         [c.name, cell(record, c.name), cell(record, f"{c.name}_prior"), c.meaning] for c in valued or numeric
     ]
-    most = f", in most {'runs' if record['runs'] > 1 else 'graphs'}" * (
-        record["runs"] > 1 or (record["samples"] > 1 and "sample" not in record)
-    )
-    named = [f"{c.meaning}{most}: {record[c.name]}" for c in columns if not _is_cell(c) and record[c.name]]
+    most = ""
+    if record["runs"] > 1:
+        most = ", in most runs"
+    elif record["samples"] > 1 and "sample" not in record:
+        most = ", in most graphs"
+    named = [f"{c.meaning}{most}: {record[c.name]}" for c in columns if c.is_list and record[c.name]]
     below = [
         *named,
         *_verified(record, columns),
@@ -64,12 +70,7 @@ def _run_page(record: Record, columns: Sequence[Column]) -> Page:
     return Page(["measure", "attention", "prior", "what it is"], rows, describe_run(record), below)
 
 
-def _is_cell(column: Column) -> bool:
-    """Names and lists go below the table."""
-    return column.kind is not str or column.name in ("pattern", "trusted_aggregate")
-
-
-def _verified(record: Record, columns: Sequence[Column]) -> list[str]:
+def _verified(record: TableRow, columns: Sequence[Column]) -> list[str]:
     shown = {column.name for column in columns}
     changes = [
         f"{record[name]:+.3f} with {what}"
@@ -78,23 +79,26 @@ def _verified(record: Record, columns: Sequence[Column]) -> list[str]:
         and record.get(name) is not None
         and (layers_add_references(record) or not knockout.startswith("layer_"))
     ]
-    trusted = record.get("trusted_aggregate") if changes else None
-    lines = [f"Verified: test accuracy moves by {', '.join(changes)}.{knockout_scope(record)}"] * bool(
-        changes
-    )
-    return lines + [f"Aggregate to trust, going by true influence: {trusted}."] * bool(trusted)
+    if not changes:
+        return []
+    lines = [f"Verified: test accuracy moves by {', '.join(changes)}.{knockout_scope(record)}"]
+    if trusted := record.get("trusted_aggregate"):
+        lines.append(f"Aggregate to trust, going by true influence: {trusted}.")
+    return lines
 
 
-def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
-    named = [c for c in columns if not _is_cell(c) and any(record[c.name] for record in records)]
-    columns = [column for column in columns if _is_cell(column)]
+def _study_page(records: Sequence[TableRow], columns: Sequence[Column], own: Sequence[Column]) -> Page:
+    named = [c for c in columns if c.is_list and any(record[c.name] for record in records)]
+    columns = [column for column in columns if not column.is_list]
     if len(columns) > _MOST_COLUMNS:
         columns = [column for column in columns if column.shown in ("always", "if defined")] or columns
         named = [column for column in named if column.name == "top_node_name" and "layer" in records[0]]
-    columns += named[::-1]  # lists go last, as they are widest
+    columns += [*own, *reversed(named)]  # lists go last, as they are widest
     labels = row_labels(records)
     metrics = {record["metric"] for record in records} - {None}
-    names = ["test_score"] * bool(metrics) + [column.name for column in columns]
+    names = [column.name for column in columns]
+    if metrics:
+        names.insert(0, "test_score")
     headings = [
         f"test_{min(metrics)}" if name == "test_score" and len(metrics) == 1 else name for name in names
     ]
@@ -114,9 +118,9 @@ def _study_page(records: Sequence[Record], columns: Sequence[Column]) -> Page:
     return Page([*labels, "", *map(wrap_name, headings)], rows, [describe_method(records)], below)
 
 
-def _notes(records: Sequence[Record], columns: Sequence[Column], names_of_rows: Sequence[str]) -> list[str]:
+def _notes(records: Sequence[TableRow], columns: Sequence[Column], names_of_rows: Sequence[str]) -> list[str]:
     """The rows' notes, once each, without the columns that this page does not show."""
-    shown = {column.name + end for column in columns for end in ("", "_prior")}
+    shown = {name for column in columns for name in column.names}
     rows_by_note: dict[str, list[str]] = {}
     for record, row in zip(records, names_of_rows, strict=True):
         for note in filter(None, record["notes"].split(" | ")):

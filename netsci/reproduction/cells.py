@@ -19,7 +19,7 @@ _RECIPE = {"epoch": 99, "width": 128, "dropout": 0.5, "learning_rate": 0.001}
 
 
 @dataclass(frozen=True)
-class Measured:
+class GridCell:
     """`key` is (dataset, variant, layers, heads). F1 and homophily are percentages, as published."""
 
     key: tuple[str, str, int, int]
@@ -28,7 +28,7 @@ class Measured:
     sheet: Sheet
 
 
-def measure_configuration(memory: int | str, handles: Sequence[RunHandle]) -> Measured:
+def measure_configuration(memory: float | str, handles: Sequence[RunHandle]) -> GridCell:
     runs = [handle.open(memory) for handle in handles]
     identity = runs[0]._identity()
     _require_protocol(runs[0])
@@ -36,7 +36,10 @@ def measure_configuration(memory: int | str, handles: Sequence[RunHandle]) -> Me
         "runs": len(runs),
         **_mean_and_spread("accuracy", [r._identity()["test_accuracy_best_val"] for r in runs]),
     }
-    if identity["variant"] in ("dlb", "dl"):  # one at a time, so that their matrices are not held together
+    if identity["variant"] in (
+        "dlb",
+        "dl",
+    ):  # one at a time, so that their matrices are not in memory together
         graphs = (handle.open(memory).graph() for handle in handles)
         values |= _mean_and_spread(
             "f1_by_run", [100 * structure_recovery(g, threshold="grid").f1 for g in graphs]
@@ -51,11 +54,11 @@ def measure_configuration(memory: int | str, handles: Sequence[RunHandle]) -> Me
     statistics = {
         **{f"{name}_homophily_percent": 100 * value for name, value in vars(homophily(graph)).items()},
         "nodes": graph.size,
-        "edges": graph._input.given_adjacency.nnz,
+        "edges": graph.adjacency(as_given=True).nnz,
         "classes": len(class_codes(graph)[0]),
     }
     key = identity["dataset"], identity["variant"], identity["layers"], identity["heads"]
-    return Measured(key, values, statistics, sheet)
+    return GridCell(key, values, statistics, sheet)
 
 
 def _mean_and_spread(name: str, values: Sequence[float]) -> dict[str, float | None]:

@@ -6,7 +6,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from .cells import Measured
+from .cells import GridCell
 
 KEY = ["dataset", "variant", "layers", "heads"]
 PUBLISHED_RUNS = 10
@@ -19,7 +19,7 @@ def published(table: str) -> pd.DataFrame:
         return pd.read_csv(file)
 
 
-def compare(measured: Sequence[Measured]) -> dict[str, pd.DataFrame]:
+def compare(measured: Sequence[GridCell]) -> dict[str, pd.DataFrame]:
     """The four tables, a row for each cell. `agrees` is null where a cell is not counted."""
     columns = [
         *KEY,
@@ -56,7 +56,7 @@ def compare(measured: Sequence[Measured]) -> dict[str, pd.DataFrame]:
     }
 
 
-def _statistics(measured: Sequence[Measured]) -> pd.DataFrame:
+def _statistics(measured: Sequence[GridCell]) -> pd.DataFrame:
     ours = {each.key[0]: each.statistics for each in measured}
     cells = published("datasets").melt("dataset", var_name="statistic", value_name="published")
     cells = cells[cells.dataset.isin(ours)].copy()

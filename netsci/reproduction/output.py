@@ -13,28 +13,37 @@ from attngraph_store.support.atomic import write_text
 from attngraph_store.support.errors import AttngraphError, UndefinedError
 from attngraph_store.support.jobs import run_jobs
 
+from ..core.workspace import DEFAULT_MEMORY
+from ..formats.tables import to_csv
 from ..plots.figures import Sheet, save_figure
-from ..report.formats import to_csv
-from ..study import OnError, Source, find_runs, group_seeds, report_failure
-from ..workspace import DEFAULT_MEMORY
-from .cells import FIGURES, Measured, measure_configuration
+from ..study import OnError, RunSource, find_runs, group_seeds, report_failure
+from .cells import FIGURES, GridCell, measure_configuration
 from .comparison import KEY, compare, published
 from .pages import summary_page, table_pages
 
 
 def reproduce(
-    runs: Source | Iterable[Source],
+    runs: RunSource | Iterable[RunSource],
     folder: StrPath,
     *,
     where: Mapping[str, Collection[object]] | None = None,
-    memory: int | str = DEFAULT_MEMORY,
+    memory: float | str = DEFAULT_MEMORY,
     executor: Executor | None = None,
     on_error: OnError = None,
 ) -> dict[str, pd.DataFrame]:
-    """Write the paper's four tables and its figures for the runs of its grid, and return the tables.
+    """Write the paper's four tables and its figures for the runs of its grid.
 
-    `folder` gets reproduction.md, tables/ and figures/, which replace earlier ones. `where` narrows the runs,
-    as in `{"dataset": ["texas"], "seed": range(3)}`. `on_error` is as for `metrics`.
+    Args:
+        runs: Run files, folders of them, or `Run`s.
+        folder: It gets reproduction.md, tables/ and figures/, which replace earlier ones.
+        where: Only some runs, as in `{"dataset": ["texas"], "seed": range(3)}`.
+        memory: The bound on the memory for one graph.
+        executor: Where the configurations are measured. By default, in this process.
+        on_error: Called with the name and the error of a run that cannot be measured. By default it raises.
+
+    Returns:
+        The tables `datasets`, `accuracy`, `nonneighbor_ratio` and `recovery_f1`, each with a row for each
+        published cell and whether ours `agrees`.
     """
     grid = list(published("results")[KEY].itertuples(index=False, name=None))
     groups = {}
@@ -43,7 +52,7 @@ def reproduce(
         chosen = tuple(handle for handle in group if _is_wanted(identities[handle], where or {}))
         if chosen and (key := tuple(identities[chosen[0]][name] for name in KEY)) in grid:
             groups[chosen] = key
-    measured: dict[tuple[object, ...], Measured] = {}
+    measured: dict[tuple[object, ...], GridCell] = {}
     for group, result in run_jobs(
         partial(measure_configuration, memory), list(groups), executor, "measuring configurations"
     ):
@@ -66,7 +75,7 @@ def _is_wanted(identity: Mapping[str, object], where: Mapping[str, Collection[ob
     return all(identity[name] in values for name, values in where.items() if name != ignored)
 
 
-def _write_figures(measured: Sequence[Measured], folder: Path) -> list[str]:
+def _write_figures(measured: Sequence[GridCell], folder: Path) -> list[str]:
     sheets: dict[str, Sheet] = {}
     for each in measured:
         if each.key[1] != "sc":
@@ -87,5 +96,6 @@ def _write(tables: Mapping[str, pd.DataFrame], figures: Sequence[str], folder: P
         write_text(folder / "tables" / f"{name}.csv", to_csv(table), overwrite=True)
     parts = ["# The Attention Graphs paper, reproduced\n", summary_page(tables).markdown()]
     parts += [f"## {title}\n\n{page.markdown()}" for title, page in table_pages(tables).items() if page.rows]
-    parts += ["## Figures\n"] * bool(figures) + [f"![{name}](figures/{name}.png)\n" for name in figures]
+    if figures:
+        parts += ["## Figures\n"] + [f"![{name}](figures/{name}.png)\n" for name in figures]
     write_text(folder / "reproduction.md", "\n".join(parts), overwrite=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..report.formats import Page
+from ..formats.page import Page
 
 _LEGEND = "Published values are in brackets. ✗ marks a cell that does not agree."
 

@@ -1,33 +1,32 @@
-"""`compare`: do two models differ by more than their seeds do?"""
+"""The result of `compare`, and its page."""
 
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from attngraph_store.support.errors import UndefinedError, UsageError
-from attngraph_store.support.progress import log, track
+from attngraph_store.support.text import counted
 
-from ..measures import FAMILIES, columns_of
-from ..run import Run
-from ..study import Source, find_runs
-from ..tables.metrics import metrics
-from .distance import distances, normalised_rows
-from .groups import group_names, repeats, require_one_graph
-from .significance import LEVEL, difference_of, distance_p, holm, least_p, mean_distance
-
-_SCORES = ("test_score", "test_accuracy_best_val")
+from ..formats.numbers import number
+from ..formats.page import Page
+from ..formats.tables import render_table
+from .significance import LEVEL, least_p
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`differences` has a row for each measure, second minus first, and `p_adjusted` allows for their number.
+    """Two models set against each other. A value that cannot be had is NaN, and `note` says why.
 
-    The distance `between` the groups' graphs stands against that `within` each, from seed to seed. A value
-    that cannot be had is NaN, and `note` says why.
+    Attributes:
+        names: What each side is called.
+        runs: How many runs each has.
+        paired: Whether they share their seeds and splits.
+        metric: What their test score is.
+        differences: A row for each measure, second minus first. `p_adjusted` allows for their number.
+        between: The mean distance between a graph of one side and one of the other.
+        within: The same from seed to seed, for each side.
+        distance_p: How often regrouping the runs sets the sides as far apart.
+        note: Why there are no distances, if there are none.
     """
 
     names: tuple[str, str]
@@ -41,13 +40,9 @@ class Comparison:
     note: str
 
     def __repr__(self) -> str:
-        from ..report.seeds import render_comparison
-
         return render_comparison(self, "text")
 
     def _repr_html_(self) -> str:
-        from ..report.seeds import render_comparison
-
         return render_comparison(self, "html")
 
     @property
@@ -56,94 +51,63 @@ class Comparison:
         return min(self.runs) < 2 or least_p(*self.runs, self.paired) > LEVEL
 
 
-def compare(
-    first: Source | Iterable[Source],
-    second: Source | Iterable[Source],
-    *,
-    only: str | Iterable[str] | None = None,
-    layer: int | Iterable[int] | None = None,
-    aggregate: str = "product",
-    memory: int | str | None = None,
-    executor: Executor | None = None,
-) -> Comparison:
-    """Each side is a run, or one model's runs over seeds. Runs that share seed and split are paired."""
-    groups = _on_shared_splits([_one_model(side, memory) for side in (first, second)])
-    runs, counts = [*groups[0], *groups[1]], (len(groups[0]), len(groups[1]))
-    require_one_graph(runs)
-    digests = [run._record.source.digest if run._record.source else id(run._record) for run in runs]
-    for run, digest in zip(runs, digests, strict=True):
-        if (same := runs[digests.index(digest)]) is not run:
-            raise UsageError(f"the same run is given twice, as {same.path or same} and {run.path or run}")
-    choices: dict[str, Any] = {"layer": layer, "aggregate": aggregate}
-    table = metrics(runs, only=only, executor=executor, **choices)
-    if len(table) > len(runs):
-        raise UsageError("these runs have several chains of layers: choose the layers of one")
-    seeds = np.array([_seed_and_split(run) for run in runs], object)
-    paired = (
-        counts[0] == counts[1] and seeds[: counts[0]].tolist() == seeds[counts[0] :].tolist() and all(seeds)
-    )
-    between, within, p, note = np.nan, (np.nan, np.nan), np.nan, ""
-    try:
-        apart = _graph_distances(runs, seeds, choices)
-        one, other = np.split(np.arange(len(runs)), [counts[0]])
-        between, p = mean_distance(apart, one, other), distance_p(apart, counts[0], paired=paired)
-        within = mean_distance(apart, one, one), mean_distance(apart, other, other)
-    except UndefinedError as reason:
-        note = str(reason)
-    one_name, other_name = group_names([group[0] for group in groups])
-    metric, differences = runs[0]._identity()["metric"], _differences(table, counts[0], paired)
-    return Comparison((one_name, other_name), counts, paired, metric, differences, between, within, p, note)
-
-
-def _one_model(sources: Source | Iterable[Source], memory: int | str | None) -> list[Run]:
-    groups = repeats(find_runs(sources))
-    if len(groups) > 1:
-        names = "; ".join(group_names([group[0].open() for group in groups]))
-        raise UsageError(f"a side must be the seeds of one model, and one has {len(groups)}: {names}")
-    return [handle.open(memory) for handle in groups[0]]
-
-
-def _on_shared_splits(groups: list[list[Run]]) -> list[list[Run]]:
-    """A missing seed should not end the pairing, so its partner is left out."""
-    shared = {*map(_seed_and_split, groups[0])} & {*map(_seed_and_split, groups[1])} - {""}
-    if len(shared) < max(2, min(map(len, groups)) / 2):
-        return groups
-    if alone := [str(r.path or r) for group in groups for r in group if _seed_and_split(r) not in shared]:
-        log.warning("left out, as the other model lacks their seeds: %s", ", ".join(alone))
-    return [[run for run in group if _seed_and_split(run) in shared] for group in groups]
-
-
-def _seed_and_split(run: Run) -> str:
-    """Empty if the run states no seed."""
-    graph, seed = run._record.graph, run._identity()["seed"]
-    split = graph.node_data.get("split", graph.sample_data.get("index", np.empty(0)))
-    return "" if seed is None else f"{seed} {split.tolist()}"
-
-
-def _graph_distances(runs: Sequence[Run], seeds: np.ndarray, choices: dict[str, Any]) -> np.ndarray:
-    if any(run.samples > 1 for run in runs):
-        raise UndefinedError("the distance between graphs is measured for runs of one graph only")
-    apart = distances([normalised_rows(run.graph(**choices)) for run in track(runs, "reading runs")])
-    if len(runs) > 2:  # runs of one seed share a split and may share their first weights, so they lie closer
-        apart[(seeds[:, None] == seeds) & (seeds != "")] = np.nan
-    np.fill_diagonal(apart, np.nan)
-    return apart
-
-
-def _differences(table: pd.DataFrame, first: int, paired: bool) -> pd.DataFrame:
-    of_attention = [
-        column.name
-        for column in columns_of(list(FAMILIES))
-        if column.name in table and not column.identifies and not column.of_input and column.shown != "never"
-    ]
+def render_comparison(result: Comparison, form: str) -> str:
+    if form in ("csv", "json"):
+        return render_table(_with_distance(result), form)
     rows = []
-    for name in (*_SCORES, *of_attention):
-        sides = np.split(table[name].to_numpy(float, na_value=np.nan), [first])
-        if not np.isnan(sides[0]).all() and not np.isnan(sides[1]).all():
-            means = {"first": np.nanmean(sides[0]), "second": np.nanmean(sides[1])}
-            means["runs"] = np.count_nonzero(~np.isnan(np.concatenate(sides)))
-            rows.append({"measure": name, **means, **asdict(difference_of(*sides, paired=paired))})
-    names = ["measure", "runs", "first", "second", "difference", "low", "high", "p"]
-    result = pd.DataFrame(rows, columns=names)
-    is_score, p = result.measure.isin(_SCORES), result.p.to_numpy(float)
-    return result.assign(p_adjusted=np.where(is_score, p, holm(np.where(is_score, np.nan, p))))
+    for row in result.differences.itertuples():
+        name = f"test_{result.metric}" if row.measure == "test_score" else row.measure
+        if row.measure != "test_score" and row.runs < sum(result.runs):
+            name += f" ({row.runs} of {sum(result.runs)} runs)"
+        interval = "-" if np.isnan(row.low) else f"{number(row.low)} to {number(row.high)}"
+        p = f"{_p(row.p_adjusted)} *" if row.p_adjusted <= LEVEL else _p(row.p_adjusted)
+        rows.append([name, *map(number, (row.first, row.second, row.difference)), interval, p])
+    sides = zip(("First", "Second"), result.names, result.runs, strict=True)
+    above = [f"{side}: {name}, {counted(count, 'run')}." for side, name, count in sides]
+    pairing = "paired by seed, as the splits are shared" if result.paired else "not paired"
+    legend = f"Differences are second minus first, {pairing}. "
+    legend += "*: p is at most 0.05, for the measures after Holm's correction."
+    headings = ["measure", "first", "second", "difference", "95% interval", "p"]
+    return Page(headings, rows, [*above, *verdict(result)], [legend]).render(form)
+
+
+def verdict(result: Comparison) -> list[str]:
+    """The answer to "same accuracy, different algorithm?", and its two halves."""
+    scores = result.differences[result.differences.measure == "test_score"]
+    score_p = scores.p.iloc[0] if len(scores) else np.nan
+    if result.note:
+        return [f"No verdict on the graphs: {result.note}."]
+    graphs = f"The two models place {result.between:.0%} of a node's attention differently"
+    if not np.isnan(result.within).all():
+        within = " and ".join(f"{share:.0%}" for share in result.within if not np.isnan(share))
+        graphs += f"; seeds of one model, {within}"
+        if not result.too_few_seeds:
+            graphs += f" (p = {_p(result.distance_p)})".replace("= <", "< ")
+    if result.too_few_seeds:
+        return [
+            f"{graphs}.",
+            "Too few seeds to tell: it takes 6 of each model, or 4 where no splits are shared.",
+        ]
+    attention = (
+        "different attention" if result.distance_p <= LEVEL else "no difference in attention beyond seeds"
+    )
+    score = f"different {result.metric}" if score_p <= LEVEL else f"no difference in {result.metric} shown"
+    return [
+        f"{graphs}.",
+        f"Verdict: {attention}." if np.isnan(score_p) else f"Verdict: {score}, {attention}.",
+    ]
+
+
+def _with_distance(result: Comparison) -> pd.DataFrame:
+    row = {"measure": "graph_distance", "runs": sum(result.runs)}
+    row |= {"first": result.within[0], "second": result.within[1]}
+    row |= {"difference": result.between - np.mean(result.within), "between": result.between}
+    row |= dict.fromkeys(("p", "p_adjusted"), result.distance_p)
+    table = pd.DataFrame([*result.differences.to_dict("records"), row])
+    return table.assign(paired=result.paired, too_few_seeds=result.too_few_seeds)
+
+
+def _p(value: float) -> str:
+    if np.isnan(value):
+        return "-"
+    return "<0.001" if value < 0.001 else f"{value:.3f}"

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from attngraph_store.matrices.matrix import densify
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.progress import track
 from attngraph_store.support.resources import require_memory
 
-from ..blocks import reciprocal
+from ..core.blocks import reciprocal
 from ..graph import AttentionGraph
 
 _MOST_ENTRIES, _FEWEST_ROWS = 2**23, 256
@@ -23,10 +24,10 @@ def normalised_rows(graph: AttentionGraph) -> np.ndarray:
     """NaN where true influence was not measured."""
     rows = compared_rows(graph.size)
     require_memory(16 * len(rows) * graph.size, "comparing these runs", "give fewer of them")
-    weights = graph._matrix.rows(slice(None)) if len(rows) == graph.size else graph._lazy.rows(rows)
+    weights = graph.to_numpy() if len(rows) == graph.size else densify(graph.rows(rows))
     shares = (weights * reciprocal(weights.sum(axis=1, dtype=np.float64))[:, None]).astype(np.float32)
     if graph.provenance.get("sampled_rows"):
-        shares[~np.isin(rows, graph._origin.run.verification.rows)] = np.nan
+        shares[~np.isin(rows, graph.origin.run.verification.rows)] = np.nan
     return shares
 
 

@@ -1,6 +1,7 @@
 """Tests over seeds: of a difference in one number, and of a difference between whole graphs."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,10 +24,11 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
     """Student's t on the pairs, or else Welch's. NaN values are left out."""
     from scipy import stats
 
-    defined = [~np.isnan(first), ~np.isnan(second)]
-    first, second = (
-        values[defined[0] & defined[1] if paired else defined[n]] for n, values in enumerate((first, second))
-    )
+    if paired:
+        complete = ~np.isnan(first) & ~np.isnan(second)
+        first, second = first[complete], second[complete]
+    else:
+        first, second = first[~np.isnan(first)], second[~np.isnan(second)]
     if not len(first) or not len(second):
         return Difference(np.nan)
     change = float(second.mean() - first.mean())
@@ -38,12 +40,12 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
         least = least_p(len(first), len(second), paired)
         bound = change if least <= LEVEL else np.nan
         return Difference(change, bound, bound, 1.0 if abs(change) <= rounding else least)
-    parts = [second - first] if paired else [first, second]
-    variances = np.array([part.var(ddof=1) / len(part) for part in parts])
-    freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()
-    error = math.sqrt(variances.sum())
-    reach = error * stats.t.ppf(1 - LEVEL / 2, freedom)
-    return Difference(change, change - reach, change + reach, 2 * stats.t.sf(abs(change) / error, freedom))
+    with warnings.catch_warnings():
+        # One side may be constant, as a count often is. The other's spread then carries the test.
+        warnings.filterwarnings("ignore", "Precision loss", RuntimeWarning)
+        test = stats.ttest_rel(second, first) if paired else stats.ttest_ind(second, first, equal_var=False)
+    low, high = test.confidence_interval(1 - LEVEL)
+    return Difference(change, float(low), float(high), float(test.pvalue))
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -59,7 +61,10 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 def least_p(first: int, second: int, paired: bool) -> float:
     """The lowest that a permutation test can give with these many seeds."""
-    return min(1.0, 2 / 2**first if paired else (1 + (first == second)) / math.comb(first + second, first))
+    if paired:
+        return min(1.0, 2 / 2**first)
+    as_extreme = 2 if first == second else 1  # groups of one size can also swap places
+    return min(1.0, as_extreme / math.comb(first + second, first))
 
 
 def mean_distance(distances: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:

@@ -16,10 +16,12 @@ from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.jobs import run_jobs
 from attngraph_store.support.progress import log, track
 
-from ..graph import AttentionGraph
-from ..measures.centrality import in_strength, reference_nodes
+from ..core.graph import Graph
+from ..measures.centrality import in_strength
 from ..measures.communities import agreement, communities
-from ..study import OnError, Source, find_runs, report_failure
+from ..measures.sinks import reference_nodes
+from ..run import listed_layers
+from ..study import OnError, RunSource, find_runs, report_failure
 from ..tables.row import Row
 from .distance import distances, normalised_rows
 from .groups import Group, group_names, repeats, require_one_graph
@@ -41,21 +43,33 @@ MEANINGS = {
 
 
 def stability(
-    runs: Source | Iterable[Source],
+    runs: RunSource | Iterable[RunSource],
     *,
     layer: int | Iterable[int] | None = None,
     aggregate: str = "product",
     sample: int | None = None,
-    memory: int | str | None = None,
+    memory: float | str | None = None,
     executor: Executor | None = None,
     on_error: OnError = None,
 ) -> pd.DataFrame:
     """One row for each configuration: how alike its seeds' reference nodes, communities and graphs are.
 
-    Values are means over pairs of seeds. `consensus_reference_nodes` names those of most seeds.
+    Args:
+        runs: Run files, folders of them, or `Run`s.
+        layer: One layer, or several in rising order. By default, all.
+        aggregate: How layers are combined, as for `Run.graph`.
+        sample: Which graph, in runs of many.
+        memory: The bound on the memory for one graph. By default, 2 GB.
+        executor: Where the configurations are measured. By default, in this process.
+        on_error: Called with the name and the error of one that cannot be measured. By default it raises.
+
+    Returns:
+        A DataFrame of means over pairs of seeds, each beside its chance level or its prior's.
+        `consensus_reference_nodes` names the reference nodes of most seeds.
     """
     groups = repeats(find_runs(runs), on_error)
-    job = partial(_measure, {"layer": layer, "aggregate": aggregate, "sample": sample}, memory)
+    layers = None if layer is None else listed_layers(layer)
+    job = partial(_measure, {"layer": layers, "aggregate": aggregate, "sample": sample}, memory)
     results, rows = dict(run_jobs(job, groups, executor, "measuring configurations")), []
     for name, group in zip(group_names([group[0].open() for group in groups]), groups, strict=True):
         if isinstance(row := results[group], Exception):
@@ -66,7 +80,7 @@ def stability(
     return table.drop(columns="estimated").astype(dict.fromkeys(MEANINGS, float)) if rows else table
 
 
-def _measure(choices: dict[str, Any], memory: int | str | None, group: Group) -> Row:
+def _measure(choices: dict[str, Any], memory: float | str | None, group: Group) -> Row:
     runs = [handle.open(memory) for handle in group]
     require_one_graph(runs)
     if len(runs) > 1 and "config" not in runs[0]._record.provenance:
@@ -115,7 +129,7 @@ def _measure(choices: dict[str, Any], memory: int | str | None, group: Group) ->
     return row
 
 
-def _top_nodes(graph: AttentionGraph) -> set[int]:
+def _top_nodes(graph: Graph) -> set[int]:
     """Less those that tie with the sixth, or two runs would agree by their order of nodes alone."""
     strength = in_strength(graph)
     sixth = np.sort(strength)[::-1][min(_TOP, graph.size - 1)]

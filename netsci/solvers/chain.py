@@ -9,19 +9,21 @@ from scipy.sparse.csgraph import connected_components
 
 from attngraph_store.matrices.matrix import Block, Rows, densify
 
-from ..blocks import reciprocal, scale_rows, values_of
-from ..graph import AttentionGraph
+from ..core.blocks import reciprocal, scale_rows, values_of
+from ..core.graph import Graph
+
+_BYTES_AN_EDGE = 22  # to find the strongly connected parts
 
 
 @dataclass(frozen=True)
 class Chain:
     """The row-normalised matrix on `nodes`, which rise. An empty row is a self-loop."""
 
-    graph: AttentionGraph
+    graph: Graph
     nodes: np.ndarray
 
     @classmethod
-    def of(cls, graph: AttentionGraph) -> "Chain":
+    def of(cls, graph: Graph) -> "Chain":
         return cls(graph, np.arange(graph.size))
 
     @property
@@ -29,17 +31,17 @@ class Chain:
         return len(self.nodes)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        row_sums = self.graph._margins.row_sums[self.nodes, None]
+        row_sums = self.graph.margins.row_sums[self.nodes, None]
         padded = np.zeros((self.graph.size, vectors.shape[1]))
         padded[self.nodes] = vectors
         image = np.concatenate(
-            [block.astype(np.float64, copy=False) @ padded for _, block in self.graph._blocks()]
+            [block.astype(np.float64, copy=False) @ padded for _, block in self.graph.blocks()]
         )
-        return image[self.nodes] * reciprocal(row_sums) + vectors * (row_sums == 0)
+        return np.where(row_sums > 0, image[self.nodes] * reciprocal(row_sums), vectors)
 
     def diagonal(self) -> np.ndarray:
-        row_sums = self.graph._margins.row_sums[self.nodes]
-        return self.graph._diagonal(self.nodes) * reciprocal(row_sums) + (row_sums == 0)
+        row_sums = self.graph.margins.row_sums[self.nodes]
+        return np.where(row_sums > 0, self.graph.diagonal(self.nodes) * reciprocal(row_sums), 1)
 
     def to_array(self, kind: type[np.floating] = np.float64) -> np.ndarray:
         array = np.empty((self.size, self.size), kind)
@@ -53,30 +55,28 @@ class Chain:
 
         A dense pattern too large for memory is left in one piece.
         """
-        graph, reaches_all, reached_by_all, entries = self.graph, [], np.ones(self.size, bool), 0
-        for _, block in graph._blocks():
+        graph, entries = self.graph, 0
+        attends_to_all, attended_by_all = np.zeros(self.size, bool), np.ones(self.size, bool)
+        for rows, block in graph.blocks():
             entries += int(np.count_nonzero(values_of(block)))
-            if not sparse.issparse(block):
-                reaches_all.append(block.all(axis=1))
-                reached_by_all &= block.all(axis=0)
-        if (
-            reaches_all and (np.concatenate(reaches_all) & reached_by_all).any()
-        ) or not graph._workspace.fits(22 * entries):
+            if isinstance(block, np.ndarray):
+                attends_to_all[rows] = block.all(axis=1)
+                attended_by_all &= block.all(axis=0)
+        if (attends_to_all & attended_by_all).any():  # such a node joins all the others
             return [self]
-        pattern = sparse.vstack([sparse.csr_array(block > 0) for _, block in graph._blocks()], format="csr")
+        if _BYTES_AN_EDGE * entries > graph.storage.room:
+            return [self]
+        pattern = sparse.vstack([sparse.csr_array(block > 0) for _, block in graph.blocks()], format="csr")
         membership = connected_components(pattern, connection="strong")[1]
         members = np.split(np.argsort(membership, kind="stable"), np.cumsum(np.bincount(membership))[:-1])
         return [Chain(graph, nodes) for nodes in members]
 
     def _blocks(self) -> Iterator[tuple[Rows, Block]]:
-        graph, whole = self.graph, self.size == self.graph.size
-        step = max(1, graph._workspace.block_entries // graph.size)
+        graph = self.graph
+        step = max(1, graph.storage.block_entries // graph.size)
         for start in range(0, self.size, step):
             part = slice(start, start + step)
-            block = (
-                graph._matrix.block(part) if whole else graph._matrix.block(self.nodes[part])[:, self.nodes]
-            )
-            yield (
-                part,
-                scale_rows(block.astype(np.float64), reciprocal(graph._margins.row_sums[self.nodes[part]])),
-            )
+            is_whole = self.size == graph.size
+            block = graph.rows(part) if is_whole else graph.rows(self.nodes[part])[:, self.nodes]
+            scale = reciprocal(graph.margins.row_sums[self.nodes[part]])
+            yield part, scale_rows(block.astype(np.float64), scale)

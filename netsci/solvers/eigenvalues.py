@@ -10,9 +10,9 @@ from attngraph_store.support.resources import format_size
 from .chain import Chain
 from .krylov import NOT_CONVERGED, arnoldi, worth_iterating
 
-TOLERANCE = 5e-5  # half of what is promised
-_COMPONENTS_AN_EIGENVALUE = 6
-_SHIFT = 1 + 2e-5
+TOLERANCE = 5e-5  # moduli are documented as right to 1e-4, and this leaves a margin of two
+_COMPONENTS_AN_EIGENVALUE = 6  # how many of the input graph's components to try for each eigenvalue wanted
+_SHIFT = 1 + 2e-5  # just past the eigenvalue 1, so that the shifted matrix can be inverted
 _PASSES_BEFORE_SHIFTING, _SHIFTED_PASSES = 5, 30
 
 
@@ -40,7 +40,7 @@ def _all_near_one(values: np.ndarray, count: int) -> bool:
 
 def _of_one_class(chain: Chain, count: int) -> np.ndarray:
     dense_bytes = 9 * chain.size**2
-    fits_dense = chain.graph._workspace.fits(dense_bytes)
+    fits_dense = dense_bytes <= chain.graph.storage.room
     if worth_iterating(chain.size, count):
         near_one = _of_closed_components(chain, count)
         if near_one is not None:
@@ -72,9 +72,9 @@ def _of_closed_components(chain: Chain, count: int) -> np.ndarray | None:
 
     One pass shows whether there are enough of them, as under a hop bias on a citation graph.
     """
-    if chain.graph._input.edges is None:
+    if not chain.graph.has_input_graph:
         return None
-    membership = connected_components(chain.graph._input.adjacency, connection="weak")[1][chain.nodes]
+    membership = connected_components(chain.graph.adjacency(), connection="weak")[1][chain.nodes]
     components = np.unique(membership)[: _COMPONENTS_AN_EIGENVALUE * count]
     if len(components) < count:
         return None
@@ -89,7 +89,7 @@ def _of_closed_components(chain: Chain, count: int) -> np.ndarray | None:
 
 def _cluster_at_one(chain: Chain, count: int) -> np.ndarray | None:
     """Nearly closed groups of nodes crowd eigenvalues at 1, where only the inverse parts them quickly."""
-    if not chain.graph._workspace.fits(4 * chain.size**2):
+    if 4 * chain.size**2 > chain.graph.storage.room:
         return None
     shifted = chain.to_array(np.float32)
     np.fill_diagonal(shifted, chain.diagonal() - _SHIFT)

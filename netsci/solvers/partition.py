@@ -9,22 +9,26 @@ from scipy import sparse
 
 from attngraph_store.support.errors import UndefinedError
 
-from ..blocks import diagonal_of, values_of, without_diagonal
-from ..graph import AttentionGraph, shared
+from ..core.blocks import diagonal_of, sums_within_groups, values_of, without_diagonal
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
 from .igraph_seed import seeded_igraph
 
 METHODS = ("leiden", "louvain")
 
 _MOST_DIRECT_EDGES = 2**16
-_DRAWS_A_ROW = 23  # up to twice this; an odd count keeps common row sums away from where the unit doubles
+# Thinning keeps between this many edges of a row and twice as many. Its unit of weight is the row's sum over
+# this count, rounded down to a power of two. With a count of 16 or 32, a row that sums to 1 would sit exactly
+# on such a power, and rounding error would choose between two units.
+_DRAWS_A_ROW = 23
 _MOST_REFINED = 64  # communities
 _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
 
 
-def find_partition(graph: AttentionGraph, method: str, seed: int) -> np.ndarray:
+def find_partition(graph: Graph, method: str, seed: int) -> np.ndarray:
     _strengths(graph)  # raises if modularity is undefined
-    if graph._matrix.row_counts().sum() <= _MOST_DIRECT_EDGES:
-        blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph._blocks()]
+    if graph.storage.entries <= _MOST_DIRECT_EDGES:
+        blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
         edges = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks)
         edges.eliminate_zeros()
         return detect(edges, method, seed)
@@ -39,23 +43,17 @@ def find_partition(graph: AttentionGraph, method: str, seed: int) -> np.ndarray:
     return membership
 
 
-def modularity(graph: AttentionGraph, membership: np.ndarray) -> float:
+def modularity(graph: Graph, membership: np.ndarray) -> float:
     """Leicht and Newman's directed modularity of the matrix with its diagonal zeroed."""
     outgoing, incoming = _strengths(graph)
-    within = 0.0
-    for rows, block in graph._blocks():
-        others = without_diagonal(block, rows)
-        if sparse.issparse(others):
-            same = membership[others.indices] == np.repeat(membership[rows], np.diff(others.indptr))
-        else:
-            same = (membership == membership[rows, None]).ravel()
-        within += float((values_of(others) * same).sum())
-    total = outgoing.sum()
     if not membership.any():
         return 0.0  # exactly, where rounding would leave 1e-8
-    return float(
-        within / total - np.bincount(membership, outgoing) @ np.bincount(membership, incoming) / total**2
+    within = sum(
+        float(sums_within_groups(without_diagonal(block, rows), rows, membership).sum(dtype=np.float64))
+        for rows, block in graph.blocks()
     )
+    total, expected = outgoing.sum(), np.bincount(membership, outgoing) @ np.bincount(membership, incoming)
+    return float(within / total - expected / total**2)
 
 
 def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
@@ -88,11 +86,11 @@ def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
     return np.array(clustering[0])
 
 
-@shared
-def _strengths(graph: AttentionGraph) -> tuple[np.ndarray, np.ndarray]:
+@cached_per_graph
+def _strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """Out- and in-strength without self-loops. Subtracting the diagonal would lose a faint remainder."""
     outgoing, incoming = np.empty(graph.size), np.zeros(graph.size)
-    for rows, block in graph._blocks():
+    for rows, block in graph.blocks():
         others = without_diagonal(block, rows)
         outgoing[rows] = others.sum(axis=1)
         incoming += np.ones(others.shape[0], others.dtype) @ others
@@ -101,18 +99,20 @@ def _strengths(graph: AttentionGraph) -> tuple[np.ndarray, np.ndarray]:
     return outgoing, incoming
 
 
-def _thinned(graph: AttentionGraph, rng: np.random.Generator) -> sparse.csr_array:
+def _thinned(graph: Graph, rng: np.random.Generator) -> sparse.csr_array:
     """Each weight rounded at random to a whole number of its row's unit, a power of two."""
     outgoing, blocks = _strengths(graph)[0], []
     units = 2 ** np.floor(np.log2(np.maximum(outgoing, 1e-30) / _DRAWS_A_ROW))
-    for rows, block in graph._blocks():
+    for rows, block in graph.blocks():
         others = without_diagonal(block, rows)
-        lengths = np.diff(others.indptr) if sparse.issparse(others) else np.full(len(others), graph.size)
+        lengths = (
+            np.full(len(others), graph.size) if isinstance(others, np.ndarray) else np.diff(others.indptr)
+        )
         draws = values_of(others) / np.repeat(units[rows].astype(others.dtype), lengths)
         draws += rng.random(len(draws), np.float32)
         kept = np.flatnonzero(draws >= 1)
         sources = np.searchsorted(np.cumsum(lengths), kept, side="right")
-        targets = others.indices[kept] if sparse.issparse(others) else kept % graph.size
+        targets = kept % graph.size if isinstance(others, np.ndarray) else others.indices[kept]
         blocks.append(
             sparse.csr_array((np.floor(draws[kept]) * units[rows][sources], (sources, targets)), others.shape)
         )
@@ -120,7 +120,7 @@ def _thinned(graph: AttentionGraph, rng: np.random.Generator) -> sparse.csr_arra
 
 
 def _move_nodes(
-    graph: AttentionGraph, membership: np.ndarray, rng: np.random.Generator
+    graph: Graph, membership: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, sparse.csr_array]:
     """Move nodes between the heaviest communities while that gains. Also gives the graph between them."""
     outgoing, incoming = _strengths(graph)
@@ -147,19 +147,19 @@ def _move_nodes(
     return best, _between(graph, best)
 
 
-def _links(graph: AttentionGraph, members: np.ndarray) -> np.ndarray:
+def _links(graph: Graph, members: np.ndarray) -> np.ndarray:
     """The weight between each node and each community, in both directions, self-loops apart."""
     links = np.zeros(members.shape)
-    for rows, block in graph._blocks():
+    for rows, block in graph.blocks():
         indicators = members.astype(block.dtype)
         links[rows] += block @ indicators - 2 * diagonal_of(block, rows)[:, None] * indicators[rows]
         links += (indicators[rows].T @ block).T
     return links
 
 
-def _between(graph: AttentionGraph, membership: np.ndarray) -> sparse.csr_array:
+def _between(graph: Graph, membership: np.ndarray) -> sparse.csr_array:
     members = sparse.csr_array((np.ones(graph.size, np.float32), (np.arange(graph.size), membership)))
     between = sparse.csr_array((members.shape[1],) * 2)
-    for rows, block in graph._blocks():
+    for rows, block in graph.blocks():
         between += sparse.csr_array((members[rows].T @ without_diagonal(block, rows)).astype(float) @ members)
     return between

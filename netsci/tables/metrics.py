@@ -2,78 +2,86 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from attngraph_store.support.jobs import run_jobs
 
-from ..study import OnError, RunHandle, Source, find_runs, group_seeds, report_failure
+from ..measures.own import OwnMeasures
+from ..study import OnError, RunHandle, RunSource, find_runs, group_seeds, report_failure
+from .keywords import takes_measure_options
+from .means import mean_row
 from .request import Request
-from .row import Row, mean_row
+from .row import Row
+from .run_rows import rows_of_run
 
 _COUNTS = (
     *("layers", "heads", "k", "position_width", "width", "batch_size", "warmup"),
     *("epoch", "seed", "runs", "nodes", "samples"),
 )
 _POSITIONS = ("layer", "head", "sample")
-Measured = dict[tuple[RunHandle, ...], list[Row]]
+RowsByRun = dict[tuple[RunHandle, ...], list[Row]]  # several handles stand for their average
 
 
+@takes_measure_options
 def metrics(
-    runs: Source | Iterable[Source],
+    runs: RunSource | Iterable[RunSource],
     *,
     by: str = "run",
     only: str | Iterable[str] | None = None,
+    measures: OwnMeasures | None = None,
     average_seeds: bool = False,
     layer: int | Iterable[int] | None = None,
     aggregate: str = "product",
     combine_heads: str = "mean",
     residual: float = 0.5,
-    threshold: str = "topk",
-    odds_ratio: float = 5.0,
-    min_excess: float = 0.01,
-    without_references: bool = False,
-    permutations: int = 99,
-    motif: str = "motif",
     where: Mapping[str, Any] | None = None,
     exact: bool = False,
-    memory: int | str | None = None,
+    memory: float | str | None = None,
     executor: Executor | None = None,
     on_error: OnError = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """One row for each run, layer, head, sample or configuration of some files, folders or `Run`s.
+    """The report as a table: every measure beside its baseline.
 
-    `only` names families of measures; `references` and `nulls` come only if named, and `knockouts` and
-    `influence` once a run is verified. `without_references` removes the reference nodes first.
+    Args:
+        runs: Run files, folders of them, or `Run`s.
+        by: What a row is: a "run", "layer", "head" or "sample", or a "config" with its mean over seeds.
+        only: Families of measures. By default all but `references` and `nulls`, and but `knockouts` and
+            `influence` until a run is verified. With `measures`, an empty list leaves all families out.
+        measures: Your own, by the name of their column. Each is a function from a graph to a number.
+        average_seeds: Average the attention itself over seeds first, as the paper does.
+        layer: One layer, or several in rising order. By default, all.
+        aggregate: How layers are combined, as for `Run.graph`.
+        combine_heads: "mean" or "max".
+        residual: The weight of the identity in rollout.
+        where: Only the graphs whose `Run.sample_data` match, as in `{"target": 0}`.
+        exact: Past 30,000 nodes, neither estimate nor leave out any measure.
+        memory: The bound on the memory for one graph, in bytes or as text like "500MB". By default, 2 GB.
+        executor: Where the work is done, such as a process pool or Dask's. By default, in this process.
+        on_error: Called with the name and the error of a run that cannot be measured. By default it raises.
+        **options: Those of the measures.
 
-    A baseline is the column `<name>_prior`; `by="config"` gives the mean over seeds and `<name>_std`. With
-    `average_seeds` the attention itself is averaged first, as in the paper. An undefined value is null, and
-    `notes` says why. Past 30,000 nodes, dense attention is sampled unless `exact` is set, and `estimated`
-    names the columns that have `_low` and `_high` bounds.
-
-    A run of many graphs gives the unweighted mean over them, or over those whose `Run.sample_data` match
-    `where`, as in `{"target": 0}`. `motif` names the true/false node attribute that motif recovery looks for.
-
-    A run that cannot be measured raises its error, unless `on_error(name, error)` is given to receive it.
+    Returns:
+        A DataFrame. A measure's baseline is the column `<name>_prior`, and its spread over seeds
+        `<name>_std`. A run of many graphs gives the unweighted mean over them. An undefined value is null,
+        and `notes` says why. `estimated` names the columns that have `_low` and `_high` bounds.
     """
-    request = Request(
+    request = Request.of(
         by=by,
         only=only,
+        measures=measures,
         average_seeds=average_seeds,
         layer=layer,
         aggregate=aggregate,
         combine_heads=combine_heads,
         residual=residual,
-        threshold=threshold,
-        odds_ratio=odds_ratio,
-        min_excess=min_excess,
-        without_references=without_references,
-        permutations=permutations,
-        motif=motif,
         where=where,
         exact=exact,
         memory=memory,
+        **options,
     )
     handles = find_runs(runs)
     request = request.on(handles)
@@ -85,13 +93,14 @@ def metrics(
 
 def measure_groups(
     handles: Sequence[RunHandle], request: Request, executor: Executor | None, on_error: OnError
-) -> list[Measured]:
+) -> list[RowsByRun]:
     """For each configuration, or else each run: the rows of every run, or mean of runs, that was measured."""
     by_seed = request.average_seeds or request.by == "config"
     groups = group_seeds(handles, on_error) if by_seed else [(handle,) for handle in handles]
     jobs = [[group] if request.average_seeds else [(handle,) for handle in group] for group in groups]
     every_job = [job for group in jobs for job in group]
-    results, measured = dict(run_jobs(request.rows, every_job, executor, "measuring runs")), {}
+    results = dict(run_jobs(partial(rows_of_run, request), every_job, executor, "measuring runs"))
+    measured = {}
     for job in every_job:
         if isinstance(result := results[job], Exception):
             report_failure(str(job[0]), result, on_error)
@@ -100,7 +109,7 @@ def measure_groups(
     return [kept for group in jobs if (kept := {job: measured[job] for job in group if job in measured})]
 
 
-def over_seeds(group: Measured, request: Request) -> list[Row]:
+def over_seeds(group: RowsByRun, request: Request) -> list[Row]:
     means = []
     for rows in zip(*group.values(), strict=True):
         means.append(mean := mean_row(rows, "runs", request.identifiers, spread=True))
@@ -114,10 +123,8 @@ def as_table(rows: Sequence[Row], request: Request) -> pd.DataFrame:
     records = [row.flat() for row in rows]
     names = list(dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record))
     table = pd.DataFrame.from_records(records, columns=names)
-    text, counts = (
-        {column.name + end for column in request.columns if column.kind is kind for end in ("", "_prior")}
-        for kind in (str, int)
-    )
+    text = {name for column in request.columns if column.kind is str for name in column.names}
+    counts = {name for column in request.columns if column.kind is int for name in column.names}
     if request.by == "config" or (request.by != "sample" and any(r.labels["samples"] > 1 for r in rows)):
         counts &= request.identifiers  # the others are means
     types = {name: "float64" for row in rows for name in row.values if name not in text}

@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from attngraph_store.matrices.matrix import densify
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
+from attngraph_store.support.text import counted
 
-from ..blocks import reciprocal
-from ..graph import AttentionGraph
-from ..measures.centrality import reference_nodes
+from ..core.blocks import reciprocal
+from ..core.graph import Graph
 from ..measures.recovery import quasi_adjacency_blocks, structure_recovery
+from ..measures.sinks import reference_nodes
 from ..run import Run
-from .results import Verification, on_rows, save_results
+from ..verified.results import on_rows
+from ..verified.verification import Verification, save_results
 
 _RANDOM_DRAWS = 19
 _ALL_ROWS_UP_TO, _SAMPLED_ROWS = 512, 128
@@ -43,7 +46,15 @@ def verify(
 ) -> Verification:
     """Test a run against its model, from `attention_capture.rebuild`, and save the results beside its file.
 
-    True influence is measured for `rows` seeded nodes: by default all of up to 512, and 128 of more.
+    Args:
+        run: A run that was loaded from its file.
+        model: Its model.
+        rows: For how many nodes true influence is measured. By default all of up to 512, and 128 of more.
+        seed: Of the choice of those nodes, and of the random nodes that are masked.
+        overwrite: Replace earlier results.
+
+    Returns:
+        The `Verification`, which `run.verification` gives from then on.
     """
     source = run._record.source
     if source is None or source.digest != model.digest:
@@ -81,7 +92,9 @@ def _knockouts(
     overall = np.sort(reference_nodes(graph))
     by_layer = [reference_nodes(run.graph(layer=layer)) for layer in range(run.layers)]
     anywhere = np.unique(np.concatenate([overall, *by_layer]))
-    sets = [("", overall, "")] + [("layer_", anywhere, " of any layer")] * (len(anywhere) > len(overall))
+    sets = [("", overall, "")]
+    if len(anywhere) > len(overall):
+        sets.append(("layer_", anywhere, " of any layer"))
     for prefix, nodes, whose in sets:
         if len(nodes):
             others = np.setdiff1d(np.arange(run.size), nodes)
@@ -90,7 +103,7 @@ def _knockouts(
             accuracies, flips = np.transpose(by_chance)
             accuracy, flipped = outcome(masked_keys=nodes)
             p = (1 + np.count_nonzero(flips >= flipped)) / (1 + _RANDOM_DRAWS)
-            count = f"{len(nodes)} reference node{'s' * (len(nodes) > 1)}"
+            count = counted(len(nodes), "reference node")
             yield f"{prefix}references", f"mask the {count}{whose}", accuracy, flipped, p
             yield f"{prefix}random", "mask as many random nodes", accuracies.mean(), flips.mean(), np.nan
     yield "prior", "replace attention by its prior", *outcome(prior=True), np.nan
@@ -101,15 +114,15 @@ def _knockouts(
     yield "all_heads", "silence all heads", *outcome(silenced=heads), np.nan
 
 
-def _quasi_adjacency(graph: AttentionGraph) -> sparse.csr_array:
+def _quasi_adjacency(graph: Graph) -> sparse.csr_array:
     blocks = quasi_adjacency_blocks(graph, structure_recovery(graph))
     return sparse.vstack([edges for _, edges in blocks], format="csr")
 
 
 def _candidates(run: Run, nodes: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     for aggregate in ("product", "rollout", "mean"):
-        yield aggregate, run.graph(aggregate=aggregate)._lazy.rows(nodes)
-    yield "prior", run.graph(aggregate="rollout").prior._lazy.rows(nodes)
+        yield aggregate, densify(run.graph(aggregate=aggregate).rows(nodes))
+    yield "prior", densify(run.graph(aggregate="rollout").prior.rows(nodes))
     yield "identity", (nodes[:, None] == np.arange(run.size)).astype(float)
 
 

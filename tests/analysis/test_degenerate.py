@@ -7,8 +7,9 @@ import pytest
 
 import netsci
 from examples import normalised
-from netsci.measures import FAMILIES
-from netsci.report.formats import to_json
+from netsci.catalog import FAMILIES
+from netsci.formats.tables import to_json
+from netsci.measures import columns_of
 
 PATH, NO_EDGES, PAIRS = np.eye(6, k=1), np.zeros((6, 6)), np.kron(np.eye(3), np.full((2, 2), 0.5))
 CASES = {
@@ -76,7 +77,11 @@ def test_values_and_reasons(name):
     run = netsci.from_arrays([weights], **options)
     [row] = json.loads(to_json(netsci.metrics(run, only=FAMILIES, permutations=3)))
     assert {column: row[column] for column in expected} == pytest.approx(expected, abs=1e-6)
-    columns = [column.name for family in FAMILIES.values() for column in family]
-    assert [column for column in columns if row[column] is None and column not in row["notes"]] == []
+    notes = [note.partition(": ") for note in row["notes"].split(" | ")]
+    explained = {name for names, _, reason in notes if reason for name in names.split(", ")}
+    for column in columns_of(FAMILIES):
+        assert (row[column.name] is None) == (column.name in explained), column.name
+        if column.baseline and row[f"{column.name}_prior"] is None:
+            assert explained & set(column.names), f"{column.name}_prior"
     assert len(netsci.node_table(run.graph())) == run.graph().to_igraph().vcount() == len(weights)
     assert "What was found" in netsci.html_report(run)

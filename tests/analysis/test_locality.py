@@ -35,7 +35,7 @@ def test_the_columns_equal_their_definitions(case):
     by_hop = {hops: shares[p].sum() for hops, p in pairs.items()}
     unreachable = by_hop.pop(None)
     np.fill_diagonal(shares, 0)
-    row = netsci.metrics(case.graph._origin.run, only="locality").iloc[0]
+    row = netsci.metrics(case.graph.origin.run, only="locality").iloc[0]
     assert (
         row.nonneighbor_ratio
         == netsci.nonneighbor_ratio(case.graph)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import netsci
+from attention_capture import planted_graph
 from attngraph_store.matrices.matrix import SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
@@ -32,8 +33,25 @@ def test_the_contract_columns_are_there_with_their_baselines(study):
     ]
     assert len(table) == 10
     assert table[required].notna().all(axis=None)
-    constant = table[table.variant == "sc"]
-    np.testing.assert_array_equal(constant[MEASURES], constant[[f"{name}_prior" for name in MEASURES]])
+
+
+def test_the_prior_of_constant_attention_is_the_gcn_weights_of_the_input_graph(study):
+    dataset = planted_graph(60)
+    adjacency = np.eye(60)
+    adjacency[tuple(dataset.edges)] = 1
+    degrees = adjacency.sum(axis=1)
+    layer = adjacency / np.sqrt(np.outer(degrees, degrees))
+    weights = layer @ layer
+    chain, near = weights / weights.sum(axis=1, keepdims=True), adjacency > 0
+    expected = {
+        "self_loop_mass": chain.diagonal().mean(),
+        "nonneighbor_ratio": weights[~near].mean() / weights[near].mean(),
+        "spectral_gap": 1 - np.sort(np.abs(np.linalg.eigvals(chain)))[-2],
+        "reference_nodes": 0,
+    }
+    row = netsci.metrics(study / "planted-n60-sc-2L1H-seed0.h5").iloc[0]
+    for ending in ("", "_prior"):
+        assert {name: row[name + ending] for name in expected} == pytest.approx(expected, abs=1e-6)
 
 
 def test_by_config_gives_the_mean_and_spread_over_seeds(study):

@@ -33,7 +33,7 @@ def test_a_sparse_product_that_does_not_fit_is_multiplied_once(monkeypatch):
     graph = netsci.from_arrays(layers, memory="200KB").graph()
     expected = (layers[2] @ layers[1] @ layers[0]).toarray()
     np.testing.assert_allclose(graph.to_scipy().toarray(), expected, rtol=1e-5)
-    monkeypatch.delattr("netsci.aggregation.left_product")
+    monkeypatch.delattr("netsci.core.combining.left_product")
     np.testing.assert_allclose(netsci.in_strength(graph), expected.sum(axis=0), rtol=1e-5)
     np.testing.assert_allclose(graph._matrix.rows(np.array([7, 3])), expected[[7, 3]], rtol=1e-5)
 
@@ -58,7 +58,7 @@ def test_a_sampled_report_is_exact_in_its_columns_and_covers_the_truth_in_its_ro
     run = netsci.Run(factored_record(900, biased=biased, sinks=[7, 11]))
     families = "self_loops,centrality,locality"
     exact = netsci.metrics(run, only=families).iloc[0]
-    monkeypatch.setattr("netsci.sampled.LARGEST_EXACT", 100)
+    monkeypatch.setattr("netsci.core.sampled.LARGEST_EXACT", 100)
     table = netsci.metrics(run)
     row = table.iloc[0]
     assert row.reference_node_names == exact.reference_node_names

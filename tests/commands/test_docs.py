@@ -9,12 +9,13 @@ import pytest
 
 import attention_capture
 import netsci
-from netsci.measures import FAMILIES
+from netsci.catalog import FAMILIES
+from netsci.measures import columns_of
 
 ROOT = Path(__file__).parents[2]
 # The other pages' examples take hours, or a cluster.
 READINGS = [
-    ["README.md", "docs/training.md", "docs/analysis.md", "docs/format.md"],
+    ["README.md", "docs/training.md", "docs/analysis.md", "docs/format.md", "docs/own-measures.md"],
     *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks")),
 ]
 
@@ -24,15 +25,20 @@ def text_of(page):
 
 
 @pytest.mark.parametrize("pages", READINGS, ids=lambda pages: pages[0])
-def test_the_examples_run(attngraph, data_root, pages):
+def test_the_examples_run(attngraph, data_root, pages, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
     ran = 0
     for page in pages:
         for language, code in re.findall(r"```(sh|python)\n(.*?)```", text_of(page), re.DOTALL):
             if language == "python":
+                if file := re.match(r"# (\w+\.py)\n", code):  # a file that the reader is to write
+                    Path(file[1]).write_text(code)
                 exec(code, {})
             for line in re.findall(r"^attngraph (.*)", code, re.MULTILINE):
                 arguments = shlex.split(line, comments=True)
-                done = attngraph(*arguments, *["--jobs", 1] * (arguments[0] in ("report", "compare")))
+                if arguments[0] in ("report", "compare"):
+                    arguments += ["--jobs", 1]
+                done = attngraph(*arguments)
                 assert done.status == 0, f"{page}: {line}: {done.err}"
                 ran += 1
     assert ran > 1
@@ -46,16 +52,15 @@ def test_the_example_script_finds_the_planted_classes(tmp_path, monkeypatch):
 
 
 def test_every_column_and_public_name_is_defined():
-    columns = [column.name for family in FAMILIES.values() for column in family]
+    columns = [column.name for column in columns_of(FAMILIES)]
     for page, names in (("measures", columns), ("python", netsci.__all__ + attention_capture.__all__)):
         assert [name for name in names if f"`{name}`" not in text_of(f"docs/{page}.md")] == []
 
 
 def test_the_command_reference_is_current():
     written = runpy.run_path(str(ROOT / "docs/write_commands.py"))["page"]()
-    assert set(re.findall(r"--[a-z-]+", written)) == set(
-        re.findall(r"--[a-z-]+", text_of("docs/commands.md"))
-    )
+    # Word for word, so defaults and help count. Where lines break is up to typer's version.
+    assert "".join(text_of("docs/commands.md").split()) == "".join(written.split()), "run make docs"
 
 
 def test_links_lead_somewhere():

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import netsci
 from attention_capture import load_dataset
-from netsci.reproduction.cells import Measured
+from netsci.reproduction.cells import GridCell
 from netsci.reproduction.comparison import compare, published
 
 
@@ -78,7 +78,7 @@ def test_reproduce_follows_the_protocol_and_writes_its_tables(attngraph, data_ro
 )
 def test_a_cell_agrees_only_within_its_tolerance(table, key, name, inside, outside):
     statistics = dict.fromkeys(published("datasets"), 0)
-    tables = [compare([Measured(key, {"runs": 10, name: v}, statistics, None)]) for v in (inside, outside)]
+    tables = [compare([GridCell(key, {"runs": 10, name: v}, statistics, None)]) for v in (inside, outside)]
     assert [each[table].agrees.tolist() for each in tables] == [[True], [False]]
     assert not tables[0]["datasets"].agrees.any()
 

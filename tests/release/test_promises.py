@@ -9,18 +9,19 @@ import typer.main
 import attention_capture
 import netsci
 from attngraph_cli.main import app
-from netsci.measures import FAMILIES
+from netsci.catalog import FAMILIES
 
 
 def of_callable(name, function):
     yield name
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
-        position = f"{place}: " * (parameter.kind is parameter.POSITIONAL_OR_KEYWORD)
+        position = f"{place}: " if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
         yield f"{name}({position}{parameter.name}{default})"
     result = getattr(function, "__annotations__", {}).get("return")
     for field in dataclasses.fields(result) if dataclasses.is_dataclass(result) else ():
-        yield from [f"{name}().{field.name}"] * (not field.name.startswith("_"))
+        if not field.name.startswith("_"):
+            yield f"{name}().{field.name}"
 
 
 def python_names():
@@ -33,12 +34,14 @@ def python_names():
             for member in PUBLIC_MEMBERS.get(name.partition(".")[2], "").split():
                 found = getattr(value, member, None) or value.__dataclass_fields__[member]
                 yield from of_callable(f"{name}.{member}", found) if callable(found) else [f"{name}.{member}"]
+    graph = netsci.from_arrays([[[1]]]).graph()
+    for member in ("margins", "storage", "origin"):
+        yield from (f"netsci.AttentionGraph.{member}.{field}" for field in vars(getattr(graph, member)))
 
 
 PUBLIC_MEMBERS = {
     "Run": "graph save size samples layers heads stacks provenance sample_data verification",
-    "AttentionGraph": "size node_names provenance prior without export "
-    "to_numpy to_scipy to_igraph to_networkx",
+    "AttentionGraph": " ".join(name for name in dir(netsci.AttentionGraph) if not name.startswith("_")),
     "Comparison": "too_few_seeds",
     "Verification": "nearest trusted",
     "Recording": "layers left_out save",
@@ -91,3 +94,8 @@ def test_the_public_names_flags_and_columns_are_the_promised_ones():
     promised, present = set(Path(__file__).with_name("promises.txt").read_text().splitlines()), set(offered())
     assert sorted(promised - present) == [], "these were released, so they must stay"
     assert sorted(present - promised) == [], "these are new: add them to promises.txt, or make them private"
+
+
+if __name__ == "__main__":  # python tests/release/test_promises.py adds what is new
+    path = Path(__file__).with_name("promises.txt")
+    path.write_text("".join(f"{line}\n" for line in sorted({*path.read_text().splitlines(), *offered()})))

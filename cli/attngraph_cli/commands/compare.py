@@ -18,6 +18,7 @@ def compare(
         ),
     ],
     only: options.Families = None,
+    measure: options.Measures = None,
     layer: options.Layer = None,
     aggregate: options.Aggregate = "product",
     form: options.Format = None,
@@ -28,7 +29,8 @@ def compare(
 ) -> None:
     """Say whether two models on one graph differ by more than their seeds do."""
     import netsci
-    from netsci.report.seeds import render_comparison
+    from netsci.measures.own import measures_in_files
+    from netsci.seeds.comparison import render_comparison
     from netsci.seeds.groups import group_names, repeats
     from netsci.study import find_runs
 
@@ -45,6 +47,7 @@ def compare(
         result = netsci.compare(
             *sides,
             only=only,
+            measures=measures_in_files(measure),
             layer=options.layer_range(layer),
             aggregate=aggregate,
             memory=memory,

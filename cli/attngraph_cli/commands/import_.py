@@ -85,5 +85,5 @@ def import_(
         nan_as_zero=nan_as_zero,
     )
     run.save(output, overwrite=overwrite)
-    graphs = f" in {run.samples} graphs" * (run.samples > 1)
+    graphs = f" in {run.samples} graphs" if run.samples > 1 else ""
     say(f"wrote {output}: {run.size} nodes{graphs}, heads by layer {list(run.heads)}")

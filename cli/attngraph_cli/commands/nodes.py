@@ -6,6 +6,7 @@ from ..output import check_output, deliver
 
 def nodes(
     run: options.RunPath,
+    measure: options.Measures = None,
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
@@ -19,16 +20,17 @@ def nodes(
 ) -> None:
     """List each node with its attributes, centrality and community."""
     import netsci
-    from netsci.report.formats import render_table
+    from netsci.formats.tables import render_table
+    from netsci.measures.own import measures_in_files
     from netsci.tables.nodes import nodes_of_all_samples
 
     form = options.table_format(form, output)
     check_output(output, overwrite)
-    loaded = netsci.load(run, memory=memory)
+    measures, loaded = measures_in_files(measure), netsci.load(run, memory=memory)
     choices: dict[str, Any] = {"layer": options.layer_range(layer), "head": head, "aggregate": aggregate}
     choices |= {"combine_heads": combine_heads, "residual": residual}
     if sample is None and loaded.samples > 1:
-        table = nodes_of_all_samples(loaded, **choices)
+        table = nodes_of_all_samples(loaded, measures, **choices)
     else:
-        table = netsci.node_table(loaded.graph(sample=sample, **choices))
+        table = netsci.node_table(loaded.graph(sample=sample, **choices), measures=measures)
     deliver(render_table(table, form), output, overwrite)

@@ -82,10 +82,10 @@ def plot(
     for name, path in files.items():
         try:
             save_figure(sheet.figure(name), path, overwrite=overwrite)
-            left_out = "; ".join(sheet.left_out[name])
-            say(
-                f"wrote {path}" + f", without the runs that it does not apply to: {left_out}" * bool(left_out)
-            )
+            if left_out := "; ".join(sheet.left_out[name]):
+                say(f"wrote {path}, without the runs that it does not apply to: {left_out}")
+            else:
+                say(f"wrote {path}")
         except UndefinedError as reason:
             if kind:
                 failures.add(f"no {name} figure", reason)

@@ -10,6 +10,7 @@ from ..startup import import_igraph_without_plotting
 from ..workers import analysis_jobs, workers
 
 
+@options.with_measure_flags
 def report(
     paths: options.RunPaths,
     by: Annotated[
@@ -20,25 +21,12 @@ def report(
         ),
     ] = "run",
     only: options.Families = None,
+    measure: options.Measures = None,
     average_seeds: options.AverageSeeds = False,
     layer: options.Layer = None,
     aggregate: options.Aggregate = "product",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
-    threshold: options.Threshold = "topk",
-    odds_ratio: Annotated[
-        float, Option(metavar="RATIO", help="A reference node's least odds against its prior.")
-    ] = 5.0,
-    min_excess: Annotated[
-        float, Option(metavar="SHARE", help="A reference node's least share above its prior.")
-    ] = 0.01,
-    without_references: Annotated[
-        bool, Option("--without-references", help="Remove the reference nodes before measuring.")
-    ] = False,
-    permutations: Annotated[int, Option(metavar="N", min=1, help="For --only nulls.")] = 99,
-    motif: Annotated[
-        str, Option(metavar="ATTRIBUTE", help="The true/false node attribute that motif recovery looks for.")
-    ] = "motif",
     where: Annotated[
         str | None, Option(metavar="NAME=VALUE,...", help="Only a run's graphs that match, as in target=0.")
     ] = None,
@@ -56,10 +44,12 @@ def report(
     memory: options.Memory = "2GB",
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    **measure_options: Any,
 ) -> None:
     """Measure attention graphs, each beside its baseline. Several runs use all cores."""
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
+    from netsci.measures.own import measures_in_files, own_measures
     from netsci.report.pages import render_report
 
     form, failures = options.table_format(form, output, "html"), Failures()
@@ -68,21 +58,27 @@ def report(
         raise UsageError(
             "--sample is for --format html, and --by layer, head or sample for the other formats"
         )
+    import_igraph_without_plotting()
     choices: dict[str, Any] = {
         "only": only,
+        "measures": measures_in_files(measure),
         "average_seeds": average_seeds,
         "layer": options.layer_range(layer),
+        "aggregate": aggregate,
+        "combine_heads": combine_heads,
+        "residual": residual,
+        "where": options.conditions(where),
+        "exact": exact,
+        "memory": memory,
+        "on_error": failures.add,
+        **measure_options,
     }
-    choices |= {"aggregate": aggregate, "combine_heads": combine_heads, "residual": residual}
-    choices |= {"threshold": threshold, "odds_ratio": odds_ratio, "min_excess": min_excess, "motif": motif}
-    choices |= {"without_references": without_references, "permutations": permutations, "exact": exact}
-    choices |= {"where": options.conditions(where), "memory": memory, "on_error": failures.add}
-    import_igraph_without_plotting()
     if jobs is None and scheduler is None:
         jobs = analysis_jobs(len(find_run_files(paths)), memory)
     with workers(jobs, scheduler) as executor:
         if form == "html":
             deliver(netsci.html_report(paths, sample=sample, executor=executor, **choices), output, overwrite)
         elif len(table := netsci.metrics(paths, by=by, executor=executor, **choices)):
-            deliver(render_report(table, form), output, overwrite)
+            own = [each.column for each in own_measures(choices["measures"])]
+            deliver(render_report(table, form, own), output, overwrite)
     failures.exit_if_any()

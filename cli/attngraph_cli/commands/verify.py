@@ -35,8 +35,8 @@ def verify(
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.atomic import clear_leftovers
-    from netsci.report.verification import render_verification
-    from netsci.verification.results import results_path
+    from netsci.verified.pages import render_verification
+    from netsci.verified.verification import results_path
 
     def results_of(path: Path) -> "netsci.Verification":
         run = netsci.load(path, memory=memory)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
+from ...formats.numbers import number
+from ...formats.tables import TableRow
 from ..captions import knockout_scope, layers_add_references
-from ..formats import Record, number
 
 _CLEAR_F1 = 0.02
 _PATTERNS = {
@@ -25,7 +26,18 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0.995 <= share < 0.9995 else f"{float(f'{100 * share:.2g}'):g}%"
 
 
-def findings(record: Record) -> Iterator[str]:
+def _reference_nodes(record: TableRow) -> str:
+    count = f"{record['reference_nodes']:.3g}"
+    if record["samples"] > 1:
+        subject = f"On average, {float(count):.1f} nodes a graph draw"
+    else:
+        subject = {"0": "No node draws", "1": "One node draws"}.get(count, f"{count} nodes draw")
+    sentence = f"{subject} far more attention than under the prior"
+    names = record["reference_node_names"]
+    return f"{sentence}: {names.removesuffix(', ...')}" if names else sentence
+
+
+def findings(record: TableRow) -> Iterator[str]:
     def has(*names: str) -> bool:
         return all(record.get(name) is not None for name in names)
 
@@ -33,7 +45,7 @@ def findings(record: Record) -> Iterator[str]:
         return has(name, f"{name}_prior")
 
     def share(name: str) -> str:
-        return "about " * has(f"{name}_low") + percent(record[name])
+        return f"about {percent(record[name])}" if has(f"{name}_low") else percent(record[name])
 
     def value(name: str) -> str:
         return number(round(record[name], 3))
@@ -55,21 +67,12 @@ def findings(record: Record) -> Iterator[str]:
     if beside("local_share"):
         yield f"Its neighbors and itself together get {both('local_share', share)}."
     if has("reference_nodes") and beside("top10_share"):
-        names = f": {record['reference_node_names']}" * bool(record["reference_node_names"])
-        count = f"{record['reference_nodes']:.3g}"
-        found = (
-            "No node draws" if count == "0" else "One node draws" if count == "1" else f"{count} nodes draw"
-        )
-        found = f"On average, {float(count):.1f} nodes a graph draw" if record["samples"] > 1 else found
-        yield (
-            f"{found} far more attention than under the prior{names.removesuffix(', ...')}. The top ten get "
-            f"{both('top10_share', share)}."
-        )
+        yield f"{_reference_nodes(record)}. The top ten get {both('top10_share', share)}."
     if beside("recovery_f1"):
         gain = record["recovery_f1"] - record["recovery_f1_prior"]
-        verdict = (
-            "more than" if gain > _CLEAR_F1 else "less than" if gain < -_CLEAR_F1 else "about as much as"
-        )
+        verdict = "about as much as"
+        if abs(gain) > _CLEAR_F1:
+            verdict = "more than" if gain > 0 else "less than"
         yield (
             f"The heaviest weights match the input edges with F1 {value('recovery_f1')}. That is {verdict} "
             f"the prior alone gives ({value('recovery_f1_prior')}); chance is {value('recovery_chance')}."

@@ -7,15 +7,16 @@ import numpy as np
 
 from attngraph_store.support.progress import track
 
-from ...measures import ON_REQUEST, ONCE_VERIFIED
-from ...plots.raster import Raster, largest_weights
+from ...catalog import FAMILIES
+from ...export.pictures import SIDE, WeightScale
+from ...export.raster import Raster, largest_weights
+from ...formats.numbers import number
 from ...run import Run
 from ...tables.request import Request
 from ...tables.row import Row
-from ..formats import number
 from .matrices import weight_title
 from .orders import Orders
-from .pictures import SIDE, WeightScale, cells_for, matrix
+from .pictures import cells_for, colour_bar, matrix
 from .section import (
     Chart,
     Control,
@@ -36,18 +37,22 @@ _MOST_HEADS_WITH_TEXT = 6
 
 def heads(run: Run, request: Request, orders: Orders, sequence: str | None) -> Section:
     """`run` holds one graph. `orders` are of the nodes of `sequence`; other layers stay in node order."""
-    families = [name for name in request.families if name not in (*ON_REQUEST, *ONCE_VERIFIED)]
-    request = replace(request, by="head", only=families or None, aggregate="product", verified=False)
+    families = [name for name in request.families if FAMILIES[name] == "always"]
+    request = replace(
+        request,
+        by="head",
+        only=families if families or request.measures else None,
+        aggregate="product",
+        verified=False,
+    )
     parts, rows, pictures = list(request.parts(run)), [], list[dict[str, Any]]()
     rasters, sortable = orders.rasters(cells := cells_for(len(parts) * len(orders))), True
-    for place, (labels, part) in enumerate(track(parts, "measuring heads")):
-        graph = request.graph(run, **part)
-        rows.append(replace(request.measure(graph), labels=labels))
-        fits = run._record.layers[part["layer"]].sequence == sequence and not request.without_references
-        own, sortable = (
-            rasters if fits else [Raster(np.arange(graph.size), cells)] * len(orders),
-            sortable and fits,
-        )
+    for place, part in enumerate(track(parts, "measuring heads")):
+        graph = request.graph(run, part)
+        rows.append(replace(request.measure(graph), labels=part.labels))
+        own = rasters
+        if run._record.layers[part.layers[0]].sequence != sequence or request.options["without_references"]:
+            own, sortable = [Raster(np.arange(graph.size), cells)] * len(orders), False
         for order, weights in enumerate(largest_weights(graph, own)):
             pictures.append({"head": place, "order": order, "reach": own[order].reach, "url": weights})
     scale = WeightScale.of([each["url"] for each in pictures], rasters[0].size)
@@ -61,12 +66,13 @@ def heads(run: Run, request: Request, orders: Orders, sequence: str | None) -> S
         Control("measure", "Measure", [column.name for column in columns]),
         Control("head", "Head", names),
     )
+    borders, axis = (orders.borders(), orders.axis) if sortable else ([], {})
     shown = matrix(
         {"text": {"expr": "head_names[head]"}},
         by_column([each | {"url": scale.draw(each["url"])} for each in pictures]),
         chosen(head, orders.control),
-        over=[*orders.borders() * sortable, scale.legend(weight_title(rasters[0]))],
-        **orders.axis if sortable else {},
+        over=[*borders, colour_bar(scale, weight_title(rasters[0]))],
+        **axis,
     )
     titles = [
         f"{name}: {row.values['pattern']}" if row.values.get("pattern") else name

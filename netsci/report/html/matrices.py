@@ -1,13 +1,14 @@
 """The adjacency, the attention and its prior, side by side."""
 
-from ...graph import AttentionGraph
-from ...plots.raster import MOST_CELLS, Raster, largest_weights
+from ...core.graph import Graph
+from ...export.pictures import WeightScale, picture
+from ...export.raster import MOST_CELLS, Raster, largest_weights
 from .orders import Orders
-from .pictures import WeightScale, matrix, picture
+from .pictures import colour_bar, matrix
 from .section import Chart, Section, chosen
 
 
-def matrices(graph: AttentionGraph, orders: Orders) -> Section:
+def matrices(graph: Graph, orders: Orders) -> Section:
     rasters = orders.rasters(MOST_CELLS)
     attention, prior = (largest_weights(each, rasters) for each in (graph, graph.prior))
     scale = WeightScale.of([*attention, *prior], graph.size)
@@ -22,11 +23,13 @@ def matrices(graph: AttentionGraph, orders: Orders) -> Section:
     panels = [
         panel("Attention", [*map(scale.draw, attention)]),
         panel(
-            "Prior: mask and bias alone", [*map(scale.draw, prior)], scale.legend(weight_title(rasters[0]))
+            "Prior: mask and bias alone",
+            [*map(scale.draw, prior)],
+            colour_bar(scale, weight_title(rasters[0])),
         ),
     ]
-    if graph._input.edges is not None:
-        shades = [raster.shade(raster.count(graph._input.adjacency)) for raster in rasters]
+    if graph.has_input_graph:
+        shades = [raster.shade(raster.count(graph.adjacency())) for raster in rasters]
         panels.insert(0, panel("Adjacency", [picture(shade, "Greys") for shade in shades]))
     text = "Row i shows where node i's attention goes, so a dark column is a node that many attend to."
     if rasters[0].width > 1:

@@ -6,8 +6,8 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ...blocks import reciprocal
-from ...graph import AttentionGraph
+from ...core.blocks import reciprocal
+from ...core.graph import Graph
 from ...measures.communities import communities
 from ...plots.panel import PALETTE
 from ...solvers.igraph_seed import seeded_igraph
@@ -31,8 +31,8 @@ _COLOURS = PALETTE[:6]
 Partners = tuple[np.ndarray, np.ndarray]  # positions and shares, each (nodes, partners)
 
 
-def network(graph: AttentionGraph, references: np.ndarray) -> Section:
-    received = graph._margins.received
+def network(graph: Graph, references: np.ndarray) -> Section:
+    received = graph.margins.received
     nodes = np.sort(np.argsort(-received, kind="stable")[:_MOST_NODES])
     outgoing, incoming = _partners(graph, nodes)
     groups = np.zeros(len(nodes), int)
@@ -74,13 +74,14 @@ def network(graph: AttentionGraph, references: np.ndarray) -> Section:
         "attention received, and diamonds are reference nodes. Click a node for its strongest partners. The "
         "layout pulls communities together, so go by their modularity and not their look."
     )
-    cut = f" Only the {len(nodes):,} nodes that get most are drawn." * (len(nodes) < graph.size)
-    return Section("The network", [text + cut], controls=[node], charts=[chart])
+    if len(nodes) < graph.size:
+        text += f" Only the {len(nodes):,} nodes that get most are drawn."
+    return Section("The network", [text], controls=[node], charts=[chart])
 
 
-def _partners(graph: AttentionGraph, nodes: np.ndarray) -> tuple[Partners, Partners]:
+def _partners(graph: Graph, nodes: np.ndarray) -> tuple[Partners, Partners]:
     """Among `nodes`: the others that each attends to most, and those that attend to it most."""
-    count, scale = min(_PARTNERS, len(nodes)), reciprocal(graph._margins.row_sums)
+    count, scale = min(_PARTNERS, len(nodes)), reciprocal(graph.margins.row_sums)
 
     def strongest(positions: np.ndarray, shares: np.ndarray) -> Partners:
         best = np.argpartition(-shares, count - 1, axis=1)[:, :count]
@@ -89,9 +90,10 @@ def _partners(graph: AttentionGraph, nodes: np.ndarray) -> tuple[Partners, Partn
         return np.take_along_axis(positions, best, 1), np.take_along_axis(shares, best, 1)
 
     outgoing, incoming = [], (np.zeros((len(nodes), count), int), np.zeros((len(nodes), count)))
-    for rows, block in graph._dense_blocks():
-        drawn = np.isin(graph._rows[rows], nodes)
-        queries = nodes.searchsorted(graph._rows[rows][drawn])
+    for rows, block in graph.blocks(dense=True):
+        numbers = np.arange(graph.size)[rows]
+        drawn = np.isin(numbers, nodes)
+        queries = nodes.searchsorted(numbers[drawn])
         shares = block[drawn][:, nodes] * scale[rows][drawn, None]
         shares[np.arange(len(queries)), queries] = 0
         outgoing.append(strongest(np.arange(len(nodes)), shares))
@@ -143,7 +145,7 @@ def _drawing(places: np.ndarray, groups: np.ndarray, received: np.ndarray, refer
         }
 
     names = [str(group) for group in range(min(len(_COLOURS), groups.max() + 1))]
-    others = ["others"] * int(groups.max() >= len(_COLOURS))
+    others = ["others"] if groups.max() >= len(_COLOURS) else []
     palette = {"domain": names + others, "range": [*_COLOURS[: len(names)], "#999"]}
     order, smallest = np.argsort(received), float(np.clip(6000 / count, 6, 60))
     table = {

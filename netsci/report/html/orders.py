@@ -7,10 +7,10 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ...graph import AttentionGraph
+from ...core.graph import Graph
+from ...export.raster import Raster
 from ...measures.communities import communities
 from ...measures.labels import class_codes
-from ...plots.raster import Raster
 from .section import Chart, Control, by_column, chosen, constants, layer, quantity, short
 
 _MOST_NAMED_NODES = 32
@@ -18,7 +18,7 @@ _LEAST_MARKED_SHARE = 0.03
 
 
 class Orders:
-    def __init__(self, graph: AttentionGraph) -> None:
+    def __init__(self, graph: Graph) -> None:
         self._graph = graph
         # By the order's name: each node's group, and the groups' names.
         self._groups: dict[str, tuple[np.ndarray, list[str]]] = {

@@ -11,32 +11,43 @@ from typing import Any
 
 from attngraph_store.support.errors import AttngraphError, UsageError
 
-from ...run import Run
-from ...study import OnError, Source, find_runs, open_together
+from ...catalog import OPTIONS
+from ...formats.page import template
+from ...formats.tables import records_of
+from ...measures.own import FunctionInFile
+from ...run import Run, span_text
+from ...study import OnError, RunSource, find_runs, open_together
 from ...tables.metrics import as_table, measure_groups
 from ...tables.request import Request
 from ..captions import describe_run
-from ..formats import records_of, template
 from .run_page import run_sections
 from .section import Section
 from .study_page import study_sections
 
 
 def html_report(
-    runs: Source | Iterable[Source],
+    runs: RunSource | Iterable[RunSource],
     *,
     sample: int | None = None,
     executor: Executor | None = None,
     on_error: OnError = None,
     **options: Any,
 ) -> str:
-    """One page that opens offline, on a run or on a study. `options` are those of `metrics`, less `by`.
+    """The report as one page that opens offline, on a run or on a study.
 
-    Of a run with many graphs, `sample` is the one shown in detail.
+    Args:
+        runs: Run files, folders of them, or `Run`s.
+        sample: In a run of many graphs, the one that is shown in detail. By default, the first.
+        executor: Where the runs are measured. By default, in this process.
+        on_error: Called with the name and the error of a run that cannot be measured. By default it raises.
+        options: Any others of `metrics` but `by`, such as `layer` or `measures`.
+
+    Returns:
+        The page's HTML, to be written to a file as UTF-8.
     """
     sources = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
     handles = find_runs(sources)
-    request = Request(by="config", **options).on(handles)
+    request = Request.of(by="config", **options).on(handles)
     groups = measure_groups(handles, request, executor, on_error)
     jobs = [job for group in groups for job in group]
     if not jobs:
@@ -51,30 +62,41 @@ def html_report(
         title = f"A study of {sum(map(len, jobs))} runs"
         sections = list(study_sections(groups, request))
     made = f"Made with attngraph {version('attngraph')}."
-    command = _command(
-        sources, request, {name: getattr(request, name) for name in options} | {"sample": sample}
-    )
-    sections[-1] = replace(
-        sections[-1], text=[*sections[-1].text, made + " To make it again:" * bool(command)], code=command
-    )
+    if command := _command(sources, request, sample):
+        made += " To make it again:"
+    sections[-1] = replace(sections[-1], text=[*sections[-1].text, made], code=command)
     return _render(title, sections)
 
 
-def _command(sources: list[Source], request: Request, options: dict[str, Any]) -> str:
-    """Empty if a run has no file."""
+def _command(sources: list[RunSource], request: Request, sample: int | None) -> str:
+    """Empty if a run or a measure is not in a file."""
     paths = [source.path if isinstance(source, Run) else source for source in sources]
+    functions = [measure.function for measure in request.measures]
+    if not all(paths) or not all(isinstance(function, FunctionInFile) for function in functions):
+        return ""
+    flags: dict[str, Any] = {}
+    if request.only is not None:
+        flags["only"] = ",".join(request.only) or "none"
+    if request.layer is not None:
+        flags["layer"] = span_text(request.layer)
+    for name in ("average_seeds", "aggregate", "combine_heads", "residual", "exact"):
+        if getattr(request, name) != getattr(Request, name):
+            flags[name] = getattr(request, name)
+    flags |= {name: value for name, value in request.options.items() if value != OPTIONS[name].default}
+    if request.where:
+        flags["where"] = request.condition
+    if sample is not None:
+        flags["sample"] = sample
     words = ["attngraph", "report", *map(str, paths)]
-    for name, value in options.items():
-        if value not in (getattr(Request, name, None), {}) and name != "memory":
-            if name == "layer":
-                value = "-".join(map(str, dict.fromkeys([value[0], value[-1]])))
-            value = ",".join(value) if name == "only" else request.condition if name == "where" else value
-            words += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
-    return shlex.join([*words, "--format", "html", "-o", "report.html"]) if all(paths) else ""
+    for name, value in [*flags.items(), *(("measure", function) for function in functions)]:
+        words.append(f"--{name.replace('_', '-')}")
+        if value is not True:
+            words.append(str(value))
+    return shlex.join([*words, "--format", "html", "-o", "report.html"])
 
 
 def _render(title: str, sections: list[Section]) -> str:
-    return template("page.html").render(title=title, sections=sections, library=_vega())
+    return template("page.html", __package__).render(title=title, sections=sections, library=_vega())
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ...graph import AttentionGraph
+from ...core.graph import Graph
 from ...measures.locality import attention_between_classes, attention_by_hop
 from ...measures.spectra import spectrum
 from .section import ATTENTION_OR_PRIOR, Chart, Section, by_column, category, layer, quantity, short, tooltip
@@ -15,7 +15,7 @@ from .section import ATTENTION_OR_PRIOR, Chart, Section, by_column, category, la
 _FARTHEST_HOP, _MOST_CLASSES, _MOST_CLASSES_WITH_TEXT = 12, 50, 8
 
 
-def profiles(graph: AttentionGraph) -> Section:
+def profiles(graph: Graph) -> Section:
     charts, missing = [], []
     for name, chart in (("hops", _hops), ("spectrum", _spectrum), ("classes", _classes)):
         try:
@@ -26,13 +26,13 @@ def profiles(graph: AttentionGraph) -> Section:
     return Section("Hops, spectrum and classes", text + missing, charts=charts)
 
 
-def _beside_prior(graph: AttentionGraph, rows_of: Callable[[AttentionGraph], list[dict[str, Any]]]) -> Any:
+def _beside_prior(graph: Graph, rows_of: Callable[[Graph], list[dict[str, Any]]]) -> Any:
     graphs = {"attention": graph, "prior": graph.prior}
     return by_column([row | {"weights": name} for name, each in graphs.items() for row in rows_of(each)])
 
 
-def _hops(graph: AttentionGraph) -> Chart:
-    def rows(each: AttentionGraph) -> list[dict[str, Any]]:
+def _hops(graph: Graph) -> Chart:
+    def rows(each: Graph) -> list[dict[str, Any]]:
         found = attention_by_hop(each)
         shares = {str(hops or "self"): share for hops, share in enumerate(found.share[:_FARTHEST_HOP])}
         if len(found.share) > _FARTHEST_HOP:
@@ -52,8 +52,8 @@ def _hops(graph: AttentionGraph) -> Chart:
     )
 
 
-def _spectrum(graph: AttentionGraph) -> Chart:
-    def rows(each: AttentionGraph) -> list[dict[str, Any]]:
+def _spectrum(graph: Graph) -> Chart:
+    def rows(each: Graph) -> list[dict[str, Any]]:
         moduli = np.abs(spectrum(each).eigenvalues).round(4)
         return [{"rank": rank, "modulus": modulus} for rank, modulus in enumerate(moduli, 1)]
 
@@ -68,12 +68,12 @@ def _spectrum(graph: AttentionGraph) -> Chart:
     )
 
 
-def _classes(graph: AttentionGraph) -> Chart:
+def _classes(graph: Graph) -> Chart:
     classes = attention_between_classes(graph).classes
     if len(classes) > _MOST_CLASSES:
         raise UndefinedError(f"there are more than {_MOST_CLASSES}")
 
-    def rows(each: AttentionGraph) -> list[dict[str, Any]]:
+    def rows(each: Graph) -> list[dict[str, Any]]:
         shares = attention_between_classes(each).share
         return [
             {"query": query, "key": key, "share": share} for (query, key), share in np.ndenumerate(shares)

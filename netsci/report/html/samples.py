@@ -7,12 +7,13 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
-from ...graph import AttentionGraph
+from ...core.graph import Graph
+from ...measures.input_graph import on_input_nodes
 from ...measures.motifs import readout_attention
 from ...plots.molecules import MOST_NODES, TIMES_EVEN, skeleton
 from ...plots.panel import BLUE
 from ...run import Run
-from ...tables.request import Request
+from ...tables.request import Part, Request
 from .section import (
     Chart,
     Control,
@@ -37,7 +38,9 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
     is_text = nodes.edges is None
     if run.samples == 1 and not (is_text and "name" in nodes.node_data):
         return None
-    views = {"all layers": layers} | ({f"layer {n}": [n] for n in layers} if len(layers) > 1 else {})
+    views = {"all layers": layers}
+    if len(layers) > 1 and not request.options["without_references"]:  # or each would lack other nodes
+        views |= {f"layer {number}": [number] for number in layers}
     names, marks, bonds = list[str](), list[dict[str, Any]](), []
     for number in [first, *(other for other in request.samples(run) if other != first)]:
         alone = run._sample(number)
@@ -45,12 +48,9 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
             break
         if alone.size > (_MOST_TOKENS if is_text else MOST_NODES):
             continue
-        graphs = [
-            request.graph(alone, layer=chain)
-            for chain in (views.values() if not request.without_references else [layers])
-        ]
+        graphs = [request.graph(alone, Part({}, tuple(chain))) for chain in views.values()]
         shades = np.column_stack([_times_even(graph, is_text) for graph in (*graphs, graphs[0].prior)])
-        drawn = graphs[0]._input if is_text else graphs[0]._structure._input
+        drawn = graphs[0]._input if is_text else on_input_nodes(graphs[0])._input
         if is_text:
             places = list(_in_lines(short(drawn.names)))
         else:
@@ -61,7 +61,7 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
                 {"sample": len(names), **places[a], "x2": places[b]["x"], "y2": places[b]["y"]}
                 for a, b in pairs
             ]
-        motif = drawn.node_data.get(request.motif, np.zeros(drawn.size)) == 1
+        motif = drawn.node_data.get(request.options["motif"], np.zeros(drawn.size)) == 1
         for place, name, shade, marked in zip(places, short(drawn.names), shades, motif, strict=True):
             marks.append(
                 {
@@ -78,28 +78,28 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
     if not names:
         return None
     sample = Control("sample", "Sample", names)
-    view = Control("view", "Attention of", [*list(views)[: len(graphs)], "the prior"])
+    view = Control("view", "Attention of", [*views, "the prior"])
     what = (
         "the attention that it receives"
         if is_text
         else "the readout's attention: that of [CLS], or else of all nodes"
     )
     text = f"Each {'token' if is_text else 'node'} is shaded by {what}."
-    text += " Blue rings mark the motif." * any(mark["motif"] for mark in marks)
-    text += f" {len(names)} of {run.samples:,} samples are here; --where chooses others." * (
-        len(names) < run.samples
-    )
+    if any(mark["motif"] for mark in marks):
+        text += " Blue rings mark the motif."
+    if len(names) < run.samples:
+        text += f" {len(names)} of {run.samples:,} samples are here; --where chooses others."
     return Section("Samples", [text], controls=[sample, view], charts=[_chart(marks, bonds, sample, view)])
 
 
-def _times_even(graph: AttentionGraph, is_text: bool) -> np.ndarray:
+def _times_even(graph: Graph, is_text: bool) -> np.ndarray:
     if is_text:
-        return graph.size * graph._margins.received / (graph._margins.received.sum() or np.nan)
+        return graph.size * graph.margins.received / (graph.margins.received.sum() or np.nan)
     try:
         weights = readout_attention(graph)
     except UndefinedError:
-        return np.full(graph._structure.size, np.nan)
-    return weights[~np.isnan(weights)] * graph._structure.size
+        return np.full(on_input_nodes(graph).size, np.nan)
+    return weights[~np.isnan(weights)] * on_input_nodes(graph).size
 
 
 def _in_lines(tokens: list[str]) -> Iterator[dict[str, int]]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from attngraph_store.support.text import printable
 
+from ...formats.page import Page
 from ...plots.panel import BLUE, GREY
-from ..formats import Page
 
 Chart: TypeAlias = dict[str, Any]
 _LONGEST_LABEL = 24

@@ -8,16 +8,18 @@ import numpy as np
 
 from attngraph_store.support.progress import track
 
+from ...core.sampled import LARGEST_EXACT
+from ...export.pictures import WeightScale
+from ...export.raster import Raster, largest_weights
+from ...formats.page import Page
+from ...formats.tables import TableRow, records_of
 from ...plots.panel import BLUE, PALETTE
-from ...plots.raster import Raster, largest_weights
-from ...sampled import LARGEST_EXACT
 from ...study import open_together
-from ...tables.metrics import Measured, as_table, over_seeds
+from ...tables.metrics import RowsByRun, as_table, over_seeds
 from ...tables.request import Request
 from ..captions import row_labels
-from ..formats import Page, Record, records_of
 from ..pages import report_page
-from .pictures import WeightScale, cells_for, matrix
+from .pictures import cells_for, colour_bar, matrix
 from .section import (
     Chart,
     Control,
@@ -35,9 +37,9 @@ from .section import (
 _MOST_MATRICES, _THUMBNAIL = 60, 160
 
 
-def study_sections(groups: Sequence[Measured], request: Request) -> Iterator[Section]:
+def study_sections(groups: Sequence[RowsByRun], request: Request) -> Iterator[Section]:
     table = as_table([row for group in groups for row in over_seeds(group, request)], request)
-    records, page = records_of(table), report_page(table, as_study=True)
+    records, page = records_of(table), report_page(table, request.own_columns, as_study=True)
     labels = {name: values for name, values in row_labels(records).items() if name != "runs"}
     telling = {name: values for name, values in labels.items() if len(set(values)) > 1} or labels
     names = [_name(telling, row) for row in range(len(records))]
@@ -70,7 +72,9 @@ def study_sections(groups: Sequence[Measured], request: Request) -> Iterator[Sec
 def _name(labels: dict[str, list[str]], row: int) -> str:
     worded = ("epoch", "seed", "direction")
     words = [
-        f"{name} " * (name in worded) + values[row] for name, values in labels.items() if values[row] != "-"
+        f"{name} {values[row]}" if name in worded else values[row]
+        for name, values in labels.items()
+        if values[row] != "-"
     ]
     return " ".join(filter(None, words))
 
@@ -92,7 +96,7 @@ def _with_priors_inline(page: Page) -> Page:
     )
 
 
-def _means(records: Sequence[Record], measure: Control, **more: Sequence[Any]) -> dict[str, list[Any]]:
+def _means(records: Sequence[TableRow], measure: Control, **more: Sequence[Any]) -> dict[str, list[Any]]:
     return by_column(
         [
             {"row": row, "measure": index, "mean": record[name], "spread": record[f"{name}_std"] or 0}
@@ -110,7 +114,7 @@ _BASELINE = computed(baseline="isValid(datum.prior) ? datum.prior : datum.mean")
 _HAS_MEAN = {"filter": "isValid(datum.mean)"}
 
 
-def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Control) -> Chart:
+def _side_by_side(records: Sequence[TableRow], seeds: Sequence[Any], measure: Control) -> Chart:
     each = by_column(
         [
             {"row": row, "measure": index, "seed": run.labels["seed"], "value": run.values[name]}
@@ -158,7 +162,7 @@ def _side_by_side(records: Sequence[Record], seeds: Sequence[Any], measure: Cont
     }
 
 
-def _over_epochs(records: Sequence[Record], models: Sequence[str], measure: Control) -> Chart:
+def _over_epochs(records: Sequence[TableRow], models: Sequence[str], measure: Control) -> Chart:
     means = _means(records, measure, model=models, epoch=[record["epoch"] for record in records])
     shared = {
         "x": quantity("epoch", "epoch"),
@@ -182,18 +186,19 @@ def _over_epochs(records: Sequence[Record], models: Sequence[str], measure: Cont
     }
 
 
-def _matrices(groups: Sequence[Measured], request: Request, names: Sequence[str]) -> Section:
+def _matrices(groups: Sequence[RowsByRun], request: Request, names: Sequence[str]) -> Section:
     rows = [(job, part) for group in groups for job in [next(iter(group))] for part in range(len(group[job]))]
     drawn, cells = [], min(_THUMBNAIL, cells_for(min(len(rows), _MOST_MATRICES)))
     for name, (job, part) in zip(names, track(rows[:_MOST_MATRICES], "drawing matrices"), strict=False):
         run = open_together(job, request.memory)
         alone = run._sample(request.samples(run)[0])
         if run.layers and alone.size <= LARGEST_EXACT:
-            graph = request.graph(alone, **list(request.parts(run))[part][1])
+            graph = request.graph(alone, list(request.parts(run))[part])
             raster = Raster(np.arange(graph.size), cells)
             drawn.append((name, raster, largest_weights(graph, [raster])[0]))
     text = "Each shows a configuration's first run, and of many graphs the first, on one scale."
-    text += f" {len(drawn)} of {len(rows)} configurations are drawn." * (len(drawn) < len(rows))
+    if len(drawn) < len(rows):
+        text += f" {len(drawn)} of {len(rows)} configurations are drawn."
     if not drawn:
         return Section("Matrices", [text])
     scale = WeightScale.of([weights for *_, weights in drawn], max(raster.size for _, raster, _ in drawn))
@@ -206,5 +211,5 @@ def _matrices(groups: Sequence[Measured], request: Request, names: Sequence[str]
         | {"width": _THUMBNAIL, "height": _THUMBNAIL}
         for name, raster, weights in drawn
     ]
-    panels[-1]["layer"].append(scale.legend("largest weight in a cell", _THUMBNAIL))
+    panels[-1]["layer"].append(colour_bar(scale, "largest weight in a cell", _THUMBNAIL))
     return Section("Matrices", [text], charts=panels)

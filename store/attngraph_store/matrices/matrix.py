@@ -11,7 +11,7 @@ from ..support.errors import UsageError
 from ..support.progress import track
 
 Rows: TypeAlias = slice | np.ndarray
-Block: TypeAlias = Any  # an ndarray or a csr_array, which share sums, products and indexing
+Block: TypeAlias = np.ndarray | sparse.csr_array  # some rows of a matrix
 
 BLOCK_ENTRIES = 2**20
 

@@ -16,37 +16,24 @@ from attngraph_store.matrices.matrix import (
     split_rows,
 )
 from attngraph_store.records.priors import UniformPrior
-from attngraph_store.support.errors import UsageError, require_choice
 from attngraph_store.support.progress import track
 
 from .blocks import gather, reciprocal, scale_rows, with_values, working_type
 from .workspace import Workspace
 
-AGGREGATES = ("product", "rollout", "mean", "influence")
-HEAD_RULES = ("mean", "max")
 
-
-def require_aggregate(how: str, residual: float) -> None:
-    require_choice("aggregate", how, AGGREGATES)
-    if not 0 <= residual <= 1:
-        raise UsageError(f"the residual weight must lie between 0 and 1, not {residual}")
-
-
-def aggregate_layers(layers: Sequence[Matrix], how: str, residual: float, workspace: Workspace) -> Matrix:
-    """`layers` runs from first to last."""
-    require_aggregate(how, residual)
-    if how == "mean":
-        return blend(layers)
-    if how == "rollout":
-        layers = [WithResidual(layer, residual) for layer in layers]
+def multiply(layers: Sequence[Matrix], workspace: Workspace) -> Matrix:
+    """The product of `layers`, which run from first to last, with later ones on the left."""
     if _all_uniform(layers):
         return layers[0]
     return reduce(lambda earlier, later: Product(later, earlier, workspace), layers)
 
 
 def blend(parts: Sequence[Matrix], rule: str = "mean") -> Matrix:
-    require_choice("head rule", rule, HEAD_RULES)
-    return parts[0] if all(part is parts[0] for part in parts) or _all_uniform(parts) else Blend(parts, rule)
+    """The "mean" or the "max" of some matrices, entry by entry."""
+    if all(part is parts[0] for part in parts) or _all_uniform(parts):
+        return parts[0]
+    return Blend(parts, rule)
 
 
 def _all_uniform(parts: Sequence[Matrix]) -> bool:
@@ -65,15 +52,15 @@ class Blend(Matrix):
         return np.minimum(self.size, sum(part.row_counts().astype(np.int64) for part in self._parts))
 
     def block(self, rows: Rows) -> Block:
-        total: Block = None
-        for part in self._parts:
-            block = part.block(rows) if self.is_sparse else part.rows(rows)
-            if total is None:
-                total = block.astype(working_type(self))
-            elif self._rule == "mean":
+        blocks = (part.block(rows) if self.is_sparse else part.rows(rows) for part in self._parts)
+        total = next(blocks).astype(working_type(self))
+        for block in blocks:
+            if self._rule == "mean":
                 total += block
+            elif isinstance(total, np.ndarray):
+                np.maximum(total, block, out=total)
             else:
-                total = total.maximum(block) if self.is_sparse else np.maximum(total, block, out=total)
+                total = total.maximum(block)
         if self._rule == "mean":
             total /= len(self._parts)
         return total
@@ -128,7 +115,7 @@ class Product(Matrix):
             return super().row_counts()
         if self._row_counts is None:
             reach, blocks = self.earlier.row_counts(), self.later.blocks(self._workspace.block_entries)
-            counts = [with_values(block, np.ones(block.nnz, np.int64)) @ reach for _, block in blocks]
+            counts = [with_values(block, np.ones(block.size, np.int64)) @ reach for _, block in blocks]
             self._row_counts = np.minimum(self.size, np.concatenate(counts))
         return self._row_counts
 

@@ -1,71 +1,36 @@
-"""The results of verifying a run, and the file beside the run that keeps them."""
+"""The results of `verify` as users get them, and the file beside the run that keeps them."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.hdf5.writer import write_record
-from attngraph_store.matrices.matrix import DenseMatrix, Matrix, SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.schema import Layer, Record, SavedFile
 from attngraph_store.support.errors import RunFileError, UndefinedError
 
-from ..report.formats import to_json
+from ..formats.tables import to_json
+from .pages import render_verification
+from .results import Results
 
-BASELINES = ("prior", "identity")
-_CLEARLY_NEARER, _MOST_MISPLACED = 0.01, 0.25
 
+class Verification(Results):
+    """What `verify` found. `run.graph(aggregate="influence")` is the graph of its true influence.
 
-@dataclass(frozen=True)
-class Verification:
-    """`knockouts` has a row for each intervention, and `influence` one for each aggregate and baseline.
-
-    True influence was measured for the nodes in `rows`. `run.graph(aggregate="influence")` is its graph.
+    Attributes:
+        accuracy: The model's test accuracy with nothing knocked out.
+        knockouts: A table with a row for each intervention.
+        influence: A table with a row for each aggregate and baseline, scored against true influence.
+        rows: The nodes for which true influence was measured.
     """
 
-    accuracy: float
-    knockouts: pd.DataFrame
-    influence: pd.DataFrame
-    rows: np.ndarray
-    _weights: Matrix
-
     def __repr__(self) -> str:
-        from ..report.verification import render_verification
-
         return render_verification(self, "text")
 
     def _repr_html_(self) -> str:
-        from ..report.verification import render_verification
-
         return render_verification(self, "html")
-
-    @property
-    def nearest(self) -> str:
-        """The aggregate nearest to true influence."""
-        return self._distances.drop(list(BASELINES)).idxmin()
-
-    @property
-    def trusted(self) -> str | None:
-        """`nearest`, if it misplaces at most a quarter of the influence and no baseline is 0.01 nearer."""
-        limit = min(_MOST_MISPLACED, self._distances[list(BASELINES)].min() + _CLEARLY_NEARER)
-        return self.nearest if self._distances[self.nearest] <= limit else None
-
-    @property
-    def _distances(self) -> pd.Series:
-        return self.influence.set_index("aggregate").distance
-
-
-def on_rows(values: np.ndarray, rows: np.ndarray) -> Matrix:
-    """A square matrix whose other rows are empty."""
-    size = values.shape[1]
-    if len(rows) == size:
-        return DenseMatrix(values[None], 0)
-    return SparseMatrix.from_scipy(sparse.eye_array(size, format="csc")[:, rows] @ sparse.csr_array(values))
 
 
 def results_path(run_path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""How a memory bound is shared out between held matrices and the blocks being worked on."""
+"""How a memory bound is shared out between the matrices that are kept and the blocks being worked on."""
 
 import weakref
 
@@ -15,7 +15,7 @@ _NEGLIGIBLE = 64 * 10**6  # less than the interpreter takes
 class Workspace:
     """Half of `memory` may hold matrices between passes. The rest is for blocks and their temporaries."""
 
-    def __init__(self, memory: int | str, nodes: int) -> None:
+    def __init__(self, memory: float | str, nodes: int) -> None:
         self.memory = parse_size(memory)
         if _BYTES_A_NODE * nodes > max(self.memory, _NEGLIGIBLE):
             raise TooLargeError(
@@ -27,12 +27,13 @@ class Workspace:
         self.block_entries = min(max(BLOCK_ENTRIES, 32 * nodes), self.memory // 256)
         self.panel_entries = min(max(4 * BLOCK_ENTRIES, 1024 * nodes), self.memory // 64)
 
-    def fits(self, size: float) -> bool:
-        """Whether a temporary of this many bytes fits beside what is held."""
-        return size <= max(self.spare + self.memory // 4, _NEGLIGIBLE // 4)
+    @property
+    def room(self) -> int:
+        """The bytes of temporaries that fit beside what is kept."""
+        return max(self.spare + self.memory // 4, _NEGLIGIBLE // 4)
 
     def reserve(self, size: int, owner: object) -> None:
-        """Count `size` bytes as held for as long as `owner` lives."""
+        """Count `size` bytes as taken for as long as `owner` lives."""
         self.spare -= size
         weakref.finalize(owner, self._release, size)
 

@@ -12,9 +12,9 @@ from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import UsageError, require_choice
 
-from .importing.checks import require_within_mask
-from .run import Run
-from .workspace import DEFAULT_MEMORY
+from ..core.workspace import DEFAULT_MEMORY
+from ..run import Run
+from .checks import require_within_mask
 
 
 def from_arrays(
@@ -25,13 +25,22 @@ def from_arrays(
     node_names: Sequence[str] | np.ndarray | None = None,
     node_data: Mapping[str, Any] | None = None,
     mask: str | None = None,
-    memory: int | str = DEFAULT_MEMORY,
+    memory: float | str = DEFAULT_MEMORY,
 ) -> Run:
-    """Each layer is a (heads, n, n) array, or an (n, n) array or SciPy matrix for one head. Rows are queries.
+    """A run from arrays in memory. Rows are queries.
 
-    `adjacency[i, j]` is non-zero if j is a neighbor of i. `mask` is "causal", or "graph" for neighbors and
-    self; without it the baseline is uniform attention. A negative, NaN or empty label means unlabelled.
-    `node_data` holds any other node attributes, such as a true/false "motif".
+    Args:
+        layers: For each layer a (heads, n, n) array, or an (n, n) array or SciPy matrix for one head.
+        adjacency: The input graph: non-zero at (i, j) if j is a neighbor of i. It may be an igraph graph.
+        labels: Each node's class. A negative, NaN or empty label means unlabelled.
+        node_names: Each node's name.
+        node_data: Any other node attributes by name, such as a true/false "motif".
+        mask: The pairs that the model allowed, for the prior: "causal", or "graph" for neighbors and self.
+            By default, all.
+        memory: The bound on the memory for working on one graph, in bytes or as text like "500MB".
+
+    Returns:
+        The `Run`, which `save` writes to a file.
 
     >>> from_arrays([[[0.5, 0.5], [0, 1]], [[0, 1], [1, 0]]]).graph().to_numpy().tolist()
     [[0.0, 1.0], [0.5, 0.5]]

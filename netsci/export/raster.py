@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ..graph import AttentionGraph
+from ..core.graph import Graph
 
 MOST_CELLS = 260  # a panel has more pixels than this, so drawing drops no cell
 
@@ -34,10 +34,10 @@ class Raster:
         return np.where(counts > 0, 1.0 if self.width == 1 else np.minimum(1, 0.35 + 0.65 * density), 0)
 
 
-def largest_weights(graph: AttentionGraph, rasters: Sequence[Raster]) -> list[np.ndarray]:
+def largest_weights(graph: Graph, rasters: Sequence[Raster]) -> list[np.ndarray]:
     """The largest weight in each cell of each raster, from one pass."""
     pictures = [np.zeros((raster.cells,) * 2) for raster in rasters]
-    for rows, block in graph._dense_blocks():
+    for rows, block in graph.blocks(dense=True):
         for raster, picture in zip(rasters, pictures, strict=True):
             across = np.maximum.reduceat(block.take(raster.order, 1), range(0, raster.size, raster.width), 1)
             np.maximum.at(picture, raster.cell_of[rows], across.astype(np.float64))

@@ -1,22 +1,19 @@
 """The results of `verify`, for reading."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from .formats import Page, number
-
-if TYPE_CHECKING:
-    from ..verification.results import Verification
+from ..formats.numbers import number
+from ..formats.page import Page
+from .results import Results
 
 _BASELINES = {"prior": "the rollout of the prior", "identity": "each node alone"}
 
 
-def render_verification(results: "Verification", form: str) -> str:
+def render_verification(results: Results, form: str) -> str:
     return "\n".join(page.render(form) for page in verification_pages(results))
 
 
-def verification_pages(results: "Verification") -> list[Page]:
+def verification_pages(results: Results) -> list[Page]:
     knockouts = [
         [row.what, f"{row.accuracy:.3f}", f"{row.accuracy_change:+.3f}", f"{row.flipped:.3f}", _p(row.p)]
         for row in results.knockouts.itertuples()
@@ -52,7 +49,7 @@ def verification_pages(results: "Verification") -> list[Page]:
     ]
 
 
-def advice(results: "Verification") -> str:
+def advice(results: Results) -> str:
     distance = results.influence.set_index("aggregate").distance
     baseline = distance[list(_BASELINES)].idxmin()
     verdict = (

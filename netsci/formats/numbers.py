@@ -1,0 +1,25 @@
+"""Numbers as text for people."""
+
+from typing import Any
+
+import pandas as pd
+
+
+def number(value: Any) -> str:
+    """Three decimals, or two significant digits for what is smaller than that shows.
+
+    >>> [number(value) for value in (12, 0.38368, 0.00399, 2.6e-7, 130.78, -1e-17, None)]
+    ['12', '0.384', '0.0040', '2.6e-07', '130.8', '0', '-']
+    """
+    if pd.isna(value):
+        return "-"
+    if not isinstance(value, float):
+        return str(value)
+    size = abs(value)
+    if size < 1e-12:
+        return "0"
+    if size < 0.001:
+        return f"{value:.1e}"
+    if size < 0.01:
+        return f"{value:.4f}"
+    return f"{value:.3f}" if size < 10 else f"{value:.1f}"

@@ -1,0 +1,52 @@
+"""A DataFrame as CSV, as JSON, or as a page for people."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from attngraph_store.support.text import printable, spreadsheet_safe
+
+from .numbers import number
+from .page import Page
+
+TableRow: TypeAlias = Mapping[str, Any]  # by column, with None for what is undefined
+
+FORMATS = ("text", "markdown", "csv", "json")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    def safe(value: Any) -> Any:
+        return spreadsheet_safe(value) if isinstance(value, str) else value
+
+    text = {name: table[name].map(safe) for name in table if table[name].dtype.kind not in "biuf"}
+    # With CRLF as the line ending, a lone CR in a name is quoted too.
+    return table.assign(**text).rename(columns=safe).to_csv(index=False, lineterminator="\r\n")
+
+
+def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def to_json(table: pd.DataFrame) -> str:
+    """Strict JSON, with null for what is undefined and every digit kept."""
+    return json.dumps(records_of(table), indent=1, allow_nan=False) + "\n"
+
+
+def render_table(table: pd.DataFrame, form: str) -> str:
+    """Every column of any table."""
+    if form in ("csv", "json"):
+        return to_csv(table) if form == "csv" else to_json(table)
+    rows = [[number(value) for value in row] for row in table.astype(object).itertuples(index=False)]
+    return Page([wrap_name(printable(name)) for name in table], rows).render(form)
+
+
+def wrap_name(name: str) -> str:
+    """Break a long column name at the underscore nearest its middle."""
+    breaks = [match.end() for match in re.finditer("_", name)]
+    if len(name) <= 11 or not breaks:
+        return name
+    middle = min(breaks, key=lambda position: max(position, len(name) - position))
+    return f"{name[:middle]}\n{name[middle:]}"

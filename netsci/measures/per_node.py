@@ -1,0 +1,36 @@
+"""Measures with one value a node, as columns."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from attngraph_store.records.input_graph import side_by_side
+from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.progress import log
+
+from ..core.graph import Graph
+from .centrality import in_strength
+from .self_loops import self_loop_mass
+from .sinks import is_reference
+
+
+def node_attributes(graph: Graph) -> dict[str, np.ndarray]:
+    """What an exported graph carries on its nodes."""
+    measures = {
+        "reference": is_reference,
+        "self_loop_mass": lambda graph: self_loop_mass(graph).per_node,
+        "in_strength": in_strength,
+    }
+    return side_by_side({"name": graph.node_names, **graph.node_data}, node_columns(graph, measures))
+
+
+def node_columns(graph: Graph, measures: Mapping[str, Callable[..., np.ndarray]]) -> dict[str, np.ndarray]:
+    """A measure that is undefined gives a column of NaN, and a warning."""
+    columns = {}
+    for name, measure in measures.items():
+        try:
+            columns[name] = measure(graph)
+        except UndefinedError as reason:
+            log.warning("%s is left empty: %s", name, reason)
+            columns[name] = np.full(graph.size, np.nan)
+    return columns

@@ -1,0 +1,72 @@
+"""Where the input graph's edges stand among all weights, from two passes that never sort the whole matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attngraph_store.matrices.matrix import row_numbers
+
+from ..core.blocks import entries_at, values_of, without_diagonal
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
+from .ties import TIE, count_reaching, tie_band
+
+GRID = np.arange(1000) / 1000
+GRID_LEVELS = GRID * (1 - 1e-7)  # a float32 weight stored for 0.7 lies just below it
+
+
+@dataclass(frozen=True)
+class Ranking:
+    true_edges: np.ndarray  # their number
+    true_weights: np.ndarray  # ascending
+    cut: np.ndarray  # the weight at which as many entries are kept as there are true edges
+    # How many of all entries reach ...
+    around_cut: np.ndarray  # each end of the cut's tie band
+    on_grid: np.ndarray  # each of GRID_LEVELS
+    ranks: np.ndarray  # each true weight, or tie with it
+
+
+@cached_per_graph
+def rankings(graph: Graph) -> tuple[Ranking, Ranking]:
+    """With the diagonal, and without it. One pass finds the cuts, and a second counts."""
+    true_entries, heaviest = _first_pass(graph)
+    diagonal = np.sort(graph.diagonal().astype(heaviest.dtype))
+    truth_with, truth_without = np.sort(np.concatenate([true_entries, diagonal])), np.sort(true_entries)
+    cut_with = _kth_largest(np.concatenate([heaviest, diagonal]), len(truth_with))
+    cut_without = _kth_largest(heaviest, len(truth_without))
+    levels_with, levels_without = _levels(cut_with, truth_with), _levels(cut_without, truth_without)
+    counts_with = [count_reaching(diagonal, levels) for levels in levels_with]
+    counts_without = [np.zeros(len(levels), np.int64) for levels in levels_without]
+    for rows, block in graph.blocks():
+        entries = values_of(without_diagonal(block, rows))
+        entries.sort()
+        for counts, levels in zip(counts_with + counts_without, levels_with + levels_without, strict=True):
+            counts += count_reaching(entries, levels)
+    return (
+        Ranking(np.array(len(truth_with)), truth_with, cut_with, *counts_with),
+        Ranking(np.array(len(truth_without)), truth_without, cut_without, *counts_without),
+    )
+
+
+def _levels(cut: np.ndarray, true_weights: np.ndarray) -> list[np.ndarray]:
+    return [tie_band(cut), GRID_LEVELS, true_weights.astype(np.float64) * (1 - TIE)]
+
+
+def _first_pass(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Off the diagonal: the weights of the true edges, and at least as many of the heaviest entries."""
+    wanted = graph.neighbors(slice(None)).size
+    true_entries, heaviest, least = [], np.empty(0, np.float32), 0.0
+    for rows, block in graph.blocks():
+        sources, targets = graph.neighbors(rows).nonzero()
+        apart = row_numbers(rows, graph.size)[sources] != targets
+        true_entries.append(entries_at(block, sources[apart], targets[apart]).astype(block.dtype))
+        entries = values_of(without_diagonal(block, rows))
+        heaviest = np.concatenate([heaviest, entries[entries > least]])
+        if len(heaviest) > wanted:
+            heaviest = np.partition(heaviest, -wanted)[-wanted:]
+            least = heaviest[0]
+    return np.concatenate(true_entries), heaviest
+
+
+def _kth_largest(values: np.ndarray, k: int) -> np.ndarray:
+    return np.array(np.partition(values, -k)[-k] if 0 < k <= len(values) else 0, np.float64)
