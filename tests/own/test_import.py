@@ -165,11 +165,11 @@ def test_a_large_tensor_streams_without_torch(tmp_path):
     script = """
 import re, sys
 sys.modules["torch"] = None
-import netsci
+from netsci import import_attention
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 before = peak()
-netsci.import_attention("in.npy").save("run.h5")
+import_attention("in.npy").save("run.h5")
 print(peak() - before)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
