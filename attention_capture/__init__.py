@@ -18,11 +18,13 @@ from .datasets.named import load_dataset
 from .datasets.own import from_pyg
 from .datasets.planted import planted_graph
 from .interventions.rebuilt import RebuiltModel, rebuild
+from .recording.adapters import Adapter
 from .recording.recorder import Recording, record
 from .runs import capture
 from .sweeps import Outcome, sweep
 
 __all__ = [
+    "Adapter",
     "AttngraphError",
     "Config",
     "Dataset",

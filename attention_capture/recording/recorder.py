@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -10,59 +11,72 @@ from torch import nn
 
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.hdf5.writer import write_record
-from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.errors import UsageError
+from attngraph_store.support.text import by_reason
 
-from .assembly import assemble
+from .adapters import Options
+from .rewriting import Plan
+from .saving.annotations import Annotations
+from .saving.assembly import Arrangement, arrange, assemble
+from .saving.chains import in_chains
+from .saving.layers import episodes, layers_of
 from .watcher import Watcher
 
 
 @contextmanager
-def record(model: nn.Module, *, tokenizer: Any = None) -> Iterator["Recording"]:
+def record(
+    model: nn.Module,
+    *,
+    tokenizer: Any = None,
+    adapters: Mapping[Any, Any] | None = None,
+    same_nodes: bool | None = None,
+) -> Iterator["Recording"]:
     """Record the attention of every forward pass that `model` makes inside the `with` block.
 
-    A Hugging Face `tokenizer` turns the model's `input_ids` into node names. By default it is the one that
-    came with the model.
+    Args:
+        model: Any torch module. It is not changed.
+        tokenizer: A Hugging Face tokenizer, which turns the model's `input_ids` into node names. By default
+            it is the one that came with the model.
+        adapters: For modules that cannot be read otherwise. It maps a module, its name or its class to an
+            `Adapter`, or to the `weights` function of one.
+        same_nodes: Where a layer's queries and keys come from two inputs of one length, whether these are the
+            same nodes. Unless it is stated, there is a warning.
+
+    Returns:
+        A context manager that gives the `Recording`.
     """
     if not isinstance(model, nn.Module):
         raise UsageError(f"record takes a torch module, not a {type(model).__name__}")
-    watcher = Watcher(model)
+    watcher = Watcher(model, Options(adapters or {}, same_nodes))
     with watcher.watching():
-        yield Recording(watcher, model, tokenizer)
-    _require_attention(watcher)
-    if watcher.saw_training:
-        warnings.warn(
-            "the model was recorded in train mode, where dropout makes attention random: call model.eval()",
-            stacklevel=3,
-        )
-    if watcher.two_inputs:
-        warnings.warn(
-            f"{', '.join(sorted(watcher.two_inputs))}: queries and keys come from different inputs, and are "
-            "taken to be the same nodes. If that is cross attention, its diagonal and products mean nothing",
-            stacklevel=3,
-        )
-    _warn_of(watcher.left_out)
+        yield Recording(watcher, tokenizer)
+    watcher.require_attention()
+    _warn(watcher.left_out, watcher.doubts)
 
 
 class Recording:
     """The attention of a model's forward passes, kept in a temporary file. `record` makes one."""
 
-    def __init__(self, watcher: Watcher, model: nn.Module, tokenizer: Any) -> None:
-        self._watcher, self._model, self._tokenizer = watcher, model, tokenizer
+    def __init__(self, watcher: Watcher, tokenizer: Any) -> None:
+        self._watcher, self._tokenizer = watcher, tokenizer
+        self._model, self._options, self._spaces = watcher.model, watcher.options, watcher.tracer.spaces
+        self._saved_to: Path | None = None
+        self._as_saved: Arrangement | None = None
 
     def __repr__(self) -> str:
-        passes = len(self._watcher.passes)
+        passes = sum(bool(forward.calls) for forward in self._watcher.passes)
         return f"<Recording of {type(self._model).__name__}: {len(self.layers)} layers, {passes} passes>"
 
     @property
     def layers(self) -> list[str]:
-        """The names of the recorded modules, chain after chain."""
-        passes = self._watcher.passes
-        return [layer.name for chain in passes[0].stacks().values() for layer in chain] if passes else []
+        """The names of the recorded modules, chain after chain, with cross attention last."""
+        groups = episodes(self._spaces, [forward for forward in self._watcher.passes if forward.calls])
+        return [layer.name for layer in in_chains(layers_of(groups[0]))] if groups else []
 
     @property
     def left_out(self) -> dict[str, str]:
-        """The attention modules that could not be recorded, each with the reason."""
-        return dict(self._watcher.left_out)
+        """The modules that mixed nodes and could not be recorded, each with the reason."""
+        return self._watcher.left_out
 
     def save(
         self,
@@ -73,47 +87,60 @@ class Recording:
         attention_mask: Any = None,
         node_names: Any = None,
         labels: Any = None,
+        node_data: Mapping[str, Any] | None = None,
+        sample_data: Mapping[str, Any] | None = None,
+        extra_tokens: Any = None,
         direction: str | None = None,
         overwrite: bool = False,
     ) -> Path:
-        """Write one run file, with a sample for each graph or sentence and the padding removed.
+        """Write one run file, with a sample for each graph, sentence or image and the padding removed.
 
-        `edge_index`, `batch` and `attention_mask` default to what the model was given. Each is one array for
-        every pass, or a list with one a pass. `node_names` and `labels` list all real nodes, or hold a list
-        for each sample. `direction` is "in" for PyG's layers, where targets attend to sources, else "out".
+        Values for nodes come as one list over all real nodes, or as a list for each sample, padded or not.
+        They may leave out tokens that the model added, such as [CLS]. With node types, they may be a dict by
+        type.
+
+        Args:
+            path: The file to write.
+            edge_index: The input graph: one array for every pass, or a list with one a pass. By default it is
+                what the model was given, and so are the next two.
+            batch: The graph of each node.
+            attention_mask: True for the real positions of a padded batch.
+            node_names: A name for each node, in place of its token.
+            labels: A class for each node, or one for each sample, which is then saved as its `target`.
+            node_data: More attributes of the nodes by name, such as `motif`.
+            sample_data: Attributes of the samples by name: a value for each, or a list of them for each pass.
+            extra_tokens: True for each node that is no part of the input, such as a virtual node.
+            direction: Which edges lead to a node's neighbors. It is "in" where targets attend to sources, as
+                in PyG's layers, and else "out".
+            overwrite: Whether to replace a file that is there.
+
+        Returns:
+            The path.
         """
-        _require_attention(self._watcher)
-        given = {"edge_index": edge_index, "batch": batch, "attention_mask": attention_mask}
-        given |= {"node_names": node_names, "labels": labels, "direction": direction}
-        known = self._watcher.left_out
-        run = assemble(self._watcher.passes, self._model, self._tokenizer, known, given)
-        _warn_of({name: why for name, why in run.provenance["left_out"].items() if name not in known})
-        write_record(run, Path(path), overwrite=overwrite)
+        watcher = self._watcher
+        watcher.require_attention()
+        given = Annotations(edge_index, node_names, labels, direction, node_data, sample_data, extra_tokens)
+        with watcher.paused():
+            found = arrange(self._spaces, watcher.passes, attention_mask, batch)
+            told = Arrangement(
+                found.layouts, watcher.left_out | found.left_out, watcher.doubts + found.warnings
+            )
+            run = assemble(self._spaces, watcher.keeper.spool, told, self._model, self._tokenizer, given)
+            _warn(found.left_out, found.warnings, stacklevel=3)
+            write_record(run, Path(path), overwrite=overwrite)
+        self._saved_to, self._as_saved = Path(path), found
         return Path(path)
 
-
-def _require_attention(watcher: Watcher) -> None:
-    if watcher.passes:
-        return
-    if watcher.left_out:
-        cause = _by_reason(watcher.left_out)
-    elif watcher.saw_a_module:
-        cause = (
-            "the model ran, but without GATConv, GATv2Conv, TransformerConv, MultiheadAttention, "
-            "scaled_dot_product_attention or a softmax of a matrix product"
-        )
-    else:
-        cause = "the model was not called inside the with block"
-    raise AttngraphError(f"no attention was recorded: {cause}")
+    def _plans(self) -> list[Plan]:
+        """One for each pass of the run as it was last saved."""
+        self._watcher.require_attention()
+        layouts = (self._as_saved or arrange(self._spaces, self._watcher.passes)).layouts
+        firsts = accumulate((len(layout.sizes) for layout in layouts), initial=0)
+        return [Plan(layout, first) for layout, first in zip(layouts, firsts, strict=False)]
 
 
-def _warn_of(left_out: Mapping[str, str]) -> None:
+def _warn(left_out: Mapping[str, str], others: list[str], stacklevel: int = 4) -> None:
     if left_out:
-        warnings.warn(f"left out of the recording: {_by_reason(left_out)}", stacklevel=4)
-
-
-def _by_reason(left_out: Mapping[str, str]) -> str:
-    return "; ".join(
-        f"{', '.join(name for name in left_out if left_out[name] == reason)} ({reason})"
-        for reason in dict.fromkeys(left_out.values())
-    )
+        warnings.warn(f"left out of the recording: {by_reason(left_out)}", stacklevel=stacklevel)
+    for text in others:
+        warnings.warn(text, stacklevel=stacklevel)

@@ -1,210 +1,325 @@
-"""Watch a model run. A function mode sees the attention, and module hooks tell whose it is."""
+"""Watch a model run, and sort what it does into passes and attention calls."""
 
+import copy
 import sys
-import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
-from torch.overrides import TorchFunctionMode
+from torch import Tensor, nn
+from torch_geometric.data import Data, HeteroData
 
-from .calls import Call
-from .dense import FUNCTIONS, DenseCall
-from .lineage import Lineage, tensors_in
-from .message_passing import CONVOLUTIONS, EdgeCall, watch_edges
-from .passes import OnEdges, Padded, Pass, Seen
-from .spool import Spool
+from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.text import by_reason
 
-_CROSS = "its queries and keys are different nodes, as in cross attention or a step with a key-value cache"
-_UNSEEN = "it ran no attention that can be read: it may be linear, fused or of an unknown kind"
-_SCRIPTED = "it is TorchScript, which cannot be looked into"
-_AGAIN = "it ran again in one pass on other input, and only its first call is kept"
-_MOVES = ("roll", "flip")  # as in Swin's shifted windows
+from . import reasons
+from .adapters import Options, adapted
+from .calls import ModuleCall
+from .finding.finder import Application, Finder
+from .finding.found import Found
+from .finding.fused import READERS
+from .hooks import Hooks
+from .inputs import start_decoder, start_inputs, start_node_states
+from .keeping import Keeper
+from .passes import AttentionCall, Mixer, Pass
+from .reasons import UnreadableError
+from .tracing.flows import Operation, is_plain, tensors_in
+from .tracing.tracer import UNSEEN_CODE, Tracer
+
+_JOINS = ("cat", "concat", "concatenate", "stack")
 
 
-class Watcher(TorchFunctionMode):
-    """`left_out` says, by module, why attention was not recorded. `two_inputs` may be cross attention."""
+@dataclass
+class _Use:
+    """One application of a softmax. `replacement` is what took the place of its `weights`, if anything."""
 
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
+    weights: Tensor
+    is_tentative: bool
+    bit: int = 0
+    replacement: Tensor | None = None
+
+
+class Watcher(Hooks):
+    """It keeps every attention call in `passes`. A subclass may change the weights instead: see `attend`."""
+
+    def __init__(self, model: nn.Module, options: Options) -> None:
+        self._adapters = options.adapters_in(model)
+        super().__init__(model, self._adapters)
+        self.options, self.tracer, self.keeper = options, Tracer(model), Keeper()
         self.passes: list[Pass] = []
-        self.left_out: dict[str, str] = {}
-        self.two_inputs: set[str] = set()
-        self._inputs = Lineage()  # with a bit for each input of the model, until the first layer
-        self.saw_a_module = self.saw_training = False
-        self._model, self._spool, self._lineage, self._pass = model, Spool(), Lineage(), Pass()
+        self.current = self._new_pass()
+        self.saw_a_module = self._model_was_called = False
+        self._finder = Finder(self.tracer, self._suspect, options.same_nodes)
         # The first call stands for a method such as model.encode(), which no hook announces.
-        self._calls = [Call(type(model).__name__, model, {}, in_decoder=False)]
-        self._model_is_called = self._busy = False
-        self._thread = threading.get_ident()
-        self._edge_calls: dict[int, EdgeCall] = {}
+        self._calls = [ModuleCall(type(model).__name__, model, {})]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with ExitStack() as undo:
-            for name, module in self._model.named_modules():
-                for handle in self._hook(name or type(module).__name__, module):
-                    undo.callback(handle.remove)
-            undo.enter_context(torch.compiler.set_stance("force_eager"))
-            undo.enter_context(self)
-            yield
-        self._end_pass()
-
-    def _hook(self, name: str, module: nn.Module) -> Iterator[Any]:
-        if isinstance(module, torch.jit.ScriptModule):
-            if not any(
-                name.startswith(f"{outer}.") or outer == self._calls[0].name for outer in self.left_out
-            ):
-                self.left_out[name] = _SCRIPTED
-        elif module is self._model or not _is_one_operation(module):
-            yield module.register_forward_pre_hook(
-                self._guarded(partial(self._enter, name)), with_kwargs=True
-            )
-            yield module.register_forward_hook(self._guarded(self._leave), always_call=True)
-            if isinstance(module, CONVOLUTIONS):
-                yield from watch_edges(module, self._guarded(self._note_edges))
-
-    def _guarded(self, hook: Callable[..., None]) -> Callable[..., None]:
-        """Hooks ignore other threads, and what a backward pass recomputes. The mode ignores the hooks."""
-
-        def guarded(*arguments: Any) -> None:
-            if not self._busy and threading.get_ident() == self._thread:
-                with self._working():
-                    hook(*arguments)
-
-        return guarded
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        self._busy = True
         try:
-            yield
+            with self.hooked():
+                yield
+            self._end_pass()
         finally:
-            self._busy = False
+            self.tracer.flows.clear()
 
-    def _enter(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> None:
-        if module is self._model and len(self._calls) == 1:
-            if not self._model_is_called:  # so what ran outside the model's modules was another model's
-                outside = self._calls[0].name
-                self._pass.layers = [seen for seen in self._pass.layers if seen.name.split("#")[0] != outside]
-                self.left_out.pop(outside, None)
-            self._end_pass()
-            self._lineage, self._model_is_called = Lineage(), True
-            self._inputs = Lineage.of_inputs((positional, keywords))
-        elif len(self._calls) == 1 and self._starts_over(name, self._lineage.of((positional, keywords))):
-            self._end_pass()
-        call = Call.of(name, module, positional, keywords, self._calls[-1].in_decoder)
-        call.note_inputs(self._pass.inputs[call.in_decoder])
+    @property
+    def left_out(self) -> dict[str, str]:
+        found = dict.fromkeys(self.scripted, reasons.SCRIPTED)
+        for mixer in (mixer for forward in self.passes for mixer in forward.mixers):
+            found.setdefault(mixer.name, mixer.reason)
+        return found
+
+    @property
+    def doubts(self) -> list[str]:
+        """Warnings about layers that were recorded."""
+        names: dict[str, dict[str, None]] = {}
+        for call in (call for forward in self.passes for call in forward.calls):
+            for doubt in call.doubts:
+                names.setdefault(doubt, {})[call.name] = None
+        texts = [f"{', '.join(own)}: {doubt}" for doubt, own in names.items()]
+        return [reasons.TRAINING, *texts] if any(forward.was_training for forward in self.passes) else texts
+
+    def require_attention(self) -> None:
+        if any(forward.calls for forward in self.passes):
+            return
+        if self.left_out:
+            cause = by_reason(self.left_out)
+        elif self.saw_a_module:
+            cause = "the model ran, but without a softmax whose weights mix its nodes"
+        else:
+            cause = "the model was not called inside the with block"
+        raise AttngraphError(f"no attention was recorded: {cause}")
+
+    def begin(self, positional: Any, keywords: Any) -> None:
+        """The model is about to run."""
+        self.current.arguments = tuple(map(as_given, positional))
+        self.current.keywords = {name: as_given(value) for name, value in keywords.items()}
+
+    def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Tensor | None:
+        """Keep one call. It gives the weights for the model to apply in place of its own, if any."""
+        caller = self._calls[-1]
+        with torch.no_grad():
+            attention = self._attempt(lambda: self.keeper.keep(found), ancestry, bit)
+        if attention is not None:
+            node_type = self.tracer.spaces.of(int(found.nodes.queries.min())).node_type
+            self.current.was_training |= caller.module.training
+            self.current.calls.append(
+                AttentionCall(
+                    name,
+                    earlier_calls,
+                    type(caller.module),
+                    attention,
+                    caller.in_decoder,
+                    node_type,
+                    bit,
+                    ancestry,
+                    found.doubts,
+                )
+            )
+        return None
+
+    def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> None:
+        outer = self._calls[-1]
+        call = outer.enter(name, module, positional, keywords)
+        call.is_adapted |= module in self._adapters
+        if len(self._calls) == 1:
+            if module is self.model:
+                self._begin_model_call(positional, keywords)
+            elif self._starts_over(name, self.tracer.ancestry(call.arguments)):
+                self._end_pass()
+            start_inputs(self.tracer, call)
+        if call.in_decoder and not outer.in_decoder and self.tracer.spaces.has_attended:
+            start_decoder(self.tracer, call)
+        if any(name.startswith("edge_index") for name in call.arguments):
+            start_node_states(self.tracer, call)
+        self.current.inputs.note(self.tracer, call)
         self._calls.append(call)
         self.saw_a_module = True
 
-    def _leave(self, module: nn.Module, _: Any, output: Any) -> None:
-        if self._calls[-1].module is not module or len(self._calls) == 1:  # an earlier pre-hook raised
-            return
-        call, edges = self._calls[-1], self._edge_calls.pop(id(module), None)
+    def left(self, module: nn.Module, positional: Any, output: Any) -> Any:
+        call = self._calls[-1]
+        if call.module is not module or len(self._calls) == 1:  # an earlier pre-hook raised
+            return None
         failed = output is None and sys.exception() is not None
-        for tensor in tensors_in(output):
-            if not self._lineage.of(tensor):  # it came through code that the mode does not see
-                self._lineage.pass_on(call.arguments, tensor)
         try:
-            if edges is not None and not failed:
-                self._add_edges(edges, output)
-            elif call.looks_like_attention and not call.accounted_for and not failed:
-                self._leave_out(_UNSEEN)
+            if not failed:
+                output = self._finish(call, output)
         finally:
             self._calls.pop()
-        if module is self._model and len(self._calls) == 1:
-            self._pass = Pass() if failed else self._pass
+        if module is self.model and len(self._calls) == 1:
+            if failed:
+                self.current.calls, self.current.mixers = [], []
             self._end_pass()
+        return output
 
-    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if self._busy:
-            return function(*args, **kwargs)
-        with self._working():
-            result = function(*args, **kwargs)
-            changed = args[0] if function is torch.Tensor.__setitem__ else result
-            if not isinstance(changed, torch.Tensor | tuple | list):
-                return result
-            if len(self._calls) > 1 or not self._model_is_called:
-                self._look_for_attention(function, args, kwargs, result)
-            if not self._pass.layers:
-                self._inputs.pass_on((args, kwargs), changed)
-            self._lineage.pass_on((args, kwargs), changed, moves=getattr(function, "__name__", "") in _MOVES)
+    def _finish(self, call: ModuleCall, output: Any) -> Any:
+        for tensor in tensors_in(output):
+            flow = self.tracer.flow(tensor)
+            if not flow.places and flow.doubt == UNSEEN_CODE and is_plain(tensor):
+                self.tracer.bridge(call.arguments, tensor)
+        if call.module in self._adapters:
+            adapter = self._adapters[call.module]
+            found = adapted(self.tracer, adapter, call.name, call.module, call.arguments, output)
+            return self._deliver(found, self.tracer.ancestry(call.arguments), output)[0]
+        if call.looks_like_attention and not call.accounted_for and not call.is_adapted:
+            mixer = self._leave_out(
+                reasons.UNSEEN, self.tracer.ancestry(call.arguments), self.current.new_bit()
+            )
+            self.tracer.mark(output, mixer.bit)
+        return output
+
+    def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
+        operation = self.tracer.operation(function, arguments, keywords, result)
+        self.tracer.follow(operation)
+        if self._calls[-1].is_adapted or (len(self._calls) == 1 and self._model_was_called):
             return result
+        if operation.name in READERS:
+            return self._fused(operation)
+        if operation.name == "embedding":
+            self.current.inputs.note_embedding(self.tracer, operation, self._calls)
+        elif operation.name in _JOINS and len(self.current.calls) > 1:
+            self.current.joins.append([self.tracer.ancestry(each) for each in operation.operands])
+        try:
+            application = self._finder.see(operation)
+        except Exception as error:  # whatever goes wrong here, the model must run on
+            self._suspect(_reason_for(error), operation)
+            return result
+        return result if application is None else self._written(application, operation)
 
-    def _look_for_attention(self, function: Any, args: Any, kwargs: Any, result: Any) -> None:
-        call: DenseCall | None
-        if function in FUNCTIONS:
-            with torch.no_grad(), torch.autocast(next(tensors_in(result)).device.type, enabled=False):
-                call = FUNCTIONS[function](*args, **kwargs)
-        else:
-            call = self._calls[-1].eager.see(function, args, kwargs, result)
-        if call is None:
-            return
-        ancestry, (queries, keys) = self._lineage.of(call.queries), call.weights.shape[-2:]
-        if queries != keys or ancestry != self._lineage.of(call.keys):
-            self._leave_out(_CROSS)
-        elif name := self._free_name(ancestry):
-            caller, inputs = self._calls[-1], self._pass.inputs
-            mask = inputs[caller.in_decoder].get("attention_mask")
-            asking, asked = self._inputs.of(call.queries), self._inputs.of(call.keys)
-            if asking and asked and not asking & asked:
-                self.two_inputs.add(name)
-            self._add(name, Padded.of(call, self._spool, caller.positions, mask), call.queries, result)
+    def _fused(self, operation: Operation) -> Any:
+        def read() -> Found:
+            if not all(map(is_plain, operation.operands)):
+                raise UnreadableError(reasons.NESTED)
+            return READERS[operation.name](self.tracer.spaces, operation, self.options.same_nodes)
 
-    def _note_edges(self, read: Callable[[], EdgeCall]) -> None:
-        self._edge_calls[id(self._calls[-1].module)] = read()
+        with self._reading(operation):
+            found = self._read(read, operation)
+            if found is None:
+                return operation.result
+            return self._deliver(found, self.tracer.ancestry(operation.operands), operation.result)[0]
 
-    def _add_edges(self, edges: EdgeCall, output: Any) -> None:
-        given = self._calls[-1].arguments
-        states = list(tensors_in(given.get("x", next(iter(given.values())))))  # two if bipartite
-        ancestry = self._lineage.of(states)
-        if states[0] is not states[-1] and not torch.equal(states[0], states[-1]):
-            self._leave_out(_CROSS)
-        elif name := self._free_name(ancestry):
-            self._add(name, OnEdges.of(edges, self._spool, len(states[0])), states, output)
+    def _written(self, application: Application, operation: Operation) -> Any:
+        softmax, ancestry = application.softmax, self.tracer.ancestry(operation.outputs)
+        uses: list[_Use] = [] if softmax is None else softmax.uses
+        for earlier in uses:
+            if _is_same(earlier.weights, application.weights) and not earlier.bit & ancestry:
+                return self._apply_again(earlier, application, operation)
+        use = _Use(application.weights, application.is_tentative)
 
-    def _free_name(self, ancestry: int) -> str | None:
-        """A module that is applied again to its own result, as in ALBERT, is numbered."""
-        name = self._calls[-1].name
-        if self._starts_over(name, ancestry):
-            if len(self._calls) > 1:
-                self._leave_out(_AGAIN)
-                return None
-            self._end_pass()
-        earlier = sum(seen.name.split("#")[0] == name for seen in self._pass.layers)
-        return f"{name}#{earlier + 1}" if earlier else name
+        def redo(weights: Tensor) -> Any:
+            use.replacement = weights
+            return application.redo(weights)
 
-    def _starts_over(self, name: str, ancestry: int) -> bool:
-        """Whether this module has attended in this pass, and now gets input that owes nothing to that."""
-        bits = [seen.bit for seen in self._pass.layers if f"{seen.name}.".startswith(f"{name}.")]
-        return bool(bits) and not any(bit & ancestry for bit in bits)
+        with self._reading(operation):
+            count = len(self.current.mixers)
+            found = self._read(lambda: application.read(redo), operation)
+            if softmax is not None and (found is not None or len(self.current.mixers) > count):
+                self.current.mixers = [each for each in self.current.mixers if each is not softmax.suspect]
+            if found is None:
+                return operation.result
+            mistaken = sum(each.bit for each in uses if each.is_tentative and not use.is_tentative)
+            self.current.calls = [call for call in self.current.calls if not call.bit & mistaken]
+            result, use.bit = self._deliver(found, ancestry, operation.result)
+        uses.append(use)
+        return result
 
-    def _add(self, name: str, attention: Padded | OnEdges, queries: Any, output: Any) -> None:
-        caller, ancestry, moved = self._calls[-1], self._lineage.of(queries), self._lineage.is_moved(queries)
-        bit = self._lineage.new_layer(output)
-        self._pass.layers.append(Seen(name, attention, caller.in_decoder, bit, ancestry, moved))
-        self.saw_training |= caller.module.training
+    def _apply_again(self, earlier: _Use, application: Application, operation: Operation) -> Any:
+        """The same weights on other values are still one layer."""
+        result = operation.result
+        if earlier.replacement is not None:
+            result = application.redo(earlier.replacement)
+            self.tracer.hand_over(operation.result, result)
+        self.tracer.mark(result, earlier.bit)
+        return result
+
+    def _deliver(self, found: Found, ancestry: int, result: Any) -> tuple[Any, int]:
+        name, bit = self._calls[-1].name, self.current.new_bit()
+        self.tracer.spaces.note_attention(found.nodes.queries, found.nodes.keys)
         self._account()
+        self._counts[name] += 1
+        weights = self.attend(found, name, self._counts[name] - 1, ancestry, bit)
+        if weights is not None:
+            assert found.redo is not None
+            own, result = result, found.redo(weights)
+            self.tracer.hand_over(own, result)
+        if found.places is not None:
+            self.tracer.place(next(tensors_in(result)), found.places)
+        self.tracer.mark(result, bit)
+        return result, bit
 
-    def _leave_out(self, reason: str) -> None:
-        self.left_out.setdefault(self._calls[-1].name, reason)
+    @contextmanager
+    def _reading(self, operation: Operation) -> Iterator[None]:
+        with torch.autocast(operation.outputs[0].device.type, enabled=False):
+            yield
+
+    def _read(self, read: Callable[[], Found | None], operation: Operation) -> Found | None:
+        bit = self.current.new_bit()
+        found = self._attempt(read, self.tracer.ancestry(operation.operands), bit)
+        self.tracer.mark(operation.outputs, bit)
+        return found
+
+    def _attempt(self, work: Callable[[], Any], ancestry: int, bit: int) -> Any:
+        try:
+            return work()
+        except AttngraphError:
+            raise
+        except Exception as error:  # whatever goes wrong here, the model must run on
+            self._leave_out(_reason_for(error), ancestry, bit)
+            return None
+
+    def _suspect(self, reason: str, operation: Operation) -> Mixer:
+        mixer = self._leave_out(reason, self.tracer.ancestry(operation.outputs), self.current.new_bit())
+        self.tracer.mark(operation.outputs, mixer.bit)
+        return mixer
+
+    def _leave_out(self, reason: str, ancestry: int, bit: int) -> Mixer:
+        mixer = Mixer(self._calls[-1].name, reason, bit, ancestry)
+        self.current.mixers.append(mixer)
         self._account()
+        return mixer
 
     def _account(self) -> None:
         for call in self._calls:
             call.accounted_for = True
 
+    def _starts_over(self, name: str, ancestry: int) -> bool:
+        """Whether this module has attended in this pass, and now gets input that owes nothing to that."""
+        bits = [call.bit for call in self.current.calls if f"{call.name}.".startswith(f"{name}.")]
+        return bool(bits) and not any(bit & ancestry for bit in bits)
+
+    def _begin_model_call(self, positional: Any, keywords: Any) -> None:
+        if not self._model_was_called:  # so what ran outside the model's modules was another model's
+            outside = self._calls[0].name
+            self.current.calls = [call for call in self.current.calls if call.name != outside]
+            self.current.mixers = [mixer for mixer in self.current.mixers if mixer.name != outside]
+        self._model_was_called = True
+        self._end_pass()
+        self.begin(positional, keywords)
+
     def _end_pass(self) -> None:
-        if self._pass.layers:
-            self.passes.append(self._pass)
-        self._pass = Pass()
+        if self.current.calls or self.current.mixers:
+            self.passes.append(self.current)
+        self.current = self._new_pass()
+
+    def _new_pass(self) -> Pass:
+        self.tracer.begin_pass()
+        self._counts = Counter[str]()
+        return Pass(self.tracer.spaces.pass_number, self.tracer.spaces.next_id)
 
 
-def _is_one_operation(module: nn.Module) -> bool:
-    """Such as nn.Softmax, which counts as a step of the module that calls it."""
-    return type(module).__module__.startswith("torch.nn") and not (module._modules or module._parameters)
+def _reason_for(error: Exception) -> str:
+    return str(error) if isinstance(error, UnreadableError) else reasons.failed(error)
+
+
+def _is_same(one: Tensor, other: Tensor) -> bool:
+    return (one.data_ptr(), one.shape, one.stride()) == (other.data_ptr(), other.shape, other.stride())
+
+
+def as_given(value: Any) -> Any:
+    """Some models write their states into the graph that they are given. A cache is not worth its memory."""
+    if isinstance(value, Data | HeteroData):
+        return copy.copy(value)
+    return None if hasattr(value, "get_seq_length") else value

@@ -2,37 +2,16 @@
 
 import tracemalloc
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from own.layers import EDGES, Calls, close, heads_of
 from torch import nn
 from torch_geometric import nn as gnn
 from torch_geometric.data import Batch, Data
 
 import netsci
 from attention_capture import AttngraphError, record
-
-EDGES = torch.tensor([[0, 1, 1, 2, 3, 3, 4], [1, 2, 2, 0, 0, 3, 0]])  # a repeat, a loop, and 4 gets nothing
-
-
-def heads_of(run, layer=0, **choice):
-    return np.stack([run.graph(layer=layer, head=h, **choice).to_numpy() for h in range(run.heads[layer])])
-
-
-def close(actual, expected):
-    np.testing.assert_allclose(actual, torch.as_tensor(expected).detach().numpy(), atol=1e-5)
-
-
-class Calls(nn.Module):
-    def __init__(self, function, **modules):
-        super().__init__()
-        self.function = function
-        for name, module in modules.items():
-            self.add_module(name, module)
-
-    def forward(self, *inputs):
-        return self.function(self, *inputs)
 
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
@@ -116,12 +95,14 @@ def test_scaled_dot_product_attention_with_grouped_keys(recorded, options):
     )  # with the identity as values, the output is the weights
 
 
-def test_an_encoder_and_a_decoder_are_apart_and_cross_attention_is_named(recorded):
+def test_an_encoder_and_a_decoder_are_apart_and_cross_attention_joins_them(recorded):
     model = nn.Transformer(8, 2, 2, 1, 16, batch_first=True)
     source, target = torch.randn(1, 4, 8), torch.randn(1, 4, 8)  # square, so the shape does not give it away
-    with pytest.warns(UserWarning, match=r"decoder.layers.0.multihead_attn \(.*cross attention"):
-        run = recorded(model, lambda: model(source, target))
-    assert run.stacks == {"encoder": [0, 1], "decoder": [2]}
+    run = recorded(model, lambda: model(source, target))
+    assert run.stacks == {"encoder": [0, 1], "decoder": [2], "decoder.layers.0.multihead_attn": [3]}
+    cross = heads_of(run, 3)
+    close(cross[:, 4:, :4].sum(-1), torch.ones(2, 4))
+    assert not cross[:, :4].any() and not cross[:, :, 4:].any()
     close(
         heads_of(run, 2), model.decoder.layers[0].self_attn(*[target] * 3, average_attn_weights=False)[1][0]
     )
@@ -190,7 +171,7 @@ def test_names_and_labels_reach_the_node_table(recorded):
         recorded(layer, lambda: layer(torch.randn(5, 4), EDGES), node_names=["a"])
 
 
-def test_a_layer_over_shifted_nodes_is_left_out_and_breaks_the_chain(recorded):
+def test_a_layer_over_shifted_nodes_is_put_back_in_order(recorded):
     def forward(self, x):
         x = x + self.plain(x, x, x)[0]
         shifted = x.roll(2, 0)
@@ -198,9 +179,10 @@ def test_a_layer_over_shifted_nodes_is_left_out_and_breaks_the_chain(recorded):
         return self.last(x, x, x)
 
     model = Calls(forward, **{name: nn.MultiheadAttention(8, 1) for name in ("plain", "shifted", "last")})
-    with pytest.warns(UserWarning, match=r"recording: shifted \(its nodes were rolled"):
-        run = recorded(model, lambda: model(torch.randn(5, 8)))
-    assert run.stacks == {"main": [0], "main after shifted": [1]}
+    x = torch.randn(5, 8)
+    run = recorded(model, lambda: model(x))
+    assert run.stacks == {"main": [0, 1, 2]}
+    close(heads_of(run, 1)[0], model.shifted(*[x + model.plain(x, x, x)[0]] * 3)[1])
 
 
 def test_queries_and_keys_from_two_inputs_warn_and_from_equal_ones_do_not(recorded, recwarn):

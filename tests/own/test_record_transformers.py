@@ -69,9 +69,12 @@ def test_a_padded_batch_of_sentences(recorded, name, side, implementation):
 def test_t5_keeps_its_stacks_apart_and_its_position_bias_is_the_prior(recorded, implementation):
     inputs = {**tokenised(T5, TEXTS), "decoder_input_ids": torch.tensor([[0, 8, 9], [0, 7, 5]])}
     own, model = using(T5, "eager")(**inputs, output_attentions=True), using(T5, implementation)
-    with pytest.warns(UserWarning, match="EncDecAttention"):
-        run = recorded(model, lambda: model(**inputs))
-    assert run.stacks == {"encoder": [*range(6)], "decoder": [*range(6, 12)]}
+    run = recorded(model, lambda: model(**inputs))
+    assert (run.stacks["encoder"], run.stacks["decoder"]) == ([*range(6)], [*range(6, 12)])
+    source = int(inputs["attention_mask"][1].sum())
+    for layer, weights in enumerate(own.cross_attentions, 12):
+        ours = run.graph(layer=layer, head=5, sample=1).to_numpy()
+        np.testing.assert_allclose(ours[source:, :source], weights[1, 5, :, :source], atol=1e-5)
     assert_equal(run, range(6), own.encoder_attentions, 1, inputs["attention_mask"][1].bool())
     assert_equal(run, range(6, 12), own.decoder_attentions, 1)
     graph = run.graph(layer=3, head=2, sample=0)

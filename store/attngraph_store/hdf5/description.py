@@ -30,7 +30,11 @@ def facts(record: Record) -> dict[str, str]:
     for what, alike in groupby(enumerate(record.layers), lambda pair: _layer(pair[1])):
         first, *others = (number for number, _ in alike)
         lines[f"layers {first}-{others[-1]}" if others else f"layer {first}"] = what
-    lines |= {name.replace("_", " "): _value(value) for name, value in record.provenance.items()}
+    for name, value in record.provenance.items():
+        if name not in ("left_out", "warnings"):
+            lines[name.replace("_", " ")] = _value(value)
+    for number, warning in enumerate(record.warnings, 1):
+        lines["warning" if len(record.warnings) == 1 else f"warning {number}"] = warning
     return {name: value for name, value in lines.items() if value}
 
 
@@ -47,7 +51,9 @@ def _layer(layer: Layer) -> str:
     text = f"{counted(len(layer.heads), 'head')}, {encoding_of(layer.heads)}, {layer.prior.kind} prior"
     if layer.prior.assumed:
         text += " (assumed)"
-    if layer.stack != "main":
+    if layer.is_cross:
+        text += ", cross attention"
+    elif layer.stack != "main":
         text += f", stack {layer.stack}"
     return text
 

@@ -13,12 +13,22 @@ _NUMBER, _PLAIN = (int, float, _NOTHING), (str, int, float, _NOTHING)
 _OUTLINE = {
     "graph": {"nodes": int, "direction": str, "*": {"*": str}},
     "layers": [
-        {"name": str, "stack": str, "sequence": (str, _NOTHING), "heads": int, "prior": {"*": _PLAIN}}
+        {
+            "name": str,
+            "stack": str,
+            "sequence": (str, _NOTHING),
+            "heads": int,
+            "cross": bool,
+            "causal": bool,
+            "prior": {"*": _PLAIN},
+        }
     ],
     "arrays": {"*": {"shape": [int], "dtype": str, "axis": int, "step": int, "crc32": list}},
     "provenance": {
         **dict.fromkeys(("dataset", "model", "metric", "data_digest"), str),
         "epoch": int,
+        "left_out": {"*": str},
+        "warnings": [str],
         "averaged_seeds": list,
         "config": {"variant": str, "seed": int, "layers": int, "k": int, "width": int, "*": _PLAIN},
         "scores": {"*": _NUMBER},

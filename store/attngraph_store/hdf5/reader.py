@@ -84,15 +84,19 @@ def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGr
         else (),
         assumed=stated["assumed"],
     )
-    heads = _read_heads(file, entry["encoding"], group, count, graph)
-    return Layer(entry["name"], heads, prior, entry["stack"], entry.get("sequence"))
+    heads = _read_heads(file, entry["encoding"], group, count, graph, entry.get("causal", False))
+    return Layer(
+        entry["name"], heads, prior, entry["stack"], entry.get("sequence"), entry.get("cross", False)
+    )
 
 
 def _hop_bias(file: RunFile, group: str) -> np.ndarray:
     return file.array(f"{group}/hop_bias", (None,), "f", _FINITE)[...]
 
 
-def _read_heads(file: RunFile, encoding: str, group: str, count: int, graph: InputGraph) -> list[Matrix]:
+def _read_heads(
+    file: RunFile, encoding: str, group: str, count: int, graph: InputGraph, is_causal: bool = False
+) -> list[Matrix]:
     size = graph.size
     if encoding == "dense":
         weights = file.array(f"{group}/weights", (count, size, size), "f", _WEIGHTS)
@@ -112,5 +116,5 @@ def _read_heads(file: RunFile, encoding: str, group: str, count: int, graph: Inp
             if graph.edges is None:
                 raise file.damaged(f"{group} has a hop bias and no input graph")
             bias = HopBias(_hop_bias(file, group), graph.hops)
-        return [FactoredMatrix(queries, keys, head, bias) for head in range(count)]
+        return [FactoredMatrix(queries, keys, head, bias, is_causal) for head in range(count)]
     raise file.damaged(f"{group} has the unknown encoding {encoding!r}")

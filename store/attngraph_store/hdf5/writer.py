@@ -13,7 +13,7 @@ from scipy import sparse
 from ..matrices.factored import FactoredMatrix
 from ..matrices.matrix import BLOCK_ENTRIES, Matrix, SparseMatrix, densify
 from ..records.input_graph import InputGraph
-from ..records.schema import FORMAT_NAME, FORMAT_VERSION, Layer, Record
+from ..records.schema import FORMAT_NAME, Layer, Record
 from ..support.atomic import atomic_file
 from ..support.errors import TooLargeError, UsageError
 from ..support.resources import require_disk
@@ -54,17 +54,16 @@ def encoding_of(heads: Sequence[Matrix]) -> str:
 def _write_contents(record: Record, encodings: list[str], hdf5: h5py.File, arrays: ArrayWriter) -> None:
     for name, array in record.arrays.items():
         arrays.write(f"arrays/{name}", array[...])
-    contents = {
-        "provenance": record.provenance,
-        "graph": _write_graph(record.graph, arrays),
-        "layers": [
-            _write_layer(layer, encodings[i], f"layers/{i}", arrays) for i, layer in enumerate(record.layers)
-        ],
-    }
+    graph = _write_graph(record.graph, arrays)
+    layers = [
+        _write_layer(layer, encodings[i], f"layers/{i}", arrays) for i, layer in enumerate(record.layers)
+    ]
+    contents = {"provenance": record.provenance, "graph": graph, "layers": layers}
     manifest = encode_json({**contents, "arrays": arrays.entries})
     arrays.write("manifest", manifest)
     hdf5.attrs["format"] = np.bytes_(FORMAT_NAME)
-    hdf5.attrs["version"] = np.int64(FORMAT_VERSION)
+    # A run that needs nothing new stays readable by the first release.
+    hdf5.attrs["version"] = np.int64(2 if any("cross" in each or "causal" in each for each in layers) else 1)
     hdf5.attrs["manifest_crc32"] = np.uint32(zlib.crc32(manifest.data))
 
 
@@ -96,7 +95,7 @@ def _write_layer(layer: Layer, encoding: str, group: str, arrays: ArrayWriter) -
         prior["encoding"] = encoding_of(layer.prior.heads)
         _write_heads(layer.prior.heads, prior["encoding"], f"{group}/prior", arrays)
     _write_heads(layer.heads, encoding, group, arrays)
-    return {
+    entry = {
         "name": layer.name,
         "stack": layer.stack,
         "sequence": layer.sequence,
@@ -104,6 +103,12 @@ def _write_layer(layer: Layer, encoding: str, group: str, arrays: ArrayWriter) -
         "encoding": encoding,
         "prior": prior,
     }
+    if layer.is_cross:
+        entry["cross"] = True
+    first = layer.heads[0]
+    if encoding == "factored" and isinstance(first, FactoredMatrix) and first.is_causal:
+        entry["causal"] = True
+    return entry
 
 
 def _write_heads(heads: Sequence[Any], encoding: str, group: str, arrays: ArrayWriter) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..support.errors import RunFileError
 from .hops import Hops
-from .matrix import Matrix, Rows, Sliceable
+from .matrix import Matrix, Rows, Sliceable, row_numbers
 
 _SOFTMAX_ENTRIES = 2**16  # a piece that stays in cache through the steps of a softmax
 
@@ -24,13 +24,23 @@ class HopBias:
 
 
 class FactoredMatrix(Matrix):
-    """One head of `softmax(queries @ keys.T + bias)`. Both are (heads, n, width); queries come scaled."""
+    """One head of `softmax(queries @ keys.T + bias)`. Both are (heads, n, width); queries come scaled.
+
+    If it `is_causal`, a query sees no later key.
+    """
 
     is_stochastic = True
 
-    def __init__(self, queries: Sliceable, keys: Sliceable, head: int, bias: HopBias | None = None) -> None:
+    def __init__(
+        self,
+        queries: Sliceable,
+        keys: Sliceable,
+        head: int,
+        bias: HopBias | None = None,
+        is_causal: bool = False,
+    ) -> None:
         self.size = keys.shape[1]
-        self.bias = bias
+        self.bias, self.is_causal = bias, is_causal
         self._queries, self._keys, self._head = queries, keys, head
         self._wide_keys: np.ndarray | None = None
 
@@ -45,7 +55,7 @@ class FactoredMatrix(Matrix):
     def using(self, hops: Hops) -> "FactoredMatrix":
         """The same matrix on another copy of its graph's distances, so that runs can share one search."""
         bias = None if self.bias is None else HopBias(self.bias.table, hops)
-        return FactoredMatrix(self._queries, self._keys, self._head, bias)
+        return FactoredMatrix(self._queries, self._keys, self._head, bias, self.is_causal)
 
     def block(self, rows: Rows) -> np.ndarray:
         # Logits reach 90, where float32 sums would change with the size of the block.
@@ -56,6 +66,8 @@ class FactoredMatrix(Matrix):
         self._wide_keys = keys if more_to_come else None  # kept for the length of a pass only
         queries = self._queries[self._head, rows] if isinstance(rows, slice) else self.queries[rows]
         logits = queries.astype(np.float64) @ keys.T
+        if self.is_causal:
+            np.putmask(logits, np.arange(self.size) > row_numbers(rows, self.size)[:, None], -np.inf)
         hops = None if self.bias is None else self.bias.places(rows)
         weights = np.empty(logits.shape, np.float32)
         step = max(1, _SOFTMAX_ENTRIES // self.size)

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..matrices.matrix import DenseMatrix, Induced, Matrix, Sliceable, SparseMatrix
 from ..support.errors import UsageError
+from ..support.text import by_reason
 from .input_graph import InputGraph
 from .priors import Prior
 
 FORMAT_NAME = "attngraph"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LARGEST_DENSE_SAMPLE = 1024  # nodes; a larger graph of a set stays sparse
 
 
@@ -21,7 +22,8 @@ _LARGEST_DENSE_SAMPLE = 1024  # nodes; a larger graph of a set stays sparse
 class Layer:
     """Layers of one `stack` follow each other; those of different stacks must not be multiplied.
 
-    A layer with a `sequence` runs over only the nodes whose `sequence` matches, as a decoder does.
+    A layer with a `sequence` runs over only the nodes whose `sequence` matches, as a decoder does. In one
+    that `is_cross`, no node is both a query and a key.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Layer:
     prior: Prior = field(default_factory=Prior)
     stack: str = "main"
     sequence: str | None = None
+    is_cross: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class Record:
                     raise UsageError(f"layer {number} has {head.size} nodes, not {self.graph.size}")
                 if self.graph.samples > 1 and not head.is_sparse:
                     raise UsageError(f"layer {number} spans many graphs, so it must be sparse")
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the recorder said about this run, for whoever reads it later."""
+        left_out, others = self.provenance.get("left_out"), self.provenance.get("warnings", [])
+        return [f"left out of the recording: {by_reason(left_out)}", *others] if left_out else list(others)
 
     def sample(self, sample: int) -> "Record":
         """One of the graphs, as a run of its own."""

@@ -1,6 +1,7 @@
 """Users' text: sorting it, and keeping it from acting as anything but text."""
 
 import re
+from collections.abc import Mapping
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -41,3 +42,15 @@ def counted(count: int, noun: str) -> str:
     ('1 head', '12 heads')
     """
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def by_reason(reasons: Mapping[str, str]) -> str:
+    """Names with their reasons, each reason once.
+
+    >>> by_reason({"a": "too big", "b": "empty", "c": "too big"})
+    'a, c (too big); b (empty)'
+    """
+    return "; ".join(
+        f"{', '.join(name for name in reasons if reasons[name] == reason)} ({reason})"
+        for reason in dict.fromkeys(reasons.values())
+    )

@@ -1,0 +1,1 @@
+"""Attention weights, found where they multiply the values."""

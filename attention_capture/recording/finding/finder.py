@@ -1,0 +1,405 @@
+"""Follow each softmax, step by step, to its product with the values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from string import ascii_letters
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from .. import reasons
+from ..tracing import moves, rules
+from ..tracing.flows import Flow, Operation, is_plain, with_tensors
+from ..tracing.neighbors import SCATTERS, Scatter, scatter_of
+from ..tracing.products import PRODUCTS, Factor, Product, nodes_summed_over, product_of
+from ..tracing.spaces import root_of
+from ..tracing.tracer import Tracer
+from .ends import is_raw
+from .found import Found
+from .on_edges import Messages, edge_application
+from .trails import Softmax, Stage, Trail, next_step, part_of, softmax_step, with_zero_product
+from .written import dense_application
+
+_MOST_STEPS = 48  # a longer trail has run into the residual stream, and would hold on to its tensors
+_STARTS = {*PRODUCTS, "softmax", "softmax_csr", "gumbel_softmax", "exp", "mul"}
+_DIVISIONS = ("div", "truediv", "itruediv", "true_divide", "divide")
+_NORMS = ("layer_norm", "rms_norm", "batch_norm", "group_norm", "instance_norm")
+
+
+@dataclass(frozen=True)
+class Application:
+    """Weights meet values. `read` works out the rest, and `redo` takes other weights in the model's shape."""
+
+    weights: Tensor
+    values: Tensor
+    softmax: Softmax | None
+    read: Callable[[Callable[[Tensor], Any]], Found | None]
+    redo: Callable[[Tensor], Any]
+    is_tentative: bool = False  # the values may turn out to have been a gate on the weights
+
+
+class Suspects(Protocol):
+    def __call__(self, reason: str, operation: Operation) -> Any:
+        """Note that the running module mixes nodes in a way that is not, or not yet, recorded."""
+
+
+class Finder:
+    def __init__(self, tracer: Tracer, suspect: Suspects, same_nodes: bool | None) -> None:
+        self._tracer, self._spaces, self._suspect, self._same_nodes = (
+            tracer,
+            tracer.spaces,
+            suspect,
+            same_nodes,
+        )
+
+    def see(self, operation: Operation) -> Application | None:
+        """Call it after the tracer has followed the operation."""
+        trails = [flow.trail for flow in operation.flows if flow.trail is not None]
+        if not trails and operation.name not in _STARTS:
+            return None
+        if not all(map(is_plain, operation.operands)):
+            if operation.name == "softmax" and operation.operands[0].is_nested:
+                self._suspect(reasons.NESTED, operation)
+            return None
+        if operation.name in PRODUCTS:
+            return self._product(operation)
+        trail = max(trails, key=lambda each: (each.stage, each.is_from_product), default=None)
+        if "softmax" in operation.name and operation.name != "log_softmax":
+            self._softmax(operation, trail)
+        elif operation.name == "exp":
+            if trail is not None or operation.flows[0].places:
+                self._go_on(operation, replace(trail or Trail(Stage.SCORES), stage=Stage.EXPONENTIAL))
+        elif operation.name in ("mul", "imul", "multiply") and len(operation.operands) == 2:
+            self._multiplication(operation, trail)
+        elif trail is not None:
+            return self._step(operation, trail)
+        return None
+
+    def _go_on(self, operation: Operation, trail: Trail, **changes: Any) -> None:
+        if trail.steps >= _MOST_STEPS:
+            return
+        step = changes.pop("without_content", None) or next_step(operation)
+        changes = {"factors": None, "steps": trail.steps + 1, "without_content": step, **changes}
+        trail = replace(trail, **changes)
+        for place, output in enumerate(operation.outputs):
+            if output.is_floating_point():
+                own = trail
+                if step is not None and not isinstance(operation.result, Tensor | None):
+                    own = replace(trail, without_content=part_of(step, place))
+                self._tracer.flow(output).trail = own
+
+    def _step(self, operation: Operation, trail: Trail) -> Application | None:
+        name, rule = operation.name, rules.rule_for(operation.function, operation.name)
+        first = operation.flows[0].trail
+        if (
+            rule is rules.constant
+            or name in _NORMS
+            or (rule in (rules.unmoved, moves.reshape, moves.broadcast) and first is None)
+        ):
+            return None
+        if name in SCATTERS and (scatter := scatter_of(operation)):
+            return self._scatter(operation, scatter)
+        if name in _DIVISIONS and len(operation.operands) == 2 and _stage(operation.flows[1]) == Stage.TOTAL:
+            if _stage(operation.flows[0]) == Stage.UNDIVIDED:
+                return self._late_division(operation, first)
+            if _stage(operation.flows[0]) == Stage.EXPONENTIAL:
+                self._normalised(operation, first)
+                return None
+        if (rule in (moves.reshape, rules.unmoved) and "dropout" not in name) or (
+            "dropout" in name and operation.outputs[0] is operation.operands[0]
+        ):
+            self._go_on(operation, trail, factors=trail.factors)
+        elif (
+            name in ("sum", "mean")
+            and trail.factors is not None
+            and (trail.is_wide or trail.stage == Stage.GATED)
+        ):
+            return self._sum(operation, trail)
+        elif trail.is_wide or trail.stage in (Stage.GATED, Stage.UNDIVIDED):
+            pass
+        elif name == "sum" and trail.stage == Stage.EXPONENTIAL:
+            self._go_on(operation, trail, stage=Stage.TOTAL)
+        elif rule not in (rules.on_features, rules.on_grid) or self._is_between_nodes(operation.outputs[0]):
+            self._go_on(operation, trail)  # a linear map goes on only where it mixes heads
+        return None
+
+    def _is_between_nodes(self, tensor: Tensor) -> bool:
+        """Whether one axis of the tensor runs over queries and another over keys."""
+        shapes = [ids.shape for ids in self._tracer.flow(tensor).places]
+        return any(
+            any(a > b for a, b in zip(one, other, strict=True))
+            and any(a < b for a, b in zip(one, other, strict=True))
+            for one in shapes
+            for other in shapes
+        )
+
+    def _softmax(self, operation: Operation, trail: Trail | None) -> None:
+        logits, output = operation.operands[0], operation.outputs[0]
+        if trail is None and not operation.flows[0].places:
+            return
+        if operation.name == "softmax_csr":
+            self._normalised(operation, Trail(Stage.EXPONENTIAL))
+            return
+        axis = (
+            operation.argument(1, "dim") if operation.name == "softmax" else operation.keywords.get("dim", -1)
+        )
+        if axis is None:
+            axis = 0 if logits.ndim in (0, 1, 3) else 1  # torch's rule
+        trail = trail if trail is not None and trail.is_from_product else Trail(Stage.SCORES)
+        softmax = Softmax(tuple(output.shape), output.shape[axis] if output.ndim else None)
+        if self._is_between_nodes(output):
+            softmax.suspect = self._suspect(reasons.NOT_APPLIED, operation)
+        step = softmax_step(logits, trail.without_content, axis, output.dtype)
+        self._go_on(
+            operation,
+            trail,
+            stage=Stage.WEIGHTS,
+            softmax=softmax,
+            without_content=step,
+            steps=0,
+            is_wide=False,
+        )
+
+    def _normalised(self, operation: Operation, trail: Trail) -> None:
+        """Exponentials were divided by their total."""
+        output, flow = operation.outputs[0], operation.flows[0]
+        softmax = Softmax(tuple(output.shape))
+        if (flow.gathers and flow.parameter is not None) or self._is_between_nodes(output):
+            softmax.suspect = self._suspect(reasons.NOT_APPLIED, operation)
+        self._go_on(operation, trail, stage=Stage.WEIGHTS, softmax=softmax, steps=0)
+
+    def _multiplication(self, operation: Operation, trail: Trail | None) -> None:
+        stages = [_stage(flow) for flow in operation.flows]
+        if set(stages) == {Stage.EXPONENTIAL, Stage.TOTAL}:  # times the reciprocal of the total
+            self._normalised(operation, operation.flows[stages.index(Stage.EXPONENTIAL)].trail)
+            return
+        if trail is None or trail.stage == Stage.SCORES:
+            if _is_gating(*operation.flows):
+                self._go_on(operation, Trail(Stage.GATED), factors=tuple(operation.operands))
+            elif trail is not None:
+                self._go_on(operation, trail)
+            return
+        if trail.stage not in (Stage.WEIGHTS, Stage.EXPONENTIAL):
+            self._go_on(operation, trail, factors=trail.factors)
+            return
+        place = next(place for place, flow in enumerate(operation.flows) if flow.trail is trail)
+        weights, other, flow = (
+            operation.operands[place],
+            operation.operands[1 - place],
+            operation.flows[1 - place],
+        )
+        shape = operation.outputs[0].shape
+        if trail.is_wide:
+            self._go_on(operation, trail, factors=self._with_gate(trail, weights, other))
+        elif flow.places and shape.numel() > weights.numel():
+            self._go_on(operation, trail, factors=(weights, other), is_wide=True)
+        elif flow.gathers and other.shape == shape:
+            is_wide = not shape.numel() and weights.shape != shape
+            self._go_on(operation, trail, factors=(weights, other), is_wide=is_wide)
+        else:
+            self._go_on(operation, trail)
+
+    def _with_gate(self, trail: Trail, product: Tensor, gate: Tensor) -> tuple[Tensor, Tensor] | None:
+        """A later factor belongs to the weights if all features share it, and else to the values."""
+        if (
+            trail.factors is None
+            or torch.broadcast_shapes(*(each.shape for each in trail.factors)) != product.shape
+        ):
+            return None
+        factors = list(trail.factors)
+        place = 0 if not gate.ndim or gate.shape[-1] == 1 else 1
+        before, factors[place] = factors[place], factors[place] * gate
+        flow = self._tracer.flow(before)
+        self._tracer.flows.set(factors[place], replace(flow))
+        return factors[0], factors[1]
+
+    def _product(self, operation: Operation) -> Application | None:
+        product = product_of(operation)
+        flows = [operation.flow_of(factor.tensor) for factor in product.factors]
+        over_nodes = [
+            nodes_summed_over(self._spaces, flow.places, factor.axes(product.summed))
+            for factor, flow in zip(product.factors, flows, strict=True)
+        ]
+        weighing = [
+            place for place, flow in enumerate(flows) if _is_weights(flow, product.factors[place], product)
+        ]
+        is_learned = [_is_parameter(factor.tensor) for factor in product.factors]
+        if weighing and len(flows) == 2:
+            place = max(weighing, key=lambda each: (_stage(flows[each]), not flows[each].trail.steps, -each))
+            weights, values = product.factors[place], product.factors[1 - place]
+            if not is_learned[1 - place] or over_nodes[place]:
+                return self._dense(operation, product, weights, values, _redone(operation, weights.tensor))
+        trail = next((flow.trail for flow in flows if flow.trail is not None), None)
+        if any(is_learned) or len(flows) < 2:
+            if trail is not None and not any(over_nodes) and self._is_between_nodes(operation.outputs[0]):
+                self._go_on(operation, trail)
+            return None
+        roots = [{root_of(int(ids.min())) for ids in arrays if ids.size} for arrays in over_nodes]
+        mixes = bool(roots[0] & roots[-1])
+        if mixes:
+            is_pairwise = any(self._is_between_nodes(factor.tensor) for factor in product.factors)
+            self._suspect(reasons.NO_SOFTMAX if is_pairwise else reasons.CHANNELS, operation)
+        first = product.factors[0]
+        scores = Trail(
+            Stage.SCORES,
+            is_from_product=True,
+            is_raw=is_raw(self._spaces, flows[0].places, first.axes(product.summed)),
+            is_between_channels=mixes,
+        )
+        self._go_on(
+            operation, scores, without_content=with_zero_product(operation, product.factors[-1].tensor)
+        )
+        return None
+
+    def _dense(
+        self,
+        operation: Operation,
+        product: Product,
+        weights: Factor,
+        values: Factor,
+        redo: Callable[[Tensor], Any],
+    ) -> Application:
+        trail, output = self._tracer.flow(weights.tensor).trail, operation.outputs[0]
+        if operation.name in ("addmm", "baddbmm"):
+            with torch.no_grad():
+                output = redo(weights.tensor) - redo(torch.zeros_like(weights.tensor))
+
+        def read(again: Callable[[Tensor], Any]) -> Found | None:
+            return dense_application(self._tracer, product, weights, trail, output, again, self._same_nodes)
+
+        return Application(weights.tensor, values.tensor, trail.softmax, read, redo)
+
+    def _sum(self, operation: Operation, trail: Trail) -> Application | None:
+        """`(weights * values).sum(axis)` is a matrix product too."""
+        assert trail.factors is not None
+        source, output, axes = operation.operands[0], operation.outputs[0], rules.reduced_axes(operation)
+        if torch.broadcast_shapes(*(tensor.shape for tensor in trail.factors)) != source.shape:
+            return None
+        letters = ascii_letters[: source.ndim]
+        weights, values = (Factor(tensor, letters[source.ndim - tensor.ndim :]) for tensor in trail.factors)
+        product = Product((weights, values), "".join(c for axis, c in enumerate(letters) if axis not in axes))
+        flows = [self._tracer.flow(tensor) for tensor in trail.factors]
+        is_kept = output.ndim == source.ndim
+        if operation.name == "sum" and not is_kept and _is_weights(flows[0], weights, product):
+            return self._dense(
+                operation, product, weights, values, lambda new: (new * values.tensor).sum(axes)
+            )
+        if all(
+            nodes_summed_over(self._spaces, flow.places, factor.axes(product.summed))
+            for flow, factor in zip(flows, product.factors, strict=True)
+        ):
+            self._suspect(reasons.NO_SOFTMAX if trail.stage < Stage.WEIGHTS else reasons.POOLING, operation)
+        return None
+
+    def _scatter(self, operation: Operation, scatter: Scatter) -> Application | None:
+        trail = operation.flow_of(scatter.messages).trail
+        if trail is None:
+            return None
+        if trail.factors is None:
+            if not trail.is_wide and trail.stage != Stage.GATED:
+                is_total = scatter.is_sum and trail.stage == Stage.EXPONENTIAL
+                self._go_on(operation, trail, stage=Stage.TOTAL if is_total else trail.stage)
+            return None
+        if trail.stage == Stage.GATED:
+            self._suspect(reasons.NO_SOFTMAX, operation)
+            return None
+        is_router = trail.softmax is not None and trail.softmax.length and trail.softmax.suspect is None
+        if not scatter.is_sum or is_router:  # a router's softmax runs over experts, not over edges
+            return None
+        weights, values = trail.factors
+        messages, output = Messages.of(scatter, weights, values), operation.outputs[0]
+        flows = self._tracer.flow(weights), self._tracer.flow(values)
+        if trail.stage == Stage.EXPONENTIAL and not _sums_to_one(messages):
+            if flows[0].gathers and flows[0].parameter is not None:
+                softmax = Softmax(tuple(weights.shape), suspect=self._suspect(reasons.NO_SOFTMAX, operation))
+                pending = messages, flows, output
+                self._go_on(
+                    operation, trail, stage=Stage.UNDIVIDED, softmax=softmax, pending=pending, is_wide=False
+                )
+            return None
+        was_empty = scatter.messages is operation.operands[0] or not operation.flows[0].places
+
+        def redo(new: Tensor) -> Tensor:
+            change = messages.summed(messages.weighted(new), output)
+            if not was_empty:
+                change = change + output - messages.summed(scatter.messages, output)
+            return output.copy_(change) if output is operation.operands[0] else change
+
+        def read(again: Callable[[Tensor], Any]) -> Found:
+            messages.check(
+                messages.weights, output if was_empty else messages.summed(scatter.messages, output)
+            )
+            count = output.shape[scatter.axis]
+            return edge_application(self._tracer, messages, flows, messages.weights, count, again)
+
+        if not trail.is_wide:
+            self._go_on(operation, trail)
+        return Application(
+            messages.weights, values, trail.softmax, read, redo, is_tentative=not trail.is_wide
+        )
+
+    def _late_division(self, operation: Operation, trail: Trail) -> Application:
+        """The values were summed with exponentials first, and are divided by their total only now."""
+        messages, flows, summed = trail.pending
+        output, axis = operation.outputs[0], messages.scatter.axis
+        shape = list(messages.values.shape)
+        shape[axis] = summed.shape[axis]
+        totals = (
+            operation.operands[1]
+            .expand(output.shape)
+            .reshape(shape)
+            .index_select(axis, messages.scatter.index)
+        )
+        weights = messages.weights / totals[tuple(slice(length) for length in messages.weights.shape)]
+
+        def redo(new: Tensor) -> Tensor:
+            return messages.summed(messages.weighted(new), summed).reshape(output.shape)
+
+        def read(again: Callable[[Tensor], Any]) -> Found:
+            messages.check(weights, output.reshape(summed.shape))
+            found = edge_application(self._tracer, messages, flows, weights, summed.shape[axis], again)
+            return replace(found, places=None)
+
+        return Application(weights, messages.values, trail.softmax, read, redo)
+
+
+def _stage(flow: Flow) -> int:
+    return 0 if flow.trail is None else flow.trail.stage
+
+
+def _is_weights(flow: Flow, factor: Factor, product: Product) -> bool:
+    """Exponentials count if their rows sum to 1, as after `log_softmax`."""
+    if _stage(flow) != Stage.EXPONENTIAL or not (axes := factor.axes(product.summed)):
+        return _stage(flow) == Stage.WEIGHTS
+    return bool(((factor.tensor.detach().sum(axes) - 1).abs() < 1e-2).all())
+
+
+def _sums_to_one(messages: Messages) -> bool:
+    return len(messages.scatter.index) > 0 and bool(((messages.row_sums() - 1).abs() < 1e-4).all())
+
+
+def _is_gating(one: Flow, other: Flow) -> bool:
+    """Whether a learned gate meets values that belong to other nodes."""
+    if not one.places or not other.places:
+        return False
+    learned = [flow for flow in (one, other) if flow.parameter is not None]
+    if one.gathers and other.gathers:
+        reads_both_ends = any(len(flow.gathers) > 1 for flow in learned)
+        return (len(learned) == 2 or reads_both_ends) and set(one.gathers) != set(other.gathers)
+    return len(learned) == 2 and one.places is not other.places
+
+
+def _is_parameter(tensor: Tensor) -> bool:
+    return isinstance(tensor, nn.Parameter) or isinstance(tensor._base, nn.Parameter)
+
+
+def _redone(operation: Operation, weights: Tensor) -> Callable[[Tensor], Any]:
+    def redo(new: Tensor) -> Any:
+        def change(tensor: Tensor) -> Tensor:
+            return (new if tensor is weights else tensor).to(operation.outputs[0].dtype)
+
+        keywords = with_tensors(operation.keywords, change)
+        return operation.function(*with_tensors(operation.arguments, change), **keywords)
+
+    return redo

@@ -1,0 +1,112 @@
+"""The stages that a tensor goes through on its way from logits to weighted values.
+
+Each step is noted. Taking the steps again with the logits' product at zero gives the prior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..tracing.flows import Operation
+from .found import is_blocked, prior_of
+
+Later = Callable[[], Any]
+
+
+class Stage(IntEnum):
+    """Where two trails meet, the higher stage goes on."""
+
+    SCORES = 1  # a product of two tensors of data
+    GATED = 2  # values times a gate that is no softmax
+    EXPONENTIAL = 3
+    TOTAL = 4  # a sum of exponentials
+    WEIGHTS = 5
+    UNDIVIDED = 6  # values summed with exponentials, which their total may yet divide
+
+
+@dataclass(eq=False)
+class Softmax:
+    """`suspect` names the module as unrecorded until the weights are seen applied. `uses` says where."""
+
+    shape: tuple[int, ...]
+    length: int | None = None  # of its rows, where they are dense
+    suspect: Any = None
+    uses: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """`factors` are weights and values, if the tensor is their product element by element."""
+
+    stage: Stage
+    without_content: Later | None = None
+    steps: int = 0
+    softmax: Softmax | None = None
+    factors: tuple[Tensor, Tensor] | None = None
+    is_wide: bool = False  # the values had more elements than the weights
+    is_from_product: bool = False
+    is_raw: bool = False
+    is_between_channels: bool = False
+    pending: Any = None
+
+
+def with_zero_product(operation: Operation, keys: Tensor) -> Later:
+    return _again(operation, {id(keys): lambda: torch.zeros_like(keys)})
+
+
+def next_step(operation: Operation) -> Later | None:
+    """The operation on what its operands would be without content."""
+    stand_ins = {
+        id(tensor): flow.trail.without_content
+        for tensor, flow in zip(operation.operands, operation.flows, strict=True)
+        if flow.trail is not None and flow.trail.without_content is not None
+    }
+    if not stand_ins:
+        return None
+    if "dropout" in operation.name:  # taking it again would draw random numbers that belong to the model
+        return next(iter(stand_ins.values()))
+    return _again(operation, stand_ins)
+
+
+def part_of(step: Later, place: int) -> Later:
+    """One output of a step that has several."""
+    return lambda: step()[place]
+
+
+def softmax_step(logits: Tensor, before: Later | None, axis: int, dtype: torch.dtype) -> Later:
+    """Where the logits come from no product, only their mask can be told from their content."""
+    if before is None:
+        logits = logits.detach()
+        return lambda: prior_of(torch.where(is_blocked(logits), -torch.inf, 0.0), axis).to(dtype)
+    return lambda: prior_of(before(), axis).to(torch.promote_types(dtype, torch.float32))
+
+
+def _again(operation: Operation, stand_ins: dict[int, Later]) -> Later:
+    """The same call later, with stand-ins for the tensors of these ids."""
+
+    def postponed(value: Any) -> Later:
+        if type(value) in (list, tuple):
+            items, kind = [postponed(item) for item in value], type(value)
+            return lambda: kind(item() for item in items)
+        return stand_ins.get(id(value)) or (lambda: value)
+
+    function, positional = operation.function, postponed(tuple(operation.arguments))
+    named = {name: postponed(value) for name, value in operation.keywords.items() if name != "out"}
+    is_in_place = operation.outputs[0] is operation.operands[0]
+    is_product = operation.name in ("linear", "conv2d", "matmul", "einsum", "bmm", "baddbmm", "mm", "addmm")
+    dtype = operation.outputs[0].dtype
+
+    def again() -> Any:
+        values = list(positional())
+        if is_in_place:
+            values[0] = values[0].clone()  # it may be the model's own
+        if is_product:  # autocast may have rounded them to one type
+            values = [each.to(dtype) if isinstance(each, Tensor) else each for each in values]
+        result = function(*values, **{name: value() for name, value in named.items()})
+        return values[0] if result is None else result
+
+    return again

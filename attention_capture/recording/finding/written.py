@@ -1,0 +1,148 @@
+"""Dense attention that is written out: a softmax, perhaps more steps, then a product with the values."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import reasons
+from ..reasons import UnreadableError
+from ..tracing.flows import Flow
+from ..tracing.places import compressed, finest, varies
+from ..tracing.products import Factor, Product, relettered
+from ..tracing.tracer import Tracer
+from .ends import key_ids, without_features
+from .folding import Matrices, unfold
+from .found import Found, agree
+from .trails import Trail
+
+
+class _Axes:
+    """The letters of the weights, sorted into those that lead, that of the queries, and those of the keys."""
+
+    def __init__(self, product: Product, weights: Factor, values: Factor, asking: np.ndarray | None) -> None:
+        self.weights = weights
+        self.keys = "".join(letter for letter in weights.letters if letter not in product.output)
+        kept = [letter for letter in weights.letters if letter in product.output]
+        own = [letter for letter in kept if values.length(letter) == 1]
+        changing = [each for each in own if asking is not None and varies(asking, weights.axes(each))]
+        self.query = "".join((changing or own)[-1:])
+        features = [letter for letter in kept if weights.length(letter) == 1 < values.length(letter)]
+        self.leading = "".join(letter for letter in kept if letter != self.query and letter not in features)
+        letters = self.leading + self.query + self.keys
+        self._order = [weights.letters.index(letter) for letter in letters]
+        self._order += [axis for axis in range(len(weights.letters)) if axis not in self._order]
+        key_count = math.prod(map(weights.length, self.keys))
+        self.shape = (*map(weights.length, self.leading), weights.length(self.query or "?"), key_count)
+
+    def matrices(self, weights: Tensor) -> Tensor:
+        return weights.expand(self.weights.tensor.shape).permute(self._order).reshape(self.shape)
+
+    def as_in_model(self, matrices: Tensor) -> Tensor:
+        shape = [self.weights.tensor.shape[axis] for axis in self._order]
+        return matrices.reshape(shape).permute(np.argsort(self._order).tolist()).to(self.weights.tensor.dtype)
+
+    def query_ids(self, ids: np.ndarray | None) -> np.ndarray | None:
+        return (
+            None if ids is None else relettered(ids, self.weights.letters, self.leading + (self.query or "?"))
+        )
+
+    def key_ids(self, arrays: list[np.ndarray], letters: str) -> np.ndarray | None:
+        wanted = self.leading + self.keys
+        others = [axis for axis, letter in enumerate(letters) if letter not in wanted]
+        fitting = [relettered(ids, letters, wanted) for ids in arrays if not varies(ids, others)]
+        along = [ids for ids in fitting if varies(ids, range(len(self.leading), ids.ndim))]
+        ids = finest(along or fitting)
+        if ids is None:
+            return None
+        leading = ids.shape[: len(self.leading)]
+        return np.broadcast_to(ids, (*leading, *map(self.weights.length, self.keys))).reshape(*leading, -1)
+
+
+def dense_application(
+    tracer: Tracer,
+    product: Product,
+    weights: Factor,
+    trail: Trail,
+    output: Tensor,
+    redo: Callable[[Tensor], Any],
+    same_nodes: bool | None,
+) -> Found | None:
+    """None if the weights mix something other than nodes, as a router mixes experts."""
+    spaces = tracer.spaces
+    (values,) = (factor for factor in product.factors if factor is not weights)
+    flow, value_flow = tracer.flow(weights.tensor), tracer.flow(values.tensor)
+    summed = weights.axes(product.summed)
+    asking = finest(ids for ids in flow.places if not varies(ids, summed))
+    axes = _Axes(product, weights, values, asking)
+    features = [axis for axis, letter in enumerate(values.letters) if letter not in axes.leading + axes.keys]
+    offered = axes.key_ids(without_features(spaces, value_flow.places, features), values.letters)
+    columns = axes.key_ids([ids for ids in flow.places if varies(ids, summed)], weights.letters)
+    queries = axes.query_ids(asking)
+    if not axes.keys or not _is_attention(trail, queries, offered):
+        return None
+    prior = cache(lambda: _prior(axes, trail))
+    keys = key_ids(spaces, queries, columns, offered)
+    matrices = Matrices(
+        axes.shape,
+        queries,
+        keys,
+        allowed=lambda: prior() > 0,
+        doubt=_doubt(flow, value_flow),
+        is_raw=trail.is_raw,
+        names_its_axes=False,
+        is_between_channels=trail.is_between_channels,
+    )
+    folding = unfold(spaces, matrices, same_nodes)
+    _check(product, axes, values, output)
+    ids = relettered(folding.query_ids(), axes.leading + (axes.query or "?"), product.output)
+    length = trail.softmax.length if trail.softmax is not None else None
+    return Found(
+        folding.lines,
+        folding.heads,
+        weights=lambda: folding.unfolded(axes.matrices(weights.tensor)),
+        prior=lambda: folding.unfolded(prior()),
+        redo=lambda new: redo(axes.as_in_model(folding.folded(new))),
+        places=(compressed(ids),),
+        doubts=folding.doubts,
+        is_prior_assumed=not trail.is_from_product,
+        has_sink=length is not None and length > axes.shape[-1],
+    )
+
+
+def _is_attention(trail: Trail, queries: np.ndarray | None, keys: np.ndarray | None) -> bool:
+    if trail.is_from_product:
+        return True
+    if keys is None or (keys == keys[..., :1]).all():
+        return False
+    if queries is None or (queries.shape[-1] == 1 and not np.isin(queries, keys).all()):
+        raise UnreadableError(reasons.POOLING)
+    return True
+
+
+def _doubt(*flows: Flow) -> str | None:
+    return next((flow.doubt for flow in flows if flow.doubt), None)
+
+
+def _prior(axes: _Axes, trail: Trail) -> Tensor:
+    with torch.no_grad():
+        if trail.without_content is not None:
+            return axes.matrices(trail.without_content().float().nan_to_num(0, 0, 0).clamp(min=0))
+        allowed = axes.matrices(axes.weights.tensor) > 0
+        return allowed / allowed.sum(-1, keepdim=True).clamp(min=1)
+
+
+def _check(product: Product, axes: _Axes, values: Factor, output: Tensor) -> None:
+    """The last query's weights, as they will be saved, must give its output."""
+    with torch.no_grad():
+        row = axes.matrices(axes.weights.tensor)[..., -1, :].float()
+        row = row.unflatten(-1, [axes.weights.length(letter) for letter in axes.keys])
+        kept = product.output.replace(axes.query, "") if axes.query else product.output
+        ours = torch.einsum(f"{axes.leading}{axes.keys},{values.letters}->{kept}", row, values.tensor.float())
+        theirs = output.select(product.output.index(axes.query), -1) if axes.query else output
+        if not agree(ours, theirs):
+            raise UnreadableError(reasons.OTHER_PRODUCT)

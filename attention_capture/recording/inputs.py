@@ -1,0 +1,176 @@
+"""What a model is given: the tensors where tracing starts, and its tokens, padding and graph."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.utils import is_sparse, to_edge_index
+
+from .calls import ModuleCall
+from .tracing.flows import Flow, Operation, as_array, is_plain, tensors_in
+from .tracing.places import finest
+from .tracing.spaces import plain
+from .tracing.tracer import Tracer
+
+_STRUCTURE = ("mask", "index", "batch", "ptr")  # whole numbers by these names say how nodes relate
+_TOKENS = ("input_ids", "decoder_input_ids")
+
+
+@dataclass
+class Inputs:
+    """The first of each kind that a module was given in one pass.
+
+    `masks` has the encoder's under False and the decoder's under True. `batches` is by node type, or under
+    None. `tokens` pairs node ids with token ids.
+    """
+
+    masks: dict[bool, np.ndarray] = field(default_factory=dict)
+    batches: dict[str | None, np.ndarray] = field(default_factory=dict)
+    edge_index: np.ndarray | None = None
+    typed_edges: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
+    tokens: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    def note(self, tracer: Tracer, call: ModuleCall) -> None:
+        for name, value in call.arguments.items():
+            if isinstance(value, Tensor):
+                self._note_tensor(tracer, name, value, call.in_decoder)
+            elif isinstance(value, Data):
+                self._note_tensor(tracer, "edge_index", value.edge_index, call.in_decoder)
+                self._note_tensor(tracer, "batch", value.batch, call.in_decoder)
+            elif isinstance(value, HeteroData):
+                self._note_typed("edge_index", value.collect("edge_index", allow_empty=True))
+                self._note_typed("batch", value.collect("batch", allow_empty=True))
+            elif isinstance(value, dict):
+                self._note_typed(name.removesuffix("_dict"), value)
+
+    def _note_tensor(self, tracer: Tracer, name: str, value: Tensor | None, in_decoder: bool) -> None:
+        if value is None or value.is_nested:
+            return
+        if name == "edge_index" and self.edge_index is None and _is_edges(value):
+            self.edge_index = edge_array(value)
+        elif name == "batch" and value.ndim == 1 and None not in self.batches:
+            self.batches[None] = as_array(value.long()).copy()
+        elif name == "attention_mask" and value.ndim == 2 and in_decoder not in self.masks:
+            self.masks[in_decoder] = as_array(value != 0)
+        elif name in _TOKENS:
+            self._note_tokens(finest(tracer.flow(value).places), value)
+
+    def _note_typed(self, name: str, values: Mapping[Any, Any]) -> None:
+        for key, value in values.items():
+            if (
+                name == "edge_index"
+                and isinstance(key, tuple)
+                and isinstance(value, Tensor)
+                and _is_edges(value)
+            ):
+                self.typed_edges.setdefault(key, edge_array(value))
+            elif name == "batch" and isinstance(value, Tensor):
+                self.batches.setdefault(key, as_array(value.long()).copy())
+
+    def note_embedding(self, tracer: Tracer, operation: Operation, calls: list[ModuleCall]) -> None:
+        """Token ids that were shifted or padded become new nodes only as they are embedded."""
+        index, ids = operation.operands[0], finest(tracer.flow(operation.outputs[0]).places)
+        given = tensors_in([call.arguments.get(name) for call in calls for name in _TOKENS])
+        if ids is not None and any(each.data_ptr() == index.data_ptr() for each in given):
+            self._note_tokens(ids[..., 0], index)
+
+    def _note_tokens(self, ids: np.ndarray | None, tokens: Tensor) -> None:
+        if ids is not None:
+            self.tokens.append(
+                (np.broadcast_to(plain(ids), tokens.shape).ravel(), as_array(tokens).flatten())
+            )
+
+
+def _is_edges(value: Tensor) -> bool:
+    return value.layout != torch.strided or value.shape[:-1] == (2,)
+
+
+def edge_array(edge_index: Any) -> np.ndarray:
+    """Sources above targets. PyG's sparse adjacencies are transposed."""
+    if is_sparse(edge_index):
+        return as_array(to_edge_index(edge_index)[0])[::-1]
+    return as_array(edge_index).copy()
+
+
+def start_inputs(tracer: Tracer, call: ModuleCall) -> None:
+    """Give ids to the tensors that come from outside. Earlier ones lead where two meet."""
+    found = [each for name, value in call.arguments.items() for each in _candidates(name, value, None)]
+    found.sort(key=lambda each: each[1].ndim == 1 and not each[1].is_floating_point())
+    started: list[tuple[Tensor, str | None]] = []
+    for name, tensor, node_type in found:
+        flow = tracer.flow(tensor)
+        is_models_own = flow.parameter is not None and tensor.is_floating_point()
+        is_of_this_pass = flow.pass_number == tracer.spaces.pass_number
+        if (flow.places and (is_models_own or is_of_this_pass)) or any(
+            tensor is other for other, _ in started
+        ):
+            continue
+        twin = next((other for other, kind in started if kind is None and _are_twins(tensor, other)), None)
+        if twin is not None:
+            tracer.flows.set(tensor, Flow(tracer.flow(twin).places, pass_number=tracer.spaces.pass_number))
+        else:
+            tracer.start(tensor, name).node_type = node_type
+        started.append((tensor, node_type))
+
+
+def start_node_states(tracer: Tracer, call: ModuleCall) -> None:
+    """A graph layer may be given learned states, such as an embedding table, in place of an input."""
+    name, states = next(iter(call.arguments.items()))
+    for _, tensor, node_type in _candidates(name, states, None):
+        if tensor.is_floating_point() and tensor.ndim == 2 and not tracer.flow(tensor).places:
+            doubt = tracer.flow(tensor).doubt
+            if doubt is None or not tracer.spaces.has_attended:
+                tracer.start(tensor, tracer.flow(tensor).parameter or name).node_type = node_type
+
+
+def start_decoder(tracer: Tracer, call: ModuleCall) -> None:
+    """A decoder has nodes of its own, even if it is given the very input that the encoder had."""
+    tensor = next(tensors_in(call.arguments), None)
+    if tensor is None or not tensor.is_floating_point() or tensor.ndim < 2 or tracer.ancestry(tensor):
+        return
+    ids = finest(tracer.flow(tensor).places)
+    if ids is not None and any(space.is_attended or space.has_features for space in tracer.spaces.among(ids)):
+        tracer.start(tensor, "decoder")
+
+
+def _candidates(name: str, value: Any, node_type: str | None) -> Iterator[tuple[str, Tensor, str | None]]:
+    if isinstance(value, Tensor):
+        is_structure = "mask" in name or (
+            not value.is_floating_point() and any(each in name for each in _STRUCTURE)
+        )
+        is_usual = (
+            type(value) in (Tensor, torch.nn.Parameter) and is_plain(value) and value.dtype != torch.bool
+        )
+        if is_usual and value.ndim and value.numel() and not is_structure:
+            yield name, value, node_type
+    elif isinstance(value, Data):
+        items = value.to_dict()
+        for key in sorted(items, key=lambda key: (key != "x", "edge" in key)):
+            yield from _candidates(key, items[key], node_type)
+    elif isinstance(value, HeteroData):
+        for kind, store in value.node_items():
+            for key in sorted(store.keys(), key=lambda key: key != "x"):
+                yield from _candidates(key, store[key], kind)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            is_structure = any(each in name for each in _STRUCTURE[:2]) or name == "batch_dict"
+            if not is_structure and isinstance(key, str):
+                yield from _candidates(key, item, key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _candidates(name, item, node_type)
+
+
+def _are_twins(one: Tensor, other: Tensor) -> bool:
+    """Equal tensors are one input, computed twice. Constant ones say nothing: they stand in for features."""
+    if not one.is_floating_point() or (one.shape, one.dtype, one.device) != (
+        other.shape,
+        other.dtype,
+        other.device,
+    ):
+        return False
+    return one.equal(other) and not (one == one[:1]).all() if one.ndim == 2 else one.equal(other)

@@ -1,0 +1,76 @@
+"""Put the weights of an attention call on disk."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import reasons
+from .finding.found import Found, Lines, Pairs
+from .passes import Attention, Factors, SpooledPairs
+from .reasons import UnreadableError
+from .spool import Spool, Spooled
+
+_LONG = 512  # nodes; from here on, queries and keys are far smaller than the weights that they give
+
+
+class Keeper:
+    """Layers mostly share their nodes and their prior, and then these are kept once."""
+
+    def __init__(self) -> None:
+        self.spool = Spool()
+        self._last_lines: Lines | None = None
+        self._last_prior: tuple[Tensor, Spooled] | None = None
+
+    def keep(self, found: Found) -> Attention:
+        nodes = found.nodes
+        if isinstance(nodes, Pairs):
+            edges = self.spool.put(np.stack([nodes.rows, nodes.columns]))
+            weights = self._put(_valid(found.weights()).T)
+            return Attention(SpooledPairs(nodes.queries, nodes.keys, edges), found.heads, weights, "even")
+        prior = found.plain_prior or self._prior(found.prior())
+        return Attention(
+            self._lines(nodes),
+            found.heads,
+            self._dense(found, nodes),
+            prior,
+            found.is_prior_assumed,
+            found.padding,
+        )
+
+    def _dense(self, found: Found, lines: Lines) -> Spooled | Factors:
+        if found.factors is not None and lines.keys.shape[1] >= _LONG:
+            queries, keys = found.factors()
+            if queries.sum().isfinite() and keys.sum().isfinite():
+                return Factors(self._put(queries), self._put(keys))
+        weights = found.weights()
+        if not weights.min() >= 0:  # a query that may see no key has a row of NaN in some models
+            weights = weights.masked_fill(weights.isnan() & ~(found.prior() > 0).any(-1, keepdim=True), 0)
+        return self._put(_valid(weights))
+
+    def _put(self, tensor: Tensor) -> Spooled:
+        return self.spool.put(tensor.float().numpy(force=True))
+
+    def _lines(self, lines: Lines) -> Lines:
+        last = self._last_lines
+        if last is None or not (
+            np.array_equal(last.queries, lines.queries) and np.array_equal(last.keys, lines.keys)
+        ):
+            is_self = np.array_equal(lines.queries, lines.keys)
+            last = self._last_lines = Lines(lines.queries, lines.queries if is_self else lines.keys)
+        return last
+
+    def _prior(self, prior: Tensor) -> Spooled:
+        for axis in (1, 0):
+            first = prior.narrow(axis, 0, 1)
+            if prior.shape[axis] > 1 and torch.equal(prior, first.expand_as(prior)):
+                prior = first.clone()
+        last = self._last_prior
+        if last is None or last[0].device != prior.device or not torch.equal(last[0], prior):
+            last = self._last_prior = prior, self._put(prior)
+        return last[1]
+
+
+def _valid(weights: Tensor) -> Tensor:
+    if weights.numel() and not (weights.min() >= 0 and weights.max().isfinite()):
+        raise UnreadableError(reasons.NEGATIVE)
+    return weights

@@ -1,0 +1,52 @@
+"""Why a module was left out, or why its layer is in doubt. Users read these, in warnings and in the file."""
+
+_ADAPTER = "record(model, adapters=...) can say how to get its weights"
+
+CHANNELS = "it attends between channels, not between nodes, as channel attention and linear attention do"
+NO_SOFTMAX = f"it mixes nodes by weights that depend on the data and come from no softmax; {_ADAPTER}"
+NOT_APPLIED = f"its softmax could not be followed to a product with the values; {_ADAPTER}"
+POOLING = "it pools nodes by weights that depend on the data, and its queries are no nodes"
+UNKNOWN_KEYS = (
+    "it attends to keys that come from no input of the recording, such as learned memory or a key-value "
+    "cache that was filled before the with block"
+)
+UNEVEN_HEADS = f"its heads do not all run over the same queries and keys; {_ADAPTER}"
+REPEATED_QUERIES = f"one node asks several queries in one head; {_ADAPTER}"
+OTHER_PRODUCT = f"its weights do not give the output that it computed; {_ADAPTER}"
+NEGATIVE = "the weights that it applies are partly negative or not finite, and a run holds no such weights"
+NESTED = "it runs on nested tensors: give the model a padded batch"
+UNSEEN = f"it ran no attention that can be read: it may be linear, fused or of an unknown kind; {_ADAPTER}"
+SCRIPTED = "it is TorchScript, which cannot be looked into"
+OTHER_SAMPLES = "its nodes cannot be matched to the first layer's samples: record its part of the model alone"
+OTHER_LAYERS = "their layers differ from the first's"
+
+TWO_INPUTS_APART = (
+    "queries and keys come from different inputs of one length, and are taken to be different nodes, as in "
+    "cross attention. record(model, same_nodes=...) states which it is"
+)
+TWO_INPUTS_ALIKE = (
+    "queries and keys come from different inputs of one length, and are taken to be the same nodes. If that "
+    "is cross attention, its diagonal and products mean nothing. record(model, same_nodes=...) states "
+    "which it is"
+)
+FIRST_AXIS = (
+    f"nothing shows whether the first axis holds samples or heads, and it is read as samples; {_ADAPTER}"
+)
+SHARED_CACHE = (
+    "several continuations share one key-value cache, as in beam search, and are saved as one sample: "
+    "to study one of them, run the model once on its whole text"
+)
+TRAINING = "the model was recorded in train mode, where dropout makes attention random: call model.eval()"
+
+
+def lost_in(cause: str) -> str:
+    return f"its nodes could not be followed through {cause}, so their order is assumed; {_ADAPTER}"
+
+
+def failed(error: Exception) -> str:
+    cause = str(error).partition("\n")[0]
+    return f"reading it failed ({type(error).__name__}: {cause}); {_ADAPTER}"
+
+
+class UnreadableError(Exception):
+    """Attention was found and cannot be saved. The message is the reason."""

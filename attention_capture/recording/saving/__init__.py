@@ -1,0 +1,1 @@
+"""Recorded passes, put together as one run."""

@@ -1,0 +1,76 @@
+"""Which positions of a padded batch hold no node."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from attngraph_store.support.errors import UsageError
+
+from ..finding.found import Lines
+from ..tracing.spaces import Spaces, is_node
+from .layers import Part
+
+
+def padded_ids(spaces: Spaces, parts: Sequence[Part], stated: np.ndarray | None) -> np.ndarray:
+    """The first layer in which an id is a key decides, and self-attention before cross attention."""
+    dense = list({id(part.nodes): part for part in reversed(parts) if isinstance(part.nodes, Lines)}.values())
+    dense.sort(key=lambda part: (part.nodes.keys is not part.nodes.queries, parts.index(part)))
+    if stated is not None:
+        shape = dense[0].nodes.keys.shape if dense else None
+        if np.atleast_2d(stated).shape != shape or not stated.any():
+            expected = "has no padded batch" if shape is None else f"needs {shape}, true for real positions"
+            raise UsageError(f"attention_mask has shape {stated.shape}, and the recording {expected}")
+    decided = padded = np.empty(0, np.int64)
+    for part in dense:
+        keys = part.nodes.keys
+        new = is_node(keys) & ~np.isin(keys, decided)
+        if new.any():
+            real = (
+                np.atleast_2d(stated) != 0 if stated is not None and part is dense[0] else _real(spaces, part)
+            )
+            padded = np.union1d(padded, np.setdiff1d(keys[new & ~real], keys[real]))
+            decided = np.union1d(decided, keys[new])
+    return padded
+
+
+def _real(spaces: Spaces, part: Part) -> np.ndarray:
+    """(lines, keys)"""
+    call, keys = part.calls[0], part.nodes.keys
+    if call.attention.padding is not None:
+        return ~call.attention.padding
+    mask = _on_keys(spaces, part.forward.inputs.masks.get(call.in_decoder), keys)
+    prior = call.attention.prior
+    if isinstance(prior, str):
+        seen_by_real = np.ones(keys.shape, bool)
+        if mask is not None and prior == "causal":  # padding on the right needs no mask of its own
+            seen_by_real = np.logical_or.accumulate(mask[:, ::-1], axis=1)[:, ::-1]
+        return (
+            mask
+            if mask is not None and mask.any() and (mask == seen_by_real).all()
+            else np.ones(keys.shape, bool)
+        )
+    allowed = np.broadcast_to((prior.read() > 0).any(1), (len(keys), *prior.shape[2:]))
+    is_self = keys is part.nodes.queries
+    if mask is not None and mask.any():
+        asking = mask[:, :, None] if is_self else allowed.any(2, keepdims=True)
+        if not (allowed & asking & ~mask[:, None]).any():
+            return mask
+    # A key that nobody may see is padding, unless the mask is a graph, in which it may be a node.
+    real = np.asarray(allowed.any(axis=1))
+    if is_self:
+        pairs = real[:, :, None] & real[:, None]
+        is_plain = any(((allowed & pairs) == expected).all() for expected in (pairs, np.tril(pairs)))
+    else:
+        is_step = np.isin(part.nodes.queries, keys).any()
+        is_plain = bool(is_step) or bool(((allowed == real[:, None]) | ~allowed.any(2, keepdims=True)).all())
+    return real if is_plain else np.ones_like(real)
+
+
+def _on_keys(spaces: Spaces, mask: np.ndarray | None, keys: np.ndarray) -> np.ndarray | None:
+    """The model's attention_mask, moved as the tokens were."""
+    if mask is None:
+        return None
+    found = spaces.among(keys)
+    if len(found) == 1 and found[0].shape == mask.shape:
+        return is_node(keys) & mask.ravel()[np.where(is_node(keys), keys - found[0].first, 0)]
+    return mask if mask.shape == keys.shape else None

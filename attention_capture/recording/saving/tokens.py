@@ -1,0 +1,108 @@
+"""What the model's own inputs say about its nodes: tokens, added tokens, patches and node types."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..tracing.spaces import Spaces, space_of
+from .layout import Layout
+
+_BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
+
+
+def token_ids(layout: Layout) -> np.ndarray:
+    """-1 for a node that is no token."""
+    tokens = np.full(len(layout.ids) + 1, -1)  # the last place takes the padding
+    for forward in layout.passes:
+        for ids, values in forward.inputs.tokens:
+            tokens[layout.numbers(ids)] = values
+    return tokens[:-1]
+
+
+def tokenizer_of(model: Any, highest_id: int) -> Any:
+    """The one that came with a Hugging Face model, if it is on this machine."""
+    if "transformers" in sys.modules and getattr(model, "name_or_path", None):
+        with suppress(OSError, ValueError, TypeError):
+            auto = sys.modules["transformers"].AutoTokenizer
+            tokenizer = auto.from_pretrained(
+                model.name_or_path, local_files_only=True, trust_remote_code=False
+            )
+            if len(tokenizer) > highest_id:
+                return tokenizer
+    warnings.warn("nodes are named by token id: for tokens, pass record(model, tokenizer=...)", stacklevel=6)
+    return None
+
+
+def token_texts(tokenizer: Any, ids: Sequence[int]) -> list[str]:
+    """Each token as it reads. Tokens that share the bytes of one character all show that character."""
+    alone = {token: tokenizer.decode([token]) for token in set(ids)}
+    texts, start = [alone[token] for token in ids], 0
+    while start < len(ids):
+        stop = start + 1
+        if _BROKEN in texts[start]:
+            for end in range(start + 2, min(start + 6, len(ids)) + 1):
+                if _BROKEN not in (together := tokenizer.decode(ids[start:end])):
+                    texts[start:end], stop = [together] * (end - start), end
+                    break
+        start = stop
+    return [
+        text.strip() or text.replace("\n", "↵").replace("\t", "⇥").replace(" ", "␣") or "␣" for text in texts
+    ]
+
+
+def token_roles(spaces: Spaces, layout: Layout) -> np.ndarray:
+    """For each token that the model added, "cls", "register" or "extra". For other nodes it is empty."""
+    roles = np.full(len(layout.ids), "", object)
+    for space in spaces.among(layout.ids):
+        if space.kind == "token":
+            name = space.name.rpartition(".")[2].lower()
+            role = "cls" if "cls" in name or "class" in name else "register" if "reg" in name else "extra"
+            roles[space_of(layout.ids) == space.first] = role
+    is_alone = np.bincount(layout.samples, roles != "")[layout.samples] == 1
+    roles[is_alone & (roles == "extra")] = "cls"
+    return roles
+
+
+def patch_places(spaces: Spaces, layout: Layout) -> np.ndarray:
+    """(2, nodes): the row and column of each patch in its grid, and -1 for other nodes."""
+    places = np.full((2, len(layout.ids)), -1)
+    for space in spaces.among(layout.ids):
+        inside = space_of(layout.ids) == space.first
+        cells = spaces.origins(layout.ids[inside], stop_at="grid")
+        source = spaces.of(int(cells[0]))
+        if space.kind == "token" or len(source.shape) != 4 or (space_of(cells) != source.first).any():
+            continue
+        coordinates = source.coordinates(cells)
+        axes = [2, 3]
+        if source.kind != "grid":  # the model cut the patches out of the image itself
+            first = coordinates[:, layout.samples[inside] == layout.samples[inside][0]]
+            axes = np.flatnonzero(np.ptp(first, axis=1)).tolist()
+        if space is source:
+            places[:, inside] = coordinates[2:]
+        elif len(axes) == 2:
+            places[:, inside] = [np.unique(coordinates[axis], return_inverse=True)[1] for axis in axes]
+    return places
+
+
+def node_types(spaces: Spaces, layout: Layout) -> np.ndarray:
+    """Empty unless the layers on edges run over several sets of nodes, which the model's inputs then name."""
+    types = np.full(len(layout.ids), "", object)
+    on_edges = [layer for layer in layout.layers if not layer.is_dense]
+    ends = {"source": [each.keys for each in on_edges], "target": [each.queries for each in on_edges]}
+    found = [
+        space
+        for space in spaces.among(np.concatenate([types[:0].astype(int), *ends["source"], *ends["target"]]))
+        if space.kind != "token"
+    ]
+    if len({space.node_type for space in found}) < 2 and not any(layer.is_cross for layer in on_edges):
+        return types
+    for space in found:
+        name = space.node_type or space.name
+        if not name or sum((other.node_type or other.name) == name for other in found) > 1:
+            name = space.node_type or ("source" if space.first in space_of(ends["source"][0]) else "target")
+        types[space_of(layout.ids) == space.first] = name
+    return types

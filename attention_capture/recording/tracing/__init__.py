@@ -1,0 +1,1 @@
+"""Which node each element of each tensor belongs to, followed through the operations of a forward pass."""

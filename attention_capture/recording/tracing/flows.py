@@ -1,0 +1,139 @@
+"""What is known of a tensor, and of one operation on tensors."""
+
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .places import Places
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Gather:
+    """Rows were picked by `index` from a table of `nodes`, as when a layer reads the ends of its edges."""
+
+    nodes: np.ndarray
+    index: Tensor
+
+    def _identity(self) -> tuple[int, ...]:
+        return self.nodes.ctypes.data, len(self.nodes), self.index.data_ptr(), len(self.index)
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gather) and self._identity() == other._identity()
+
+
+@dataclass(eq=False, slots=True)
+class Flow:
+    """Where a tensor comes from.
+
+    `ancestry` has a bit for each attention call of pass `pass_number` that it descends from. `parameter`
+    names a parameter that went into it, and `doubt` an operation on its way that could not be followed.
+    `trail` is what `finding` has noted of it.
+    """
+
+    places: Places = ()
+    ancestry: int = 0
+    pass_number: int = 0
+    parameter: str | None = None
+    doubt: str | None = None
+    gathers: tuple[Gather, ...] = ()
+    trail: Any = None
+
+
+class Flows:
+    """The flow of each tensor, for as long as the tensor lives. Tensors themselves are never marked."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, tuple[Any, Flow]] = {}
+
+    def get(self, tensor: Tensor) -> Flow | None:
+        entry = self._by_id.get(id(tensor))
+        return None if entry is None else entry[1]
+
+    def set(self, tensor: Tensor, flow: Flow) -> None:
+        key, by_id = id(tensor), self._by_id
+        by_id[key] = weakref.ref(tensor, lambda _: by_id.pop(key, None)), flow
+
+    def forget_trails(self) -> None:
+        for _, flow in list(self._by_id.values()):
+            flow.trail, flow.gathers = None, ()
+
+    def clear(self) -> None:
+        self._by_id.clear()
+
+
+@dataclass(slots=True)
+class Operation:
+    """One call of a torch function. `flows` are those of its `operands` before it ran."""
+
+    function: Callable[..., Any]
+    name: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    operands: list[Tensor]
+    flows: list[Flow]
+    result: Any
+    outputs: list[Tensor]
+
+    def argument(self, position: int, *names: str, default: Any = None) -> Any:
+        if position < len(self.arguments):
+            return self.arguments[position]
+        return next((self.keywords[name] for name in names if name in self.keywords), default)
+
+    def flow_of(self, value: Any) -> Flow:
+        for operand, flow in zip(self.operands, self.flows, strict=True):
+            if operand is value:
+                return flow
+        return Flow()
+
+
+@cache
+def name_of(function: Any) -> str:
+    """`add` for `add_`, `__add__` and `torch.add`, and `T` for that property."""
+    name = getattr(function, "__name__", "")
+    if name == "__get__":
+        name = function.__self__.__name__
+    return name.partition(".")[0].strip("_")
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            if isinstance(item, Tensor):
+                yield item
+            elif isinstance(item, list | tuple | Mapping):
+                yield from tensors_in(item)
+
+
+def with_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
+    """The same arguments, with each tensor in them changed."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(with_tensors(item, change) for item in value)
+    if type(value) is dict:
+        return {name: with_tensors(item, change) for name, item in value.items()}
+    return value
+
+
+def is_plain(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """PyG wraps its indices in tensor subclasses."""
+    return tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return unwrapped(tensor).numpy(force=True)
