@@ -17,6 +17,7 @@ from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
 from .datasets.planted import planted_graph
+from .interventions.intervene import intervene
 from .interventions.rebuilt import RebuiltModel, rebuild
 from .recording.adapters import Adapter
 from .recording.recorder import Recording, record
@@ -39,6 +40,7 @@ __all__ = [
     "from_pyg",
     "generated_graphs",
     "grid",
+    "intervene",
     "load_dataset",
     "paper_grid",
     "planted_graph",

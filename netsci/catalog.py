@@ -22,6 +22,7 @@ class Aggregate:
     uses_residual: bool = False
     is_attention: bool = True  # false if the weights are not made of the run's heads
     needs_verify: bool = False
+    spans_chains: bool = False  # true if it can take all layers of a model that has several chains
 
 
 AGGREGATES = {
@@ -29,7 +30,13 @@ AGGREGATES = {
     "rollout": Aggregate("{layers}, each mixed with the identity at weight {residual:g}", uses_residual=True),
     "mean": Aggregate("{layers}", multiplies=False),
     "influence": Aggregate(
-        "true influence, beside the rollout of the prior", is_attention=False, needs_verify=True
+        "true influence, beside the rollout of the prior",
+        is_attention=False,
+        needs_verify=True,
+        spans_chains=True,
+    ),
+    "fitted": Aggregate(
+        "heads and layers weighed to fit true influence", needs_verify=True, spans_chains=True
     ),
 }
 HEAD_RULES = ("mean", "max")

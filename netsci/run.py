@@ -27,7 +27,8 @@ from .core.origin import Origin
 from .core.workspace import DEFAULT_MEMORY, Workspace
 from .formats.page import Page
 from .graph import AttentionGraph
-from .verified.verification import Verification, load_results
+from .verified.file import load_results
+from .verified.verification import Verification
 
 MODEL_OPTIONS = (
     *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
@@ -152,7 +153,8 @@ class Run:
             sample: Which graph, in a run of many.
             aggregate: How layers are combined. "product" multiplies them, later ones on the left. "rollout"
                 multiplies `residual * I + (1 - residual) * A`, rows normalised first. "mean" averages them.
-                "influence" is the true influence that `verify` measured, with the rollout's prior.
+                "influence" is the true influence that `verify` measured, with the rollout's prior, and
+                "fitted" the product that `verify` calibrated against it.
             combine_heads: "mean" or "max", entry by entry.
             residual: The weight of the identity in rollout.
 
@@ -162,7 +164,7 @@ class Run:
         if not self.layers:
             raise UndefinedError(NO_LAYERS)
         check_aggregate(aggregate, combine_heads, residual)
-        numbers = self._layer_numbers(layer)
+        numbers = self._layer_numbers(layer, aggregate)
         if head is not None:
             if len(numbers) > 1:
                 raise UsageError("a head belongs to one layer: choose the layer too")
@@ -171,7 +173,7 @@ class Run:
             sample = require_index("sample", sample, self.samples)
         elif self.samples > 1:
             raise UsageError(f"this run holds {self.samples} graphs: choose one with --sample")
-        run = self._sample(sample or 0)._sequence(self._record.layers[numbers[0]].sequence)
+        run = self._sample(sample or 0)._sequence(self._sequence_of(numbers))
         selection = run._select(numbers, head, combine_heads, residual)
         built = aggregates.build(aggregate, selection)
         identity = self._identity()
@@ -186,6 +188,8 @@ class Run:
         }
         if built.known_rows is not None:
             provenance["sampled_rows"] = len(built.known_rows)
+        if built.is_readout:
+            provenance["readout_only"] = True
         is_causal = all(layer.prior.kind == "causal" for layer in selection.layers)
         origin = Origin(run, numbers, head, is_causal)
         return AttentionGraph(
@@ -218,6 +222,16 @@ class Run:
         except UndefinedError as reason:
             raise UndefinedError(f"{self.path or self}: {reason}") from None
 
+    def _with_weights(self, samples: np.ndarray, aggregate: str) -> list[int]:
+        """Those of these samples that have the aggregate. Influence is measured in some samples only."""
+        if aggregate != "influence" or self.samples == 1:
+            return samples.tolist()
+        starts, rows = self._record.graph.sample_starts, self._required_verification().rows
+        measured = np.intersect1d(samples, starts.searchsorted(rows, side="right") - 1)
+        if not len(measured):
+            raise UndefinedError("verify measured no influence in these samples: raise its --rows")
+        return measured.tolist()
+
     def _sample(self, sample: int) -> "Run":
         record = self._record.sample(sample)
         return self if record is self._record else self._part(record, sample)
@@ -234,11 +248,20 @@ class Run:
         part._whole, part._sample_number = self._whole or self, sample
         return part
 
-    def _layer_numbers(self, layer: int | Iterable[int] | None) -> tuple[int, ...]:
+    def _sequence_of(self, numbers: tuple[int, ...]) -> str | None:
+        """The sequence that all these layers run over, or None for all nodes."""
+        sequence, *others = {self._record.layers[number].sequence for number in numbers}
+        return None if others else sequence
+
+    def _layer_numbers(
+        self, layer: int | Iterable[int] | None, aggregate: str = "product"
+    ) -> tuple[int, ...]:
         chosen = range(self.layers) if layer is None else listed_layers(layer)
         numbers = tuple(require_index("layer", number, self.layers) for number in chosen)
         if not numbers or list(numbers) != sorted(set(numbers)):
             raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
+        if AGGREGATES[aggregate].spans_chains and len(numbers) == self.layers:
+            return numbers
         if len({self._record.layers[number].stack for number in numbers}) > 1:
             chains = [f"{span_text(own)} ({name})" for name, own in self.stacks.items()]
             raise UsageError(f"these layers are not one chain: choose the layers {' or '.join(chains)}")

@@ -20,7 +20,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from .core.combining import blend
 from .core.workspace import DEFAULT_MEMORY
 from .run import Run
-from .verified.verification import results_path
+from .verified.file import results_path
 
 RunSource: TypeAlias = Run | StrPath
 OnError: TypeAlias = Callable[[str, Exception], None] | None

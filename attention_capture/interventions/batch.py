@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from attngraph_store.records.reruns import Change
@@ -13,12 +14,18 @@ from attngraph_store.records.reruns import Change
 class Taps:
     """Where gradients are taken.
 
-    `inputs` may replace the embedded input, which is (nodes, width). `gates` scale each head's output, and
-    are (nodes, heads) for each layer.
+    `inputs` gets rows of the embedded input with their nodes' numbers, and gives what takes their place. It
+    may be called more than once, as by an encoder and a decoder. `gates` scale each head's output, and are
+    (nodes, heads) for each layer.
     """
 
-    inputs: Callable[[Tensor], Tensor] | None = None
+    inputs: Callable[[Tensor, Tensor], Tensor] | None = None
     gates: Sequence[Tensor] | None = None
+
+    def on_all_nodes(self, embedded: Tensor) -> Tensor:
+        if self.inputs is None:
+            return embedded
+        return self.inputs(embedded, torch.arange(len(embedded), device=embedded.device))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,10 @@ from .batch import Batch, Taps
 _PROBES = 8
 _WIDEST_MEASURED_EXACTLY = 32
 _STEP = 1e-3  # of an embedded input's length; float32 keeps three digits of the difference
+_NO_GRADIENT = (
+    "no gradient reaches the outputs from the embedded input: the model detaches it, runs under "
+    "torch.no_grad itself, or does not use that embedding"
+)
 
 
 class Linearised:
@@ -25,21 +29,23 @@ class Linearised:
 
     def __init__(self, batch: Batch, are_states: bool, heads_by_layer: Sequence[int] = ()) -> None:
         self._batch, self._are_states = batch, are_states
-        size = batch.nodes.stop - batch.nodes.start
-        self.gates = [torch.ones(size, heads, requires_grad=True) for heads in heads_by_layer]
+        self._size = batch.nodes.stop - batch.nodes.start
+        self._shifts: list[Tensor] = []  # zeros that are added to the embedded input, to differentiate by
+        self._nodes: list[Tensor] = []
+        self._lengths: list[Tensor] = []
+        self.gates = [torch.ones(self._size, heads, requires_grad=True) for heads in heads_by_layer]
         with torch.enable_grad():
             values = batch.run(Change(), Taps(self._keep_inputs, self.gates or None)).values
             self._top = values.argmax(dim=1, keepdim=True)
             self.outputs = values if are_states else values.gather(1, self._top)  # (rows, width or 1)
         if not self.outputs.requires_grad:
-            raise AttngraphError(
-                "no gradient reaches the outputs from the embedded input: the model detaches them, runs "
-                "under torch.no_grad itself, or does not use that embedding"
-            )
+            raise AttngraphError(_NO_GRADIENT)
 
-    def _keep_inputs(self, embedded: Tensor) -> Tensor:
-        self.inputs = embedded.detach().requires_grad_()
-        return self.inputs
+    def _keep_inputs(self, embedded: Tensor, nodes: Tensor) -> Tensor:
+        self._shifts.append(torch.zeros_like(embedded, requires_grad=True))
+        self._nodes.append(nodes)
+        self._lengths.append(embedded.detach().float().norm(dim=1))
+        return embedded + self._shifts[-1]
 
     def row_norms(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each node, the Frobenius norm of the Jacobian of `rows`, which has one row a sample at most."""
@@ -60,16 +66,17 @@ class Linearised:
     def can_take_steps(self) -> bool:
         """Whether `response` is of use: half precision cannot resolve its step, and states have no sign."""
         return not self._are_states and all(
-            part.dtype in (torch.float32, torch.float64) for part in (self.inputs, self.outputs)
+            part.dtype in (torch.float32, torch.float64) for part in (*self._shifts, self.outputs)
         )
 
     @torch.no_grad()
     def response(self, gradient: Tensor, still: np.ndarray) -> np.ndarray:
         """How fast each top logit moves as all nodes but `still` step along the gradient at unit speed."""
-        step = _STEP * self.inputs.norm(dim=1).mean().clamp_min(_STEP)
+        step = _STEP * torch.cat(self._lengths).mean().clamp_min(_STEP)
         shift = step * F.normalize(gradient, dim=1, eps=1e-30)
         shift[torch.as_tensor(still, device=shift.device)] = 0
-        moved = self._batch.run(Change(), Taps(lambda embedded: embedded + shift)).values.gather(1, self._top)
+        taps = Taps(lambda embedded, nodes: embedded + shift[nodes, : embedded.shape[1]])
+        moved = self._batch.run(Change(), taps).values.gather(1, self._top)
         return ((moved - self.outputs)[:, 0].abs() / step).numpy(force=True)
 
     def gate_gradients(self, rng: np.random.Generator) -> list[np.ndarray]:
@@ -81,9 +88,13 @@ class Linearised:
     def gradient(self, rows: np.ndarray, direction: np.ndarray) -> Tensor:
         weights = torch.zeros_like(self.outputs)
         weights[torch.as_tensor(rows, device=weights.device)] = torch.as_tensor(direction).to(weights)
-        [gradient] = torch.autograd.grad(
-            self.outputs, self.inputs, weights, retain_graph=True, materialize_grads=True
-        )
+        parts = torch.autograd.grad(self.outputs, self._shifts, weights, retain_graph=True, allow_unused=True)
+        if all(part is None for part in parts):
+            raise AttngraphError(_NO_GRADIENT)
+        gradient = self._shifts[0].new_zeros(self._size, max(shift.shape[1] for shift in self._shifts))
+        for nodes, part in zip(self._nodes, parts, strict=True):
+            if part is not None:
+                gradient[:, : part.shape[1]].index_add_(0, nodes, part.to(gradient))
         return gradient
 
     def _direction(self, rng: np.random.Generator) -> np.ndarray:

@@ -43,8 +43,9 @@ class Rerun(ABC):
             own_scores.append(outputs.score)
             lengths.append(before.norm(dim=1).numpy())
         flipped, fall, distance = np.hstack(comparisons)
-        mean_length = np.concatenate(lengths).mean()
-        moved = distance / mean_length if mean_length else distance
+        has_output = np.ones(len(distance), bool) if self.task.of_samples else self.output_nodes()
+        moved = distance / (np.concatenate(lengths)[has_output].mean() or 1)
+        flipped, fall, moved = np.where(has_output, [flipped, fall, moved], np.nan)
         return Outcome(*self._scores(np.concatenate(predictions), own_scores), flipped, fall, moved)
 
     def predicted_classes(self) -> np.ndarray | None:
@@ -93,7 +94,7 @@ class Rerun(ABC):
         given = np.zeros((groups.max() + 1, len(groups)), np.float32)
         received, has_responses = np.zeros(len(groups), np.float32), True
         rng, current = np.random.default_rng(seed), None
-        steps = [(batch, group) for batch in self._batches for group in np.unique(groups[batch.nodes])]
+        steps = [(batch, group) for batch in self._batches for group in np.setdiff1d(groups[batch.nodes], -1)]
         for batch, group in track(steps, "probing gradients"):
             if batch is not current:
                 current, linearised = batch, self._linearised(batch)
@@ -109,13 +110,14 @@ class Rerun(ABC):
         """One backward pass, to a gate on each head's output at each node."""
         rng = np.random.default_rng(seed)
         squares = [np.zeros(count) for count in self._heads]
+        last = (self.task.layer_order or [-1])[-1]
         is_read = np.zeros(self._graph.size, bool)
         for batch in track(self._batches, "ranking heads"):
             gradients = self._linearised(batch, self._heads).gate_gradients(rng)
             starts = self._offsets[batch.samples] - batch.nodes.start
             for total, gradient in zip(squares, gradients, strict=True):
                 total += (np.add.reduceat(gradient, starts, dtype=np.float64) ** 2).sum(axis=0)
-            is_read[batch.nodes] = gradients[-1].any(axis=1)
+            is_read[batch.nodes] = gradients[last].any(axis=1)
         readouts = np.full(self._graph.samples, -1)
         if np.add.reduceat(is_read, self._offsets[:-1], dtype=int).max() == 1:
             nodes = np.flatnonzero(is_read)

@@ -32,11 +32,8 @@ class SavedGraph:
             raise UsageError("nodes can be removed from a set of graphs, and this run has one graph")
         model = self.model
 
-        def tapped(_: object, __: object, embedded: torch.Tensor) -> torch.Tensor:
-            return embedded if taps.inputs is None else taps.inputs(embedded)
-
         with (
-            model.embed.register_forward_hook(tapped),
+            model.embed.register_forward_hook(lambda _, __, embedded: taps.on_all_nodes(embedded)),
             knocked_out(model, change, taps),
             threads_for(self.dataset),
         ):

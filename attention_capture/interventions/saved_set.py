@@ -112,7 +112,7 @@ class SavedBatch:
     def _forward(self, batch: Batch, change: Change, taps: Taps) -> Tensor:
         def tapped(_: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
             states, *others = arguments  # the embedded nodes with their positions, and the [CLS] tokens
-            return (states if taps.inputs is None else taps.inputs(states)), *others
+            return taps.on_all_nodes(states), *others
 
         with self._model.layers[0].register_forward_pre_hook(tapped), knocked_out(self._model, change, taps):
             return self._model(batch)

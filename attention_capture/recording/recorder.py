@@ -1,19 +1,21 @@
 """`record`, and the recording that it gives."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.text import by_reason
 
+from ..interventions.recorded_pass import Reading
+from ..interventions.replay import Replay
 from .adapters import Options
 from .rewriting import Plan
 from .saving.annotations import Annotations
@@ -130,6 +132,36 @@ class Recording:
             write_record(run, Path(path), overwrite=overwrite)
         self._saved_to, self._as_saved = Path(path), found
         return Path(path)
+
+    def replay(
+        self,
+        *,
+        logits: Callable[[Any], Tensor] | None = None,
+        embedding: nn.Module | None = None,
+        score: Callable[..., Any] | None = None,
+    ) -> Replay:
+        """The model with its recorded inputs, once it is seen to give the saved attention again.
+
+        Call it after `save`, and pass it to `netsci.verify` with the saved run.
+
+        Args:
+            logits: A function from the model's output to its logits, with a row for each node or each sample
+                and the classes last. Influence is then that on the top logit. Without it, influence is that
+                on the last states: Hugging Face's `last_hidden_state`, or else the output itself.
+            embedding: The module by whose output influence is taken. By default it is the model's input
+                embeddings, or else the node features that it was given.
+            score: A function that gives one number for a pass, such as its loss or accuracy. It gets the
+                output, and if it takes more arguments, the pass's input and its number. The input is the
+                first argument of the call, or the keywords if there were only those. Passes are averaged by
+                their number of samples.
+
+        Returns:
+            A `Replay`.
+        """
+        if self._saved_to is None:
+            raise UsageError("save the recording first, as its replay is checked against the file")
+        reading = Reading(self._model, self._options, logits, embedding, score)
+        return Replay(reading, self._plans(), self._saved_to)
 
     def _plans(self) -> list[Plan]:
         """One for each pass of the run as it was last saved."""

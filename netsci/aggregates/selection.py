@@ -11,6 +11,7 @@ from attngraph_store.records.schema import Layer
 
 from ..core.combining import blend
 from ..core.workspace import Workspace
+from ..fitting.channels import priors_of
 from ..verified.verification import Verification
 
 
@@ -21,6 +22,7 @@ class Aggregated:
     weights: Matrix
     prior: Matrix | None
     known_rows: np.ndarray | None = None
+    is_readout: bool = False  # whether all that is known is the one row of a prediction about the whole graph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +46,7 @@ class Selection:
 
     def priors(self) -> list[Matrix]:
         """The same for the layers' priors."""
-        return [self._one_matrix(layer.prior.matrices(layer.heads, self.nodes)) for layer in self.layers]
+        return [self._one_matrix(priors_of(layer, self.nodes)) for layer in self.layers]
 
     def combined_by(self, combine: Callable[[list[Matrix]], Matrix]) -> Aggregated:
         """For an aggregate that treats attention and its prior alike."""

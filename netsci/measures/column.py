@@ -23,6 +23,7 @@ class Column:
     of_input: bool = False  # so it does not depend on attention
     passes: int = 0  # how often it reads the whole matrix; 0 if margins or sampled rows will do
     any_rows: bool = False  # whether it holds where only some rows are known, as a `ByRow` always does
+    once_verified: bool = False  # so it is left out unless a run is verified, though its family is not
 
     @property
     def names(self) -> list[str]:

@@ -1,5 +1,6 @@
 """How near the aggregates are to true influence, as `verify` found. It describes the run, not one graph."""
 
+import math
 from typing import Any
 
 from attngraph_store.support.errors import UndefinedError
@@ -13,15 +14,22 @@ CANDIDATES = {
     "mean": "the mean",
     "prior": "the prior's rollout",
     "identity": "self-attention alone",
+    "fitted": "the fitted aggregate, on held-out rows",
+    "uniform": "uniform over the mask",
 }
+_NOT_SCORED = {"fitted": "too few rows were measured to fit", "identity": "the readout is pooled"}
 
 
 def _influence(name: str, field: str, meaning: str, **traits: Any) -> Column:
     def measure(graph: Graph) -> float:
-        value = graph.origin.run.verification.influence.set_index("aggregate")[field][name]
-        if value != value:
+        table = graph.origin.run.verification.influence.set_index("aggregate")
+        if name not in table.index:
+            raise UndefinedError("its results are from before there was this score: verify it again")
+        if math.isnan(table.distance[name]):
+            raise UndefinedError(_NOT_SCORED.get(name, "no prediction has a gradient"))
+        if math.isnan(table[field][name]):
             raise UndefinedError("the weights are constant")
-        return float(value)
+        return float(table[field][name])
 
     return Column(
         f"influence_{field}_{name}",

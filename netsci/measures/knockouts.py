@@ -1,5 +1,6 @@
 """The knock-outs of `verify` as columns. They describe the run, not one of its graphs."""
 
+import math
 from typing import Any
 
 from attngraph_store.support.errors import UndefinedError
@@ -17,6 +18,12 @@ KNOCKOUTS = {
     "all_heads": "all heads silenced",
     "worst_head": "the most needed head silenced",
 }
+_NO_VALUE = {
+    "accuracy_change": "the model has no classes, or the run no labels",
+    "flipped": "the model has no classes",
+    "score_change": "there is no score but accuracy",
+    "moved": "its results are from before there was this column: verify it again",
+}
 
 
 def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -> Column:
@@ -26,8 +33,13 @@ def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -
         if not len(rows):  # no layer adds to the product's reference nodes
             rows = table[table.knockout == name.removeprefix("layer_")]
         if not len(rows):
-            raise UndefinedError("there is no reference node")
-        return float(rows.sort_values(["accuracy_change", "flipped"], ascending=[True, False])[field].iloc[0])
+            raise UndefinedError(
+                "there is no input graph" if name == "quasi" else "there is no reference node"
+            )
+        worst = rows.sort_values(["accuracy_change", "flipped", "moved"], ascending=[True, False, False])
+        if math.isnan(value := worst[field].iloc[0]):
+            raise UndefinedError(_NO_VALUE[field])
+        return float(value)
 
     return Column(
         f"knockout_{name}_{suffix}",
@@ -42,4 +54,6 @@ def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -
 COLUMNS = [
     *(_knockout(name, "accuracy_change", "change", "test accuracy gained") for name in KNOCKOUTS),
     *(_knockout(name, "flipped", "flips", "predictions that flip", shown="never") for name in KNOCKOUTS),
+    *(_knockout(name, "score_change", "score", "change of the score", shown="never") for name in KNOCKOUTS),
+    *(_knockout(name, "moved", "moved", "how far the outputs move", shown="never") for name in KNOCKOUTS),
 ]

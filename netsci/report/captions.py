@@ -94,7 +94,7 @@ def layers_add_references(record: TableRow) -> bool:
     """Whether masking the reference nodes of any layer gave another result than masking the product's."""
     return any(
         record.get(f"knockout_layer_references_{end}") != record.get(f"knockout_references_{end}")
-        for end in ("change", "flips")
+        for end in ("change", "flips", "score", "moved")
     )
 
 

@@ -22,6 +22,11 @@ from .cells import cell, symbols
 
 _PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
+_EFFECTS = {
+    "change": ("test accuracy moves", "+z.3f"),
+    "score": ("the score moves", "+z.3f"),
+    "moved": ("the outputs move", ".1%"),
+}
 
 
 def render_report(table: pd.DataFrame, form: str, own: Sequence[Column] = ()) -> str:
@@ -38,7 +43,7 @@ def report_page(table: pd.DataFrame, own: Sequence[Column] = (), *, as_study: bo
     columns = [known[name] for name in table if name in known and known[name].shown != "never"]
     verified = columns_of(families_given("once verified"))
     # Where they would not fit, a sentence stands for them.
-    if len(columns) > _MOST_COLUMNS + len(verified) / 2:
+    if len(columns) > _MOST_COLUMNS + sum(column.shown != "never" for column in verified):
         columns = [column for column in columns if column not in verified]
     if any(column.shown != "if defined" for column in columns):
         columns = [c for c in columns if c.shown != "if defined" or table[c.name].notna().any()]
@@ -71,19 +76,30 @@ def _run_page(record: TableRow, columns: Sequence[Column]) -> Page:
 
 
 def _verified(record: TableRow, columns: Sequence[Column]) -> list[str]:
-    shown = {column.name for column in columns}
-    changes = [
-        f"{record[name]:+.3f} with {what}"
-        for knockout, what in KNOCKOUTS.items()
-        if (name := f"knockout_{knockout}_change") not in shown
-        and record.get(name) is not None
-        and (layers_add_references(record) or not knockout.startswith("layer_"))
-    ]
-    if not changes:
-        return []
-    lines = [f"Verified: test accuracy moves by {', '.join(changes)}.{knockout_scope(record)}"]
-    if trusted := record.get("trusted_aggregate"):
-        lines.append(f"Aggregate to trust, going by true influence: {trusted}.")
+    """What the table does not show: the knock-outs, by the first of `_EFFECTS` they have, and the advice."""
+    shown, lines = {column.name for column in columns}, []
+    suffix = next((end for end in _EFFECTS if record.get(f"knockout_prior_{end}") is not None), None)
+    if suffix is not None:
+        subject, form = _EFFECTS[suffix]
+        changes = [
+            f"{record[name]:{form}} with {what}"
+            for knockout, what in KNOCKOUTS.items()
+            if (name := f"knockout_{knockout}_{suffix}") not in shown
+            and record.get(name) is not None
+            and (layers_add_references(record) or not knockout.startswith("layer_"))
+        ]
+        if changes:
+            lines.append(f"Verified: {subject} by {', '.join(changes)}.{knockout_scope(record)}")
+    if (trusted := record.get("trusted_aggregate")) and "trusted_aggregate" not in shown:
+        advice = f"Aggregate to trust, going by true influence: {trusted}."
+        errors = [record.get(f"influence_distance_{name}") for name in (trusted, record["aggregate"])]
+        if trusted != record["aggregate"] and None not in errors:
+            advice += (
+                f" It misplaces {errors[0]:.0%} and this graph {errors[1]:.0%}: pass --aggregate {trusted}."
+            )
+        elif errors[1] is not None:
+            advice += f" This graph misplaces {errors[1]:.0%}."
+        lines.append(advice)
     return lines
 
 

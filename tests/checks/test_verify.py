@@ -2,9 +2,11 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from checks.written_out import WrittenOut
 
 import attention_capture as ac
 import netsci
@@ -109,16 +111,39 @@ def test_sampled_influence_is_compared_on_measured_rows_and_has_no_whole_graph_m
     assert "They need the influence on all nodes" in netsci.html_report(other, aggregate="influence")
 
 
-def test_a_constant_model_whose_rollout_is_near_is_trusted_and_a_far_one_is_not(dl_file, tmp_path):
-    from dataclasses import replace
+def test_a_constant_model_whose_rollout_is_near_is_trusted_and_a_far_one_is_not(study, tmp_path):
+    """The distances are taken from the models written out. With one row there is no fit to take the lead."""
 
-    results = verified(copied(dl_file, tmp_path), rows=1)
+    def distance_of_rollout(path, results):
+        true = normalised(WrittenOut(path).influence()[results.rows])
+        rollout = normalised(netsci.load(path).graph(aggregate="rollout").to_numpy()[results.rows])
+        return np.abs(true - rollout).sum() / 2
 
-    def trusted(*distances):  # product, rollout, mean, prior, identity
-        return replace(results, influence=results.influence.assign(distance=distances)).trusted
+    constant = copied(study / "planted-n60-sc-2L1H-seed0.h5", tmp_path)
+    results = verified(constant, rows=1)
+    assert distance_of_rollout(constant, results) < 0.25 and results.trusted == "rollout"
 
-    assert trusted(0.4, 0.03, 0.3, 0.03, 0.3) == "rollout"
-    assert trusted(0.7, 0.35, 0.6, 0.37, 0.5) is trusted(0.7, 0.2, 0.6, 0.5, 0.1) is None
+    far = ac.capture(keyed_task(), ac.Config(variant="dl", layers=3, width=16, epochs=0), tmp_path)
+    results = verified(far, rows=1)
+    assert distance_of_rollout(far, results) > 0.25 and results.trusted is None
+    assert "Trust none" in repr(results) and "No aggregate was fitted" in repr(results)
+
+
+def test_results_of_the_first_release_stay_readable_and_say_what_they_lack(attngraph):
+    old = Path(__file__).parents[1] / "release" / "version1" / "dense.h5"
+    assert "Trust" in repr(netsci.load(old).verification)
+    assert "verify it again" in attngraph("report", old, "--aggregate", "fitted").err
+
+
+def test_earlier_results_are_refused_before_the_work_unless_they_are_of_another_run(study, tmp_path):
+    path = copied(study / "planted-n60-dl-2L2H-seed0.h5", tmp_path)
+    verified(path, rows=1)
+    model = ac.rebuild(path)
+    model.outcome = lambda change: pytest.fail("the model was run")
+    with pytest.raises(netsci.AttngraphError, match="overwrite"):
+        netsci.verify(netsci.load(path), model)
+    shutil.copy(study / "planted-n60-dl-2L2H-seed1.h5", path)
+    assert len(verified(path, rows=2).rows) == 2
 
 
 def test_the_file_of_results_is_no_run_and_its_damage_has_its_own_advice(attngraph, dl_file, tmp_path):

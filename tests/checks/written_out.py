@@ -105,7 +105,9 @@ class WrittenOut:
             depths.append(
                 (self.gcn @ self.linear(f"{gnn}.lin", depths[-1]) + self.weight(f"{gnn}.bias")).relu()
             )
-        joined = self.norm(f"{name}.extract.norm", torch.cat(depths, dim=1))
+        joined = torch.cat(depths, dim=1)
+        if self.config["k"]:
+            joined = self.norm(f"{name}.extract.norm", joined)
         matched = self.linear(f"{name}.extract.project", joined)
         attended = self.attend(f"{name}.attention", matched, states, allowed, prior, on)
         if self.config.get("readout") != "cls":

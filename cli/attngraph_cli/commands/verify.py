@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,6 +9,9 @@ from attngraph_store.support.text import printable
 from .. import options
 from ..output import Failures, deliver, say
 
+if TYPE_CHECKING:
+    import netsci
+
 
 def verify(
     paths: options.RunPaths,
@@ -17,7 +20,8 @@ def verify(
         Option(
             metavar="N",
             min=1,
-            help="Nodes whose influence is measured: by default all of up to 512, else 128.",
+            help="Nodes, or whole graphs, whose influence is measured. By default all graphs, all of up to "
+            "512 nodes, else 128.",
         ),
     ] = None,
     device: options.Device = "cpu",
@@ -28,20 +32,20 @@ def verify(
 ) -> None:
     """Test whether predictions depend on what attention shows. It needs torch.
 
-    It rebuilds each model, knocks out parts of its attention, and measures true influence. The results
-    are kept beside the run, where report finds them.
+    It rebuilds each model, knocks out parts of its attention, measures true influence and fits an aggregate
+    to it. The results are kept beside the run, where every command finds them.
     """
     import attention_capture
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.atomic import clear_leftovers
+    from netsci.verified.file import results_path
     from netsci.verified.pages import render_verification
-    from netsci.verified.verification import results_path
 
     def results_of(path: Path) -> "netsci.Verification":
         run = netsci.load(path, memory=memory)
         try:
-            if not overwrite and rows in (None, len(run.verification.rows)):
+            if not overwrite and _has_rows(run, rows):
                 clear_leftovers(results_path(path))
                 say(f"{results_path(path)} holds these results already")
                 return run.verification
@@ -64,3 +68,10 @@ def verify(
         except AttngraphError as error:
             failures.add(str(path), error)
     failures.exit_if_any()
+
+
+def _has_rows(run: "netsci.Run", rows: int | None) -> bool:
+    """Whether the saved results have as many rows as `rows` asks for, or else all that there are."""
+    results = run.verification
+    possible = run.samples if results.is_of_samples else run.size
+    return rows is None or len(results.rows) == min(rows, possible)

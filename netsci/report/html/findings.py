@@ -94,14 +94,24 @@ def findings(record: TableRow) -> Iterator[str]:
             f"(as many random nodes: {record['knockout_layer_random_change']:+.3f})."
         )
     if has(own := f"influence_distance_{record['aggregate']}"):
+        baselines = [
+            f"{what}: {share(name)}"
+            for baseline, what in (("identity", "each node alone"), ("uniform", "uniform over the mask"))
+            if has(name := f"influence_distance_{baseline}")
+        ]
         yield (
-            f"This graph misplaces {share(own)} of the true influence (each node alone: "
-            f"{share('influence_distance_identity')}). Aggregate to trust: {record['trusted_aggregate']}."
+            f"This graph misplaces {share(own)} of the true influence ({'; '.join(baselines)}). "
+            f"Aggregate to trust: {record['trusted_aggregate']}."
         )
     if has("knockout_prior_change"):
         yield (
             f"Replacing attention by its prior moves test accuracy by {record['knockout_prior_change']:+.3f} "
             f"(silencing it altogether: {record['knockout_all_heads_change']:+.3f})."
+        )
+    elif has("knockout_prior_moved"):
+        yield (
+            f"Replacing attention by its prior moves the outputs by {share('knockout_prior_moved')} of their "
+            f"length (silencing it altogether: {share('knockout_all_heads_moved')})."
         )
     elif record["aggregate"] != "influence":
         yield "These numbers describe the weights. They do not show that the predictions depend on them."

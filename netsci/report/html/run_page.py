@@ -55,8 +55,9 @@ def _pictures(run: Run, request: Request, sample: int) -> Iterator[Section]:
         )
         return
     if not is_attention and (rows := len(run.verification.rows)) < run.size:
+        measured = "each graph's readout" if run.verification.is_of_samples else rows
         yield Section(
-            "Pictures", [f"They need the influence on all nodes, and verify measured it for {rows}."]
+            "Pictures", [f"They need the influence on all nodes, and verify measured it for {measured}."]
         )
         return
     part, *other_chains = request.parts(run)
@@ -73,5 +74,5 @@ def _pictures(run: Run, request: Request, sample: int) -> Iterator[Section]:
     orders = Orders(graph)
     yield matrices(graph, orders)
     yield network(graph, request.references(graph))
-    yield heads(alone, request, orders, run._record.layers[part.layers[0]].sequence)
+    yield heads(alone, request, orders, run._sequence_of(part.layers))
     yield profiles(graph)

@@ -25,6 +25,7 @@ class Task:
     metric: str | None = None
     scored: str = "test"
     is_replayed: bool = False
+    layer_order: Sequence[int] = ()  # in which the layers run, if that is not the file's
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Change:
     prior: bool = False
     silenced: Sequence[tuple[int, int]] = ()
     removed: np.ndarray | None = None
+
+    @property
+    def changes_attention(self) -> bool:
+        """False if every weight stays as it is."""
+        hides = any(nodes is not None and nodes.any() for nodes in (self.masked, self.removed))
+        return hides or self.kept_pairs is not None or self.prior or bool(self.silenced)
 
     def within(self, nodes: slice) -> "Change":
         """The same for some consecutive nodes, numbered from 0."""
@@ -73,6 +80,7 @@ class Probes:
 
     `given[g, j]` is the norm of the gradient of group g's summed outputs by node j's input. `received[i]` is
     how fast node i's output moves when all nodes outside its group move along that gradient, or None.
+    A node without an output is in group -1.
     """
 
     groups: np.ndarray

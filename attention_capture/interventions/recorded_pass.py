@@ -1,0 +1,233 @@
+"""One recorded call of a user's model, run again."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from attngraph_store.records.reruns import Change
+from attngraph_store.support.errors import AttngraphError, UsageError
+
+from ..recording.adapters import Options
+from ..recording.rewriting import Plan, Session, Site, rewriting
+from .batch import Outputs, Taps
+from .inputs import Entry, candidate_modules, chosen_entries, named_tensors, with_tensors
+from .sites import changed_weights, numbered
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A model, and the options of `Recording.replay` that say how to read it."""
+
+    model: nn.Module
+    options: Options
+    logits: Callable[[Any], Tensor] | None
+    embedding: nn.Module | None
+    score: Callable[..., Any] | None
+
+
+class RecordedPass:
+    """`trace` has to come first. It learns which rows of the input and of the output are which nodes.
+
+    Afterwards the model runs at full speed, unless its attention is changed.
+    """
+
+    def __init__(self, reading: Reading, plan: Plan, number: int, first_node: int) -> None:
+        self._reading, self._plan, self._number = reading, plan, number
+        self.nodes = slice(first_node, first_node + sum(plan.sizes))
+        self.samples = slice(plan.first_sample, plan.first_sample + len(plan.sizes))
+        self.of_samples = False
+
+    @torch.no_grad()
+    def trace(self, watch: Callable[[Site], None]) -> None:
+        reading, embedded = self._reading, list[tuple[nn.Module, Any]]()
+        of_modules, of_arguments = list[Entry](), list[Entry]()
+
+        def find_entries(*_: Any) -> None:
+            """While the pass still runs, since a raw input's rows are known only within it."""
+            calls = Counter[nn.Module]()
+            with session.paused():
+                for module, output in embedded:
+                    if (nodes := self._nodes_of(session, _first_tensor(output))) is not None:
+                        of_modules.append(Entry(nodes, module, calls[module]))
+                    calls[module] += 1
+                for name, tensor in self._given_tensors():
+                    if (nodes := self._nodes_of(session, tensor)) is not None:
+                        of_arguments.append(Entry(nodes, tensor=tensor, name=name))
+
+        with ExitStack() as stack:
+            session = stack.enter_context(rewriting(reading.model, watch, self._plan, reading.options))
+            stack.enter_context(reading.model.register_forward_hook(find_entries, prepend=True))
+            for module in candidate_modules(reading.model, reading.embedding):
+                stack.enter_context(
+                    module.register_forward_hook(lambda m, _, output: embedded.append((m, output)))
+                )
+            values = self._call(lambda tensor: tensor)[1]
+            if values.ndim == 1 and (len(self._plan.sizes) > 1 or len(values) == self._plan.sizes[0]):
+                values = values[:, None]
+            with session.paused():
+                self._trace_outputs(session, values)
+        self._entries = chosen_entries(reading.model, reading.embedding, of_modules, of_arguments)
+
+    @property
+    def has_one_row_a_sample(self) -> bool:
+        return np.array_equal(np.sort(self._row_samples), np.arange(len(self._plan.sizes)))
+
+    @property
+    def output_nodes(self) -> np.ndarray:
+        if self._row_nodes is None or len(np.unique(self._row_nodes)) < len(self._row_nodes):
+            raise self._unreadable_outputs()
+        return np.isin(np.arange(sum(self._plan.sizes)), self._row_nodes)
+
+    def run(self, change: Change, taps: Taps) -> Outputs:
+        reading, sizes = self._reading, self._plan.sizes
+
+        def rewrite(site: Site) -> Tensor | None:
+            return changed_weights(site, change, sizes, taps.gates)
+
+        def swap(tensor: Tensor) -> Tensor:
+            entry = next((each for each in self._entries if each.tensor is tensor), None)
+            return tensor if entry is None else _tapped(tensor, entry.nodes, change, taps)
+
+        with ExitStack() as stack:
+            session = None
+            if change.changes_attention or taps.gates is not None:
+                session = stack.enter_context(rewriting(reading.model, rewrite, self._plan, reading.options))
+            stack.enter_context(_without_fast_path())
+            stack.enter_context(self._tapping_modules(session, change, taps))
+            output, values = self._call(swap, session)
+        rows = values.reshape(-1, self.width)[torch.as_tensor(self._rows, device=values.device)]
+        places = self._row_samples if self.of_samples else self._row_nodes
+        placed = rows.new_zeros(len(sizes) if self.of_samples else sum(sizes), self.width)
+        placed = placed.index_copy_(0, torch.as_tensor(places, device=rows.device), rows)
+        return Outputs(placed, self._score(output) if taps.inputs is None else None)
+
+    def _call(self, swap: Callable[[Tensor], Tensor], session: Session | None = None) -> tuple[Any, Tensor]:
+        """The model's output, and its logits or last states."""
+        model, logits = self._reading.model, self._reading.logits
+        with nullcontext() if session is None else session.paused():
+            arguments, keywords = with_tensors((self._plan.arguments, self._plan.keywords), swap)
+        bodies: list[Any] = []  # the outputs of the model without its head
+        with _body_of(model).register_forward_hook(lambda _, __, output: bodies.append(output)):
+            output = model(*arguments, **keywords)
+        values = _first_tensor(bodies[-1] if bodies else output) if logits is None else logits(output)
+        if not isinstance(values, Tensor) or not values.is_floating_point():
+            raise UsageError(
+                f"logits must give a tensor of floats, and gave a {type(values).__name__}"
+                if logits
+                else f"this model gives a {type(output).__name__}: pass logits=, to pick a tensor from it"
+            )
+        return output, values
+
+    def _trace_outputs(self, session: Session, values: Tensor) -> None:
+        values, count = torch.atleast_2d(values), len(self._plan.sizes)
+        nodes, samples = self._nodes_of(session, values), session.samples_of(values)
+        self._shape, self.width = tuple(values.shape), values.shape[-1]
+        if samples is None:
+            if values.shape[:-1].numel() != count:
+                raise self._unreadable_outputs()
+            samples = torch.arange(count)  # that they are in order is checked by a gradient
+        self._rows = np.flatnonzero(samples.numpy() >= 0)
+        self._row_samples = samples.numpy().ravel()[self._rows]
+        self._row_nodes = None if nodes is None else nodes.numpy().ravel()[self._rows]
+
+    def _unreadable_outputs(self) -> UsageError:
+        return UsageError(
+            f"outputs of shape {self._shape} have neither a row for each sample nor one for each node: "
+            "pass logits=, a function that gives such rows with the classes last"
+        )
+
+    def _nodes_of(self, session: Session, tensor: Any) -> Tensor | None:
+        if not isinstance(tensor, Tensor) or not tensor.is_floating_point() or tensor.ndim < 2:
+            return None
+        found = session.nodes_of(tensor)
+        return None if found is None else numbered(*found, self._plan.sizes)
+
+    def _given_tensors(self) -> Iterator[tuple[str, Tensor]]:
+        """Named by their keyword, or else by their place."""
+        named = {str(place): value for place, value in enumerate(self._plan.arguments)} | self._plan.keywords
+        for name, value in named.items():
+            yield from named_tensors(value, name)
+
+    @contextmanager
+    def _tapping_modules(self, session: Session | None, change: Change, taps: Taps) -> Iterator[None]:
+        entries = {(entry.module, entry.call): entry for entry in self._entries}
+        calls = Counter[nn.Module]()
+
+        def tap(module: nn.Module, _: Any, output: Any) -> Any:
+            entry = entries.get((module, calls[module]))
+            calls[module] += 1
+            if entry is None:
+                return None
+            with nullcontext() if session is None else session.paused():
+                own = _first_tensor(output)
+                new = _tapped(own, entry.nodes, change, taps)
+                if session is not None:
+                    session.tracer.hand_over(own, new)
+                return with_tensors(output, lambda tensor: new if tensor is own else tensor)
+
+        with ExitStack() as hooks:
+            for module in {entry.module for entry in self._entries if entry.module is not None}:
+                hooks.enter_context(module.register_forward_hook(tap))
+            yield
+
+    def _score(self, output: Any) -> float | None:
+        score, plan = self._reading.score, self._plan
+        if score is None:
+            return None
+        inputs = plan.arguments[0] if plan.arguments else plan.keywords
+        value = score(*(output, inputs, self._number)[: _required_arguments(score)])
+        try:
+            return float(value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise AttngraphError(f"score must give one number, and gave {value!r:.60}") from error
+
+
+def _tapped(embedded: Tensor, nodes: Tensor, change: Change, taps: Taps) -> Tensor:
+    if change.removed is None and taps.inputs is None:
+        return embedded
+    is_node = (nodes >= 0).to(embedded.device)
+    numbers, rows = nodes.to(embedded.device)[is_node], embedded[is_node]
+    if change.removed is not None:
+        rows = rows * ~torch.as_tensor(change.removed, device=rows.device)[numbers, None]
+    if taps.inputs is not None:
+        rows = taps.inputs(rows, numbers)
+    return embedded.index_put((is_node,), rows)
+
+
+def _body_of(model: nn.Module) -> nn.Module:
+    """The module that gives the last states: in Hugging Face's models, the one below the head."""
+    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        return model.get_decoder()  # type: ignore[operator]
+    return getattr(model, "base_model", model)
+
+
+def _first_tensor(output: Any) -> Any:
+    if isinstance(output, Mapping):
+        return output.get("last_hidden_state", output)
+    return output[0] if isinstance(output, list | tuple) and output else output
+
+
+def _required_arguments(function: Callable[..., Any]) -> int:
+    parameters = signature(function).parameters.values()
+    return max(
+        1, sum(each.default is each.empty and each.kind < Parameter.VAR_POSITIONAL for each in parameters)
+    )
+
+
+@contextmanager
+def _without_fast_path() -> Iterator[None]:
+    """As while recording. torch's fused encoder drops the padding, and reads a bias as a mask."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)

@@ -1,0 +1,179 @@
+"""A recorded model with its recorded inputs, which `netsci.verify` can run again."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from attngraph_store.hdf5.reader import read_record
+from attngraph_store.records.reruns import Change, Outcome, Task
+from attngraph_store.records.schema import Record
+from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.progress import track
+from attngraph_store.support.text import by_reason, counted
+
+from ..recording.rewriting import Plan, Site
+from .intervene import unrecorded
+from .recorded_pass import Reading, RecordedPass
+from .rerun import Rerun
+from .sites import numbered
+
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2  # of a row's product with random signs
+
+
+class Replay(Rerun):
+    """A recorded model, ready to run again on the recorded inputs. `Recording.replay` makes one."""
+
+    @torch.inference_mode(False)
+    def __init__(self, reading: Reading, plans: Sequence[Plan], path: Path) -> None:
+        _require_usable(reading)
+        self._model, self._versions = reading.model, _versions(reading.model)
+        record = read_record(path)
+        starts = list(accumulate((sum(plan.sizes) for plan in plans), initial=0))
+        if (starts[-1], plans[0].heads) != (record.graph.size, tuple(len(x.heads) for x in record.layers)):
+            raise AttngraphError(f"{path} no longer holds this recording: save it again")
+        self._passes = [RecordedPass(reading, plan, i, starts[i]) for i, plan in enumerate(plans)]
+        attention = _AttentionCheck(record)
+        for number in track(range(len(plans)), "checking the replay"):
+            self._passes[number].trace(partial(attention.note, starts[number], plans[number].sizes))
+        attention.require_recorded(path)
+
+        graph = record.graph
+        of_samples = graph.samples < graph.size and all(each.has_one_row_a_sample for each in self._passes)
+        for each in self._passes:
+            each.of_samples = of_samples
+        if not of_samples:
+            self._has_output = np.concatenate([each.output_nodes for each in self._passes])
+        labels = graph.sample_data.get("target") if of_samples else graph.node_data.get("label")
+        kind = _kind(reading, self._passes[0].width, labels)
+        self._labels, scored = self._usable_labels(record, labels, kind, of_samples)
+        metric = None if reading.score is None else "score"
+        super().__init__(record, self._passes, Task(kind, of_samples, metric, scored, True, attention.order))
+        self._require_separate_samples()
+        if unreached := unrecorded(plans[0]):
+            warnings.warn(f"knock-outs will not reach {by_reason(unreached)}", stacklevel=4)
+
+    def __repr__(self) -> str:
+        return f"<Replay of {type(self._model).__name__} on {counted(self._graph.samples, 'sample')}>"
+
+    def outcome(self, change: Change) -> Outcome:
+        if _versions(self._model) != self._versions:
+            raise AttngraphError("the model has changed since replay() checked it: record it again")
+        return super().outcome(change)
+
+    def output_nodes(self) -> np.ndarray:
+        return super().output_nodes() if self.task.of_samples else self._has_output
+
+    def _usable_labels(
+        self, record: Record, labels: np.ndarray | None, kind: str, of_samples: bool
+    ) -> tuple[np.ndarray | None, str]:
+        """The class of each row of outputs, or -1 if it is not scored, and which part of a split that is."""
+        width = self._passes[0].width
+        classes = {"classes": width, "binary": 2}.get(kind, 0)
+        if labels is None or labels.dtype.kind not in "biuf":
+            return None, ""
+        is_scored = labels >= 0 if of_samples else (labels >= 0) & self._has_output
+        if not is_scored.any() or not np.isin(labels[is_scored], np.arange(classes)).all():
+            return None, ""
+        split = (record.graph.sample_data if of_samples else record.graph.node_data).get("split")
+        if split is not None and split.dtype.kind in "OU" and (is_scored & (split == "test")).any():
+            return np.where(is_scored & (split == "test"), labels, -1), "test"
+        return np.where(is_scored, labels, -1), ""
+
+    def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
+        accuracy = score = np.nan
+        if self._labels is not None:
+            classes = predictions[:, 0] > 0 if self.task.kind == "binary" else predictions
+            accuracy = float((classes == self._labels)[self._labels >= 0].mean())
+        if self.task.metric is not None:
+            sizes = [each.samples.stop - each.samples.start for each in self._passes]
+            score = float(np.average(np.array(own_scores, float), weights=sizes))
+        return accuracy, score
+
+    def _require_separate_samples(self) -> None:
+        """One backward pass is to serve all samples, so no output may depend on another sample's input."""
+        batch = next((each for each in self._passes if each.samples.stop - each.samples.start > 1), None)
+        linearised = self._linearised(batch or self._passes[0])  # which also sees that gradients arrive
+        if batch is None:
+            return
+        size = int(np.diff(self._offsets)[batch.samples.start])
+        rows = np.arange(1 if self.task.of_samples else size)
+        lengths = linearised.probe(rows, np.random.default_rng(0))[0]
+        if lengths[size:].max() > 1e-4 * lengths[:size].max():
+            raise AttngraphError(
+                "the outputs of one sample depend on the others in its batch, as under a batch norm without "
+                "running statistics, or are in another order: record the samples one at a time"
+            )
+
+
+class _AttentionCheck:
+    """Each head's product with one vector of random signs, as replayed, to set against the file's."""
+
+    def __init__(self, record: Record) -> None:
+        self._layers, size = record.layers, record.graph.size
+        self._signs = torch.as_tensor(np.append(np.random.default_rng(0).choice([-1.0, 1.0], size), 0))
+        self._products = [torch.zeros(size, len(layer.heads)) for layer in record.layers]
+        self._order: dict[int, None] = {}
+        self._tolerance = _TOLERANCE
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """That in which the layers ran."""
+        return tuple(self._order)
+
+    def note(self, first_node: int, sizes: Sequence[int], site: Site) -> None:
+        self._order[site.layer] = None
+        if site.weights.itemsize < 4:
+            self._tolerance = _HALF_TOLERANCE
+        queries, keys = (numbered(site.sample, nodes, sizes).cpu() for nodes in (site.query, site.key))
+        terms = site.weights.float().cpu() * self._signs[torch.where(keys < 0, -1, first_node + keys)].float()
+        if terms.ndim == 4:
+            terms = terms.sum(dim=3, keepdim=True)
+        queries, heads, terms = torch.broadcast_tensors(queries, site.head.cpu(), terms)
+        real = queries >= 0
+        self._products[site.layer].index_put_((first_node + queries[real], heads[real]), terms[real], True)
+
+    def require_recorded(self, path: Path) -> None:
+        signs = self._signs[:-1].numpy()
+        for layer, replayed in zip(self._layers, self._products, strict=True):
+            recorded = np.column_stack([head.times(signs) for head in layer.heads])
+            if not np.allclose(replayed.numpy(), recorded, rtol=0, atol=self._tolerance):
+                raise AttngraphError(
+                    f"the model no longer gives the attention in {path}, first in {layer.name}: it is "
+                    "random, or its weights, inputs or precision changed after it was recorded"
+                )
+
+
+def _require_usable(reading: Reading) -> None:
+    if reading.model.training:
+        raise UsageError("the model is in train mode, where it is not repeatable: call model.eval() first")
+    for name in ("logits", "score"):
+        if (function := getattr(reading, name)) is not None and not callable(function):
+            raise UsageError(
+                f"{name} must be a function of the model's output, not a {type(function).__name__}"
+            )
+    if reading.embedding is not None and not any(
+        reading.embedding is each for each in reading.model.modules()
+    ):
+        raise UsageError("embedding must be one of the model's modules")
+
+
+def _kind(reading: Reading, width: int, labels: np.ndarray | None) -> Any:
+    """One output could be a logit or a predicted value, and only labels of 0 and 1 can tell."""
+    if reading.logits is None:
+        return "states"
+    if width > 1:
+        return "classes"
+    are_binary = labels is not None and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all()
+    return "binary" if are_binary else "values"
+
+
+def _versions(model: nn.Module) -> list[int]:
+    """torch counts the writes to each tensor."""
+    return [model.training, *(each._version for each in model.parameters() if not each.is_inference())]

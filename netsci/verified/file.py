@@ -1,0 +1,129 @@
+"""The file beside a run that keeps the results of `verify`. docs/format.md describes it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.hdf5.reader import read_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.reruns import Probes, Task
+from attngraph_store.records.schema import Layer, Record, SavedFile
+from attngraph_store.support.atomic import refuse_existing
+from attngraph_store.support.errors import RunFileError, UndefinedError
+
+from ..fitting.calibration import TERMS
+from ..fitting.fit import Fit
+from ..formats.tables import to_json
+from .results import TrueInfluence
+from .verification import Verification
+
+# The columns of each table, in order. Those that an older file lacks are empty.
+TABLES: dict[str, dict[str, type]] = {
+    "knockouts": {"knockout": str, "what": str}
+    | dict.fromkeys(("accuracy", "accuracy_change", "flipped", "p", "score", "score_change", "moved"), float),
+    "deletion": {"ranking": str, "share": float, "samples": int}
+    | dict.fromkeys(("fall", "fall_error", "flipped", "moved", "moved_error"), float),
+    "influence": {"aggregate": str, "distance": float, "correlation": float},
+    "channels": {"layer": int, "channel": str, "weight": float, "flow": float},
+}
+
+
+def table(name: str, rows: Any = ()) -> pd.DataFrame:
+    """One of the tables of the results, from rows that are lists or dictionaries."""
+    return pd.DataFrame(list(rows), columns=list(TABLES[name])).astype(TABLES[name])
+
+
+def results_path(run_path: Path) -> Path:
+    return run_path.with_suffix(".verify")
+
+
+def require_place_for_results(source: SavedFile, *, overwrite: bool) -> None:
+    """Refuse before the work. The results of an earlier run by this name are of no use, and may go."""
+    if overwrite:
+        return
+    try:
+        load_results(source)
+    except UndefinedError:
+        return
+    refuse_existing(results_path(source.path))
+
+
+def save_results(results: Verification, source: SavedFile) -> None:
+    truth, fit = results._truth, results._fit
+    provenance = {
+        "verifies": source.digest,
+        **{
+            name: None if np.isnan(value := getattr(results, name)) else value
+            for name in ("accuracy", "score")
+        },
+        **{name: json.loads(to_json(getattr(results, name))) for name in TABLES},
+        "task": asdict(results._task),
+        "chain": results._chain,
+        "heads": results._heads,
+    }
+    arrays = {"rows": results.rows, "pooled": truth.is_pooled}
+    if fit is not None:
+        provenance["fit"] = {
+            "layers": fit.layers,
+            "weights": [layer.tolist() for layer in fit.weights],
+            "coefficients": dict(zip(TERMS, fit.coefficients.tolist(), strict=True)),
+        }
+        if fit.probes is not None:
+            arrays |= {f"probes/{name}": part for name, part in vars(fit.probes).items() if part is not None}
+    graph = InputGraph(truth.weights.size, offsets=truth.offsets if truth.samples > 1 else None)
+    record = Record(graph, [Layer("influence", [truth.weights])], provenance, arrays)
+    write_record(record, results_path(source.path), overwrite=True)
+
+
+def load_results(source: SavedFile | None) -> Verification:
+    if source is None or not (path := results_path(source.path)).exists():
+        raise UndefinedError("the run is not verified; attngraph verify does that")
+    try:
+        record = read_record(path)
+    except RunFileError as error:
+        raise RunFileError(
+            f"{str(error).partition(': ')[0]}: delete it, or verify with --overwrite"
+        ) from error
+    if record.provenance.get("verifies") != source.digest:
+        raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")
+    try:
+        return _results(record)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise RunFileError(f"{path} is damaged: delete it and verify the run again") from error
+
+
+def _results(record: Record) -> Verification:
+    saved, arrays, graph = record.provenance, record.arrays, record.graph
+    [weights], rows = record.layers[0].heads, arrays["rows"][...]
+    is_pooled = arrays["pooled"][...].astype(bool) if "pooled" in arrays else np.zeros(len(rows), bool)
+    accuracy, score = np.array([saved["accuracy"], saved.get("score")], float).tolist()
+    return Verification(
+        accuracy=accuracy,
+        score=score,
+        knockouts=table("knockouts", saved["knockouts"]),
+        deletion=table("deletion", saved.get("deletion", ())),
+        influence=table("influence", saved["influence"]),
+        channels=table("channels", saved.get("channels", ())),
+        rows=rows,
+        _task=Task(**saved.get("task", {"kind": "classes"})),
+        _chain=tuple(saved.get("chain", ())),
+        _heads=tuple(saved.get("heads", ())),
+        _truth=TrueInfluence(weights, is_pooled, np.append(graph.sample_starts, graph.size)),
+        _fit=_fit(saved["fit"], arrays) if "fit" in saved else None,
+    )
+
+
+def _fit(saved: Mapping[str, Any], arrays: Mapping[str, Any]) -> Fit:
+    probes = None
+    if "probes/groups" in arrays:
+        received = arrays["probes/received"][...] if "probes/received" in arrays else None
+        probes = Probes(arrays["probes/groups"][...], arrays["probes/given"][...], received)
+    weights = [np.array(layer, float) for layer in saved["weights"]]
+    coefficients = np.array([saved["coefficients"][term] for term in TERMS], float)
+    return Fit(tuple(saved["layers"]), weights, coefficients, probes)
