@@ -23,6 +23,10 @@ from .measures.self_loops import self_loop_mass
 from .measures.similarity import similarity
 from .measures.sinks import reference_nodes
 from .measures.spectra import laplacian_spectrum, singular_values, spectrum, stable_rank
+from .multilayer.communities import layer_communities
+from .multilayer.persistence import persistence
+from .multilayer.recovery import head_recovery
+from .multilayer.routes import routes
 from .plots.dynamics import plot_dynamics
 from .plots.figures import plot
 from .report.html.page import html_report
@@ -55,6 +59,7 @@ __all__ = [
     "compare",
     "concentration",
     "from_arrays",
+    "head_recovery",
     "homophily",
     "html_report",
     "hubs_and_authorities",
@@ -62,6 +67,7 @@ __all__ = [
     "in_strength",
     "label_agreement_null",
     "laplacian_spectrum",
+    "layer_communities",
     "load",
     "metrics",
     "modularity_null",
@@ -70,12 +76,14 @@ __all__ = [
     "nonneighbor_ratio",
     "pagerank",
     "pattern",
+    "persistence",
     "plot",
     "plot_dynamics",
     "readout_attention",
     "reference_nodes",
     "reference_profile",
     "reproduce",
+    "routes",
     "row_entropy",
     "score_partition",
     "self_loop_mass",

@@ -1,5 +1,6 @@
 """The graph as users get it: all that measures use, and the ways to hand it to other tools."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,9 +10,8 @@ from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.support.resources import require_memory
 
 from .core.graph import Graph
-from .export.files import write_graph
-from .export.keep import keep_edges
-from .export.networks import as_igraph, as_networkx
+from .export.files import write_network
+from .export.networks import as_igraph, as_networkx, network_of
 from .export.pictures import thumbnail
 from .formats.page import Page
 
@@ -50,14 +50,15 @@ class AttentionGraph(Graph):
         """The matrix, or its heaviest entries, as a sparse array.
 
         Args:
-            keep: Which edges: "all", "top:K" (of each row), "mass:SHARE" (of each row), "min:WEIGHT", or
-                "quasi" for the quasi-adjacency.
+            keep: Which edges: "all", "top:K" (of each row), "mass:SHARE" (of each row), "min:WEIGHT",
+                "backbone:LEVEL" (the disparity filter), "excess:RATIO" (at least so many times the prior),
+                or "quasi" for the quasi-adjacency.
             reverse: Point the edges from key to query, the way that information flows.
 
         Returns:
             A `csr_array` with a row for each edge's source.
         """
-        return keep_edges(self, keep, reverse, "sparse").weights
+        return network_of(self, keep, reverse, "sparse").weights
 
     def to_igraph(self, *, keep: str = "all", reverse: bool = False) -> "igraph.Graph":
         """The graph in igraph, which ignores the attribute `weight` unless it is told to use it.
@@ -69,7 +70,7 @@ class AttentionGraph(Graph):
         Returns:
             A directed `igraph.Graph` with node, edge and graph attributes.
         """
-        return as_igraph(self, keep_edges(self, keep, reverse, "igraph"))
+        return as_igraph(network_of(self, keep, reverse, "igraph"))
 
     def to_networkx(self, *, keep: str = "all", reverse: bool = False) -> "networkx.DiGraph":
         """The graph in networkx.
@@ -81,7 +82,7 @@ class AttentionGraph(Graph):
         Returns:
             A `DiGraph` with nodes numbered from 0, and the attributes that `to_igraph` gives.
         """
-        return as_networkx(self, keep_edges(self, keep, reverse, "networkx"))
+        return as_networkx(network_of(self, keep, reverse, "networkx"))
 
     def export(
         self, path: StrPath, *, keep: str = "all", reverse: bool = False, overwrite: bool = False
@@ -97,4 +98,4 @@ class AttentionGraph(Graph):
         Returns:
             The share of all attention that the kept edges hold.
         """
-        return write_graph(self, path, keep, reverse, overwrite)
+        return write_network(partial(network_of, self, keep, reverse), self.size, path, overwrite)

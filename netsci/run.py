@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -25,10 +26,16 @@ from .aggregates.selection import Selection
 from .catalog import AGGREGATES, check_aggregate
 from .core.origin import Origin
 from .core.workspace import DEFAULT_MEMORY, Workspace
+from .export.files import write_network
+from .export.networks import as_igraph
+from .export.unrolled import unrolled_network
 from .formats.page import Page
 from .graph import AttentionGraph
 from .verified.file import load_results
 from .verified.verification import Verification
+
+if TYPE_CHECKING:
+    import igraph
 
 MODEL_OPTIONS = (
     *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
@@ -78,7 +85,7 @@ class Run:
     if not TYPE_CHECKING:  # or every misspelt name would pass the type check
 
         def __getattr__(self, name: str) -> Any:
-            raise AttributeError(f"a Run has no {name!r}: measures, figures and exports need run.graph()")
+            raise AttributeError(f"a Run has no {name!r}: measures and figures need run.graph()")
 
     @property
     def size(self) -> int:
@@ -195,6 +202,86 @@ class Run:
         return AttentionGraph(
             built.weights, built.prior, selection.nodes, selection.workspace, origin, provenance
         )
+
+    def to_igraph(
+        self,
+        *,
+        keep: str = "all",
+        layer: int | Iterable[int] | None = None,
+        sample: int | None = None,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+        reverse: bool = False,
+        prior: bool = False,
+    ) -> "igraph.Graph":
+        """The unrolled network: a vertex for each node at each depth, with the rollout's steps between them.
+
+        Args:
+            keep: Which of each layer's edges, as for `AttentionGraph.to_scipy`. Residual edges always stay.
+            layer: One layer, or several of one chain in rising order. By default, all.
+            sample: Which graph, in a run of many.
+            combine_heads: "mean" or "max", entry by entry.
+            residual: The weight of the residual edge. A node's attention shares the rest.
+            reverse: Point the edges from key to query, the way that information flows.
+            prior: Unroll what the mask and bias alone would give.
+
+        Returns:
+            A directed `igraph.Graph`. Node i at depth d is the vertex `d * nodes + i`, with the attributes
+            `layer` (d, which is 0 at the input) and `node` (i). Edges lead one depth down. One that is
+            `residual` joins a node to itself, and its `weight` includes the node's attention to itself.
+        """
+        layers = self._layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+        return as_igraph(unrolled_network(layers, residual, keep, reverse, "igraph"))
+
+    def export(
+        self,
+        path: StrPath,
+        *,
+        keep: str = "all",
+        layer: int | Iterable[int] | None = None,
+        sample: int | None = None,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+        reverse: bool = False,
+        prior: bool = False,
+        overwrite: bool = False,
+    ) -> float:
+        """Write the unrolled network of `to_igraph` to a file.
+
+        Args:
+            path: A name that ends in .graphml, .gexf, .csv, .npy or .npz.
+            keep: Which of each layer's edges.
+            layer: One layer, or several of one chain in rising order. By default, all.
+            sample: Which graph, in a run of many.
+            combine_heads: "mean" or "max", entry by entry.
+            residual: The weight of the residual edge.
+            reverse: Point the edges from key to query.
+            prior: Unroll what the mask and bias alone would give.
+            overwrite: Replace a file that exists.
+
+        Returns:
+            The share of a layer's attention that the kept edges hold, as a mean over the layers.
+        """
+        layers = self._layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+        build = partial(unrolled_network, layers, residual, keep, reverse)
+        return write_network(build, (len(layers) + 1) * layers[0].size, path, overwrite)
+
+    def _layer_graphs(
+        self,
+        layer: int | Iterable[int] | None,
+        sample: int | None,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+        *,
+        prior: bool = False,
+    ) -> list[AttentionGraph]:
+        """Each layer of one chain by itself. They share one bound on memory."""
+        whole = self.graph(layer=layer, sample=sample, combine_heads=combine_heads, residual=residual)
+        alone = cast(Run, whole.origin.run)
+        graphs = [alone.graph(layer=number, combine_heads=combine_heads) for number in whole.origin.layers]
+        for graph in graphs:
+            graph._workspace = whole._workspace
+        return [graph.prior for graph in graphs] if prior else graphs
 
     def _select(
         self, numbers: tuple[int, ...], head: int | None, combine_heads: str, residual: float

@@ -13,10 +13,13 @@ from .commands.demo import demo
 from .commands.export import export
 from .commands.import_ import import_
 from .commands.info import info
+from .commands.layers import layers
 from .commands.nodes import nodes
 from .commands.plot import plot
+from .commands.recover import recover
 from .commands.report import report
 from .commands.reproduce import reproduce
+from .commands.routes import routes
 from .commands.stability import stability
 from .commands.verify import verify
 from .output import NoticeHandler, say
@@ -37,6 +40,9 @@ for command in (
     info,
     report,
     nodes,
+    layers,
+    routes,
+    recover,
     export,
     plot,
     compare,

@@ -6,6 +6,7 @@ from ..formats.numbers import number
 from ..formats.tables import TableRow
 from ..measures.column import Column
 
+PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
 # The gap is known to 1e-4, and the others are means of counts.
 _MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
 
@@ -28,6 +29,14 @@ def cell(record: TableRow, name: str) -> str:
     if decimals and "e" not in shown and not round(spread or 0, decimals):
         return shown
     return f"{shown}±{spread:.0e}" if "e" in shown or not decimals else f"{shown}±{spread:.{decimals}f}"
+
+
+def with_interval(record: TableRow, name: str) -> str:
+    """The value, and its interval over the samples if it has one."""
+    low, high = record.get(f"{name}_low"), record.get(f"{name}_high")
+    if low is None or number(low) == number(high):
+        return number(record[name])
+    return f"{number(record[name])} [{number(low)}, {number(high)}]"
 
 
 def symbols(records: Sequence[TableRow], columns: Sequence[Column]) -> list[str]:

@@ -15,8 +15,15 @@ from netsci.measures import columns_of
 ROOT = Path(__file__).parents[2]
 # The other pages' examples take hours, or a cluster.
 READINGS = [
-    ["README.md", "docs/training.md", "docs/analysis.md", "docs/format.md", "docs/own-measures.md"],
-    *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks")),
+    [
+        "README.md",
+        "docs/training.md",
+        "docs/analysis.md",
+        "docs/format.md",
+        "docs/own-measures.md",
+        "docs/layers.md",
+    ],
+    *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks", "heads")),
 ]
 
 

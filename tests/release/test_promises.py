@@ -40,7 +40,7 @@ def python_names():
 
 
 PUBLIC_MEMBERS = {
-    "Run": "graph save size samples layers heads stacks provenance sample_data verification",
+    "Run": "graph to_igraph export save size samples layers heads stacks provenance sample_data verification",
     "AttentionGraph": " ".join(name for name in dir(netsci.AttentionGraph) if not name.startswith("_")),
     "Comparison": "too_few_seeds",
     "Verification": "nearest trusted",
@@ -78,6 +78,12 @@ def columns():
         "compare": netsci.compare(run, other, only="self_loops").differences,
         "knockouts": run.verification.knockouts,
         "influence": run.verification.influence,
+        "routes": netsci.routes(run, 0, 0),
+        "layers": netsci.persistence(run).by_layer,
+        "layers --lifetimes": netsci.persistence(run).lifetimes,
+        "recover": netsci.head_recovery(run).heads,
+        "unrolled nodes": run.to_igraph().vs.attributes(),
+        "unrolled edges": run.to_igraph().es.attributes(),
         "exported nodes": exported.vs.attributes(),
         "exported edges": exported.es.attributes(),
         "exported graph": exported.attributes(),

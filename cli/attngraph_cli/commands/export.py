@@ -1,7 +1,9 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
+
+from attngraph_store.support.errors import UsageError
 
 from .. import options
 from ..output import say
@@ -16,13 +18,17 @@ def export(
         str,
         Option(
             metavar="RULE",
-            help="all, top:K or mass:SHARE of each row, min:WEIGHT, or quasi (the quasi-adjacency).",
+            help="all, top:K or mass:SHARE of each row, min:WEIGHT, backbone:LEVEL (the disparity filter), "
+            "excess:RATIO (times the prior), or quasi (the quasi-adjacency).",
         ),
     ] = "all",
     reverse: Annotated[
         bool, Option("--reverse", help="Point edges from key to query, as information flows.")
     ] = False,
     prior: Annotated[bool, Option("--prior", help="Export what the mask and bias alone would give.")] = False,
+    unrolled: Annotated[
+        bool, Option("--unrolled", help="Keep the layers apart, with a vertex for each node at each depth.")
+    ] = False,
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
@@ -35,13 +41,22 @@ def export(
     """Write an attention graph for igraph, Gephi or NumPy."""
     import netsci
 
-    graph = netsci.load(run, memory=memory).graph(
-        layer=options.layer_range(layer),
-        head=head,
-        sample=sample,
-        aggregate=aggregate,
-        combine_heads=combine_heads,
-        residual=residual,
-    )
-    mass = (graph.prior if prior else graph).export(output, keep=keep, reverse=reverse, overwrite=overwrite)
+    loaded = netsci.load(run, memory=memory)
+    choices: dict[str, Any] = {
+        "layer": options.layer_range(layer),
+        "sample": sample,
+        "combine_heads": combine_heads,
+        "residual": residual,
+    }
+    if unrolled:
+        if head is not None or aggregate not in ("product", "rollout"):
+            raise UsageError(
+                "--unrolled gives the rollout's steps, so it takes no --head or other --aggregate"
+            )
+        mass = loaded.export(output, keep=keep, reverse=reverse, prior=prior, overwrite=overwrite, **choices)
+    else:
+        graph = loaded.graph(head=head, aggregate=aggregate, **choices)
+        mass = (graph.prior if prior else graph).export(
+            output, keep=keep, reverse=reverse, overwrite=overwrite
+        )
     say(f"wrote {output}" + (f" with {mass:.0%} of the attention" if keep == "all" else ""))

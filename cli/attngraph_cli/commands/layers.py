@@ -1,0 +1,35 @@
+from typing import Annotated
+
+from typer import Option
+
+from .. import options
+from ..output import check_output, deliver
+
+
+def layers(
+    run: options.RunPath,
+    sample: Annotated[
+        int | None, Option(metavar="S", help="One graph of a run that holds many. By default, each.")
+    ] = None,
+    coupling: Annotated[
+        float, Option(metavar="WEIGHT", help="What it is worth that a node stays in its community.")
+    ] = 1.0,
+    resolution: Annotated[float, Option(metavar="R", help="Above 1 gives smaller communities.")] = 1.0,
+    layer: options.Layer = None,
+    lifetimes: Annotated[
+        bool, Option("--lifetimes", help="A row for each community and reference node, not for each layer.")
+    ] = False,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+) -> None:
+    """Say in which layers communities and reference nodes are born, and how long they last."""
+    import netsci
+    from netsci.report.persistence import render_persistence
+
+    form = options.table_format(form, output)
+    check_output(output, overwrite)
+    loaded = netsci.load(run, memory=memory)
+    found = netsci.persistence(loaded, sample, coupling, resolution, layer=options.layer_range(layer))
+    deliver(render_persistence(found, form, lifetimes=lifetimes), output, overwrite)

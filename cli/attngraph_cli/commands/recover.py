@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from .. import options
+from ..output import check_output, deliver
+
+
+def recover(
+    run: options.RunPath,
+    truth: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A table of node indices: source, target, and sample if there are many. "
+            "By default, the run's input graph.",
+        ),
+    ] = None,
+    symmetrise: Annotated[bool, Option("--symmetrise", help="Ignore the direction of edges.")] = False,
+    apc: Annotated[bool, Option("--apc", help="Apply the average product correction.")] = False,
+    min_separation: Annotated[
+        int, Option(metavar="N", help="Score only pairs whose indices are this far apart.")
+    ] = 1,
+    score: Annotated[str, Option(metavar="f1|average_precision", help="What picks the best head.")] = "f1",
+    sample: options.Sample = None,
+    layer: options.Layer = None,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+) -> None:
+    """Score every head against a true graph, such as a parse, and the best one on samples it did not see."""
+    import netsci
+    from netsci.multilayer.truth import read_truth
+    from netsci.report.recovery import render_recovery
+
+    form = options.table_format(form, output)
+    check_output(output, overwrite)
+    found = netsci.head_recovery(
+        netsci.load(run, memory=memory),
+        None if truth is None else read_truth(truth),
+        sample=sample,
+        layer=options.layer_range(layer),
+        symmetrise=symmetrise,
+        apc=apc,
+        min_separation=min_separation,
+        score=score,
+    )
+    deliver(render_recovery(found, form), output, overwrite)

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from typer import Option
+
+from .. import options
+from ..output import check_output, deliver
+
+
+def routes(
+    run: options.RunPath,
+    query: Annotated[str, Option(metavar="NODE", help="The node that attends: its index, or else its name.")],
+    key: Annotated[str, Option(metavar="NODE", help="The node that is attended to.")],
+    count: Annotated[int, Option(metavar="N", help="How many routes.")] = 5,
+    sample: options.Sample = None,
+    layer: options.Layer = None,
+    aggregate: Annotated[
+        str, Option(metavar="rollout|fitted", help="Whose layers. Run verify first for fitted.")
+    ] = "rollout",
+    residual: options.Residual = 0.5,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+) -> None:
+    """Show how a key reaches a query: the heaviest paths through the layers."""
+    import netsci
+    from netsci.report.routes import render_routes
+
+    form = options.table_format(form, output)
+    check_output(output, overwrite)
+    query_node, key_node = (int(text) if text.isdecimal() else text for text in (query, key))
+    table = netsci.routes(
+        netsci.load(run, memory=memory),
+        query_node,
+        key_node,
+        count,
+        sample,
+        layer=options.layer_range(layer),
+        aggregate=aggregate,
+        residual=residual,
+    )
+    deliver(render_routes(table, form, aggregate), output, overwrite)

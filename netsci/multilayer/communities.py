@@ -1,0 +1,59 @@
+"""Communities that keep their number from layer to layer."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from attngraph_store.support.errors import UsageError, require_count
+
+from ..core.graph import Graph
+from ..run import Run
+from .partition import find_layer_partition
+
+
+def layer_communities(
+    run: Run,
+    sample: int | None = None,
+    coupling: float = 1.0,
+    resolution: float = 1.0,
+    *,
+    layer: int | Iterable[int] | None = None,
+    prior: bool = False,
+    seed: int = 0,
+) -> np.ndarray:
+    """A partition of all layers at once, of high multilayer modularity (Mucha et al. 2010).
+
+    Each layer, with its heads averaged and without self-loops, adds the attention within communities, less
+    `resolution` times what its strengths explain. Each node adds `coupling` wherever it stays in its
+    community from one layer to the next.
+
+    Args:
+        run: The run.
+        sample: Which graph, in a run of many.
+        coupling: What staying is worth, where a node's attention in one layer is 1. At 0 the layers are
+            partitioned apart. The higher it is, the longer a change must last to show.
+        resolution: Above 1 gives more and smaller communities, and below 1 fewer.
+        layer: Several layers of one chain, in rising order. By default, all.
+        prior: Partition what the mask and bias alone would give.
+        seed: Of the search.
+
+    Returns:
+        Integers, as (layers, nodes). Communities are numbered from the largest, counted over all layers.
+
+    >>> from netsci import from_arrays
+    >>> pairs = np.kron(np.eye(2), [[0, 1], [1, 0]])
+    >>> layer_communities(from_arrays([pairs, np.full((4, 4), 0.25), pairs])).tolist()
+    [[0, 0, 1, 1], [0, 0, 1, 1], [0, 0, 1, 1]]
+    """
+    return partition_layers(run._layer_graphs(layer, sample, prior=prior), coupling, resolution, seed)
+
+
+def partition_layers(layers: Sequence[Graph], coupling: float, resolution: float, seed: int) -> np.ndarray:
+    for name, value in (("coupling", coupling), ("resolution", resolution)):
+        if not 0 <= value < math.inf:
+            raise UsageError(f"the {name} must be a number from 0 up, not {value}")
+    seed = require_count("the seed", seed, 0)
+    found = find_layer_partition(layers, float(coupling), float(resolution), seed)
+    _, first, codes, sizes = np.unique(found, return_index=True, return_inverse=True, return_counts=True)
+    return np.argsort(np.lexsort((first, -sizes)))[codes].reshape(found.shape)

@@ -1,0 +1,67 @@
+"""The matrix by which each layer carries a route, and which of its heads carries an entry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from attngraph_store.matrices.matrix import Matrix
+
+from ..core.combining import WithResidual, blend
+from ..fitting.channels import channel_names
+from ..run import Run
+
+RESIDUAL, OTHER = "residual", "other"
+
+
+@dataclass(frozen=True)
+class Step:
+    """`matrix` is `residual` times the identity, plus the `heads` at their `head_weights`, plus any rest."""
+
+    layer: int
+    matrix: Matrix
+    prior: Matrix
+    heads: Sequence[Matrix]
+    head_weights: np.ndarray
+    residual: float
+    normalises: bool  # whether each row of the heads' mean is scaled to sum to 1 first
+
+    def carrier(self, query: int, key: int) -> int | str:
+        """What adds most to this entry: a head, the residual stream, or the rest."""
+        row = slice(query, query + 1)
+        rows = np.array([head.rows(row)[0] for head in self.heads], np.float64)
+        by_head = self.head_weights * rows[:, key]
+        if self.normalises and rows.any():
+            by_head /= rows.sum(axis=1).mean()
+        residual = self.residual if query == key else 0.0
+        rest = self.matrix.rows(row)[0, key] - by_head.sum() - residual
+        names: list[int | str] = [RESIDUAL, *range(len(by_head)), OTHER]
+        return names[np.argmax([residual, *by_head, rest])]
+
+
+def rollout_steps(run: Run, numbers: tuple[int, ...], residual: float) -> list[Step]:
+    """`run` holds one graph."""
+    steps = []
+    for number in numbers:
+        layer = run._record.layers[number]
+        prior = blend(layer.prior.matrices(layer.heads, run._record.graph))
+        weights = np.full(len(layer.heads), (1 - residual) / len(layer.heads))
+        mixed, mixed_prior = WithResidual(blend(layer.heads), residual), WithResidual(prior, residual)
+        steps.append(Step(number, mixed, mixed_prior, layer.heads, weights, residual, normalises=True))
+    return steps
+
+
+def fitted_steps(run: Run, numbers: tuple[int, ...]) -> list[Step]:
+    """In the order in which the layers ran, which may pass from chain to chain."""
+    fit, steps = run.verification._fit, []
+    assert fit is not None  # the fitted graph has been made
+    for number, weights in zip(fit.layers, fit.weights, strict=True):
+        if number in numbers:
+            layer, nodes = run._record.layers[number], run._record.graph
+            [matrix], [prior] = (fit.mixtures({number: layer}, nodes, of_prior=of) for of in (False, True))
+            by_channel = dict(zip(channel_names(layer, nodes), weights, strict=True))
+            heads = np.array([by_channel[f"head {head}"] for head in range(len(layer.heads))])
+            steps.append(
+                Step(number, matrix, prior, layer.heads, heads, by_channel["residual"], normalises=False)
+            )
+    return steps

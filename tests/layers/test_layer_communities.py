@@ -1,0 +1,101 @@
+from itertools import product
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+
+import examples
+import netsci
+from netsci.multilayer import partition
+
+
+def within_groups(groups, seed=0):
+    weights = np.where(groups[:, None] == groups, 20, 1) * np.random.default_rng(seed).uniform(
+        1, 2, (len(groups),) * 2
+    )
+    return examples.normalised(weights)
+
+
+def quality_of_layer(weights, groups, resolution):
+    """networkx's modularity, times the layer's weight."""
+    network = nx.from_numpy_array(weights * (1 - np.eye(len(weights))), create_using=nx.DiGraph)
+    parts = [np.flatnonzero(groups == group) for group in set(groups)]
+    return network.size("weight") * nx.community.modularity(network, parts, resolution=resolution)
+
+
+def quality(layers, membership, coupling, resolution):
+    inside = sum(quality_of_layer(*pair, resolution) for pair in zip(layers, membership, strict=True))
+    return inside + coupling * (membership[1:] == membership[:-1]).sum()
+
+
+@pytest.mark.parametrize(("coupling", "resolution"), [(0.1, 1), (0.3, 1), (1, 1), (0.2, 1.6)])
+def test_the_partition_is_the_best_that_brute_force_finds(coupling, resolution):
+    planted = np.array([[0, 0, 1, 1], [0, 1, 0, 1]])
+    layers = [within_groups(groups, seed) for seed, groups in enumerate(planted)]
+    labellings = np.array([*product(range(4), repeat=4)])
+    first, second = ([quality_of_layer(layer, each, resolution) for each in labellings] for layer in layers)
+    best = (np.add.outer(first, second) + coupling * (labellings[:, None] == labellings).sum(axis=-1)).max()
+    found = netsci.layer_communities(netsci.from_arrays(layers), coupling=coupling, resolution=resolution)
+    assert quality(layers, found, coupling, resolution) == pytest.approx(best)
+
+
+def splitting(size):
+    """Three layers of two groups, then three in which a part of the second has split off."""
+    before = (np.arange(size) >= size / 2).astype(int)
+    return np.array([before] * 3 + [before + (np.arange(size) >= 0.8 * size)] * 3)
+
+
+@pytest.mark.parametrize(("size", "form"), [(40, np.array), (40, sparse.csr_array), (150, np.array)])
+def test_a_community_keeps_its_number_when_another_splits_off(size, form):
+    planted = splitting(size)
+    run = netsci.from_arrays([form(within_groups(groups, seed)) for seed, groups in enumerate(planted)])
+    found = netsci.layer_communities(run)
+    assert found.dtype.kind == "i" and np.array_equal(found, planted)
+
+
+def test_coupling_and_the_prior():
+    run = netsci.from_arrays([within_groups(groups) for groups in splitting(20)])
+    held = netsci.layer_communities(run, coupling=100)
+    assert (held == held[0]).all()
+    assert not netsci.layer_communities(run, prior=True).any()
+    with pytest.raises(netsci.UsageError, match="coupling"):
+        netsci.layer_communities(run, coupling=-1)
+
+
+def test_moving_nodes_on_the_whole_layers_mends_a_damaged_partition():
+    planted, rng = splitting(40), np.random.default_rng(0)
+    run = netsci.from_arrays([within_groups(groups, seed) for seed, groups in enumerate(planted)])
+    damaged = np.where(rng.random(planted.shape) < 0.2, rng.integers(3, size=planted.shape), planted)
+    mended = partition._refined({n: run.graph(layer=n) for n in range(6)}, damaged, 1, 1, rng)
+    assert adjusted_rand_score(damaged.ravel(), planted.ravel()) < 0.8 and np.array_equal(mended, planted)
+
+
+def test_persistence_finds_where_things_are_born(attngraph):
+    layers = [within_groups(groups, seed) for seed, groups in enumerate(splitting(20))]
+    for number in (1, 2, 4):
+        layers[number] = 0.6 * layers[number] + 0.4 * np.eye(20)[3]
+    run = netsci.from_arrays(layers)
+    found = netsci.persistence(run, coupling=0.5)
+    lives = found.lifetimes[["weights", "kind", "number", "born", "last", "layers"]]
+    assert lives.query("weights == 'attention'").values[:, 1:].tolist() == [
+        ["community", 0, 0, 5, 6],
+        ["community", 1, 0, 5, 6],
+        ["community", 2, 3, 5, 3],
+        ["reference node", 3, 1, 4, 3],
+    ]
+    assert found.by_layer["born"].tolist() == [2, 0, 0, 1, 0, 0]
+    assert found.by_layer["staying"].tolist()[1:] == [1, 1, 0.8, 1, 1]
+    assert found.by_layer["references_born"].tolist() == [0, 1, 0, 0, 0, 0]
+    assert found.by_layer["communities_prior"].tolist() == [1] * 6
+    run.save("run.h5")
+    assert "3 (3 layers from layer 1)" in " ".join(attngraph("layers", "run.h5").out.split())
+
+
+def test_layers_in_which_no_node_attends_to_another():
+    pairs = np.kron(np.eye(2), [[0, 1], [1, 0]])
+    assert netsci.layer_communities(netsci.from_arrays([pairs, np.eye(4)])).tolist() == [[0, 0, 1, 1]] * 2
+    with pytest.raises(netsci.UndefinedError, match="no node attends"):
+        netsci.layer_communities(netsci.from_arrays([np.eye(4)] * 2))
+    assert netsci.persistence(netsci.from_arrays([[[1.0]]])).by_layer["communities"].isna().all()
