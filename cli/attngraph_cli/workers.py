@@ -11,18 +11,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from attngraph_store.support.errors import AttngraphError, UsageError
-from attngraph_store.support.resources import available_memory, parse_size
+from attngraph_store.support.resources import available_memory, cores, parse_size
 
 from .startup import import_igraph_without_plotting
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def analysis_jobs(files: int, memory: str) -> int:
-    """Every core, unless there are fewer files or the memory would not go round."""
-    return max(1, min(cores(), files, available_memory() // max(1, parse_size(memory))))
+def analysis_jobs(pieces: int, memory: str) -> int:
+    """Every core, unless there are fewer pieces of work or the memory would not go round."""
+    return max(1, min(cores(), pieces, available_memory() // max(1, parse_size(memory))))
 
 
 @contextmanager

@@ -18,8 +18,8 @@ def working_type(matrix: Matrix) -> type[np.floating]:
 
 def gather(matrix: Matrix, rows: Rows, entries: int) -> Block:
     """Many rows in the working type, produced a few at a time so that temporaries stay small."""
-    if matrix.is_sparse:
-        return matrix.block(rows).astype(np.float64)
+    if matrix.is_sparse or matrix.size**2 <= entries:
+        return matrix.block(rows).astype(working_type(matrix))
     numbers = row_numbers(rows, matrix.size)
     panel = np.empty((len(numbers), matrix.size), working_type(matrix))
     for part in split_rows(np.full(len(numbers), matrix.size), entries):
@@ -72,6 +72,17 @@ def scale_rows(block: Block, factors: np.ndarray) -> Block:
     if isinstance(block, np.ndarray):
         return block * factors[..., None]
     return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
+
+
+def transposed(block: Block) -> Block:
+    return block.mT if isinstance(block, np.ndarray) else sparse.csr_array(block.T)
+
+
+def group_totals(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each node, the sum of `values` over the nodes of its group. Groups are numbered from 0."""
+    lines = np.arange(groups[..., 0].size).reshape(*groups.shape[:-1], 1)
+    places = groups + lines * (groups.max() + 1)  # so that no two graphs of a stack share a group
+    return np.bincount(places.ravel(), values.ravel())[places]
 
 
 def row_sums_of(block: Block) -> np.ndarray:

@@ -18,7 +18,7 @@ from attngraph_store.matrices.matrix import (
 from attngraph_store.records.priors import UniformPrior
 from attngraph_store.support.progress import track
 
-from .blocks import gather, reciprocal, scale_rows, with_values, working_type
+from .blocks import gather, reciprocal, row_sums_of, scale_rows, with_values, working_type
 from .workspace import Workspace
 
 
@@ -55,6 +55,8 @@ class Blend(Matrix):
         blocks = (part.block(rows) if self.is_sparse else part.rows(rows) for part in self._parts)
         total = next(blocks).astype(working_type(self))
         for block in blocks:
+            if block.ndim > total.ndim:  # a prior that all graphs of a stack share, beside one they do not
+                total = np.broadcast_to(total, block.shape).copy()
             if self._rule == "mean":
                 total += block
             elif isinstance(total, np.ndarray):
@@ -92,12 +94,12 @@ class WithResidual(Matrix):
 
     def block(self, rows: Rows) -> Block:
         block = self._layer.block(rows).astype(working_type(self), copy=False)
-        block = scale_rows(block, (1 - self._weight) * reciprocal(block.sum(axis=1)))
+        block = scale_rows(block, (1 - self._weight) * reciprocal(row_sums_of(block)))
         numbers = row_numbers(rows, self.size)
         diagonal = np.arange(len(numbers)), numbers
         if self.is_sparse:
             return block + sparse.csr_array((np.full(len(numbers), self._weight), diagonal), block.shape)
-        block[diagonal] += self._weight
+        block[..., *diagonal] += self._weight
         return block
 
 
@@ -134,13 +136,14 @@ def left_product(vectors: Block, matrix: Matrix, workspace: Workspace) -> Block:
     if not matrix.is_sparse:
         vectors = vectors.astype(working_type(matrix), copy=False)
     if isinstance(matrix, UniformPrior):
-        return np.repeat(vectors.sum(axis=1)[:, None] / matrix.size, matrix.size, axis=1)
+        return np.repeat(row_sums_of(vectors)[..., None] / matrix.size, matrix.size, axis=-1)
     total = None
     entries = workspace.block_entries if matrix.is_sparse else workspace.panel_entries
     for rows in track(split_rows(matrix.row_counts(), entries), "multiplying layers"):
         panel = matrix.block(rows) if matrix.is_ready else gather(matrix, rows, workspace.block_entries)
+        columns = vectors[..., rows] if isinstance(vectors, np.ndarray) else vectors[:, rows]
         if total is None:
-            total = vectors[:, rows] @ panel
+            total = columns @ panel
         else:
-            total += vectors[:, rows] @ panel
+            total += columns @ panel
     return total if matrix.is_sparse else densify(total)

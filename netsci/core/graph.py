@@ -266,6 +266,11 @@ class Graph:
         provenance.pop("sampled_rows", None)
         return type(self)(InMemory(block), prior, self._input, self._workspace, self._origin, provenance)
 
+    def _take_over(self, twin: "Graph") -> None:
+        """Start from all that is known of a graph with the same weights and nodes, as heads' priors are."""
+        computed = ("_workspace", "_matrix", "margins", "_diagonal", "_results", "_on_real_nodes")
+        vars(self).update({name: value for name, value in vars(twin).items() if name in computed})
+
     @cached_property
     def _matrix(self) -> Matrix:
         return compute_once(self._lazy, self._workspace)

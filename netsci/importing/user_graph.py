@@ -18,7 +18,7 @@ def listed_nodes(nodes: StrPath | None) -> int | None:
 
 def with_tables(graph: InputGraph, nodes: StrPath | None, edges: StrPath | None) -> InputGraph:
     """The tables describe all samples end to end, or one graph that every sample shares."""
-    sizes = np.diff(graph.sample_starts, append=graph.size)
+    sizes = graph.sample_sizes
     one = int(sizes[0]) if (sizes == sizes[0]).all() else None
     columns, count = {}, one or graph.size
     ids, listed_in = np.arange(count).astype(str), f"0 to {count - 1}: for other ids, list them with --nodes"

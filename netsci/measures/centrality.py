@@ -176,6 +176,7 @@ COLUMNS = [
         kind=int,
         shown="never",
         identifies=True,
+        stacks=True,
     ),
     Column(
         "top_node_name",
@@ -185,11 +186,21 @@ COLUMNS = [
         baseline=False,
         is_list=True,
         identifies=True,
+        stacks=True,
     ),
-    Column("top10_share", "share of attention that the top ten nodes get", _top_share),
-    Column("gini", "inequality of attention received (0 = even)", _gini),
-    Column("row_entropy", "spread of a node's attention, in nats", ByRow(_entropy_terms, NO_ATTENTION)),
+    Column("top10_share", "share of attention that the top ten nodes get", _top_share, stacks=True),
+    Column("gini", "inequality of attention received (0 = even)", _gini, stacks=True),
     Column(
-        "top_pagerank", "highest PageRank of any node", lambda graph: pagerank(graph).max(axis=-1), passes=100
+        "row_entropy",
+        "spread of a node's attention, in nats",
+        ByRow(_entropy_terms, NO_ATTENTION),
+        stacks=True,
+    ),
+    Column(
+        "top_pagerank",
+        "highest PageRank of any node",
+        lambda graph: pagerank(graph).max(axis=-1),
+        passes=100,
+        stacks=True,
     ),
 ]

@@ -22,6 +22,7 @@ class Column:
     identifies: bool = False  # so it is not averaged: a mean keeps what most rows agree on
     of_input: bool = False  # so it does not depend on attention
     passes: int = 0  # how often it reads the whole matrix; 0 if margins or sampled rows will do
+    stacks: bool = False  # whether `measure` also takes a `Stack`, and gives a value for each of its graphs
     any_rows: bool = False  # whether it holds where only some rows are known, as a `ByRow` always does
     once_verified: bool = False  # so it is left out unless a run is verified, though its family is not
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 
-from ..core.blocks import without_diagonal
-from ..core.caching import cached_per_graph, cached_per_input
+from ..core.caching import cached_per_graph
 from ..core.graph import Graph
-from ..solvers.partition import METHODS, detect, find_partition, modularity
+from ..core.undefined import NO_INPUT_GRAPH, require
+from ..solvers.libraries import METHODS
+from ..solvers.partition import find_partition, modularity, partition_of_input
 from .by_row import require_all_rows
 from .column import Column
 from .labels import UNLABELLED, class_codes
@@ -82,9 +82,9 @@ def score_partition(graph: Graph, membership: Sequence[Any] | np.ndarray) -> Com
     codes = np.argsort(np.lexsort((first, -sizes)))[codes]
     with_labels = with_input = [np.nan, np.nan]
     with suppress(UndefinedError):
-        with_labels = agreement(codes, _labels(graph))
+        with_labels = agreement(codes, _labels(graph)).tolist()
     with suppress(UndefinedError):
-        with_input = agreement(codes, _input_communities(graph))
+        with_input = agreement(codes, _input_communities(graph)).tolist()
     return Communities(codes, len(sizes), float(modularity(graph, codes)), *with_labels, *with_input)
 
 
@@ -92,58 +92,81 @@ def _labels(graph: Graph) -> np.ndarray:
     return class_codes(graph)[1]
 
 
-@cached_per_input
 def _input_communities(graph: Graph) -> np.ndarray:
     """UNLABELLED for extra tokens."""
-    edges = sparse.csr_array(without_diagonal(graph.adjacency(), slice(None)))
-    edges.eliminate_zeros()
-    if not edges.nnz:
-        raise UndefinedError("the input graph has no edge between two nodes")
-    return np.where(graph.node_data.get("extra_token", False), UNLABELLED, detect(edges, "leiden", 0))
+    require(graph.has_input_graph, NO_INPUT_GRAPH)
+    return np.where(graph.node_data.get("extra_token", False), UNLABELLED, partition_of_input(graph))
 
 
-def agreement(codes: np.ndarray, reference: np.ndarray) -> list[float]:
+def agreement(codes: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """NMI and ARI, over the nodes that the reference labels."""
     from igraph import compare_communities
 
-    known = reference != UNLABELLED
-    ours, theirs = (np.unique(part[known], return_inverse=True)[1].tolist() for part in (codes, reference))
-    if max(theirs) in (0, len(theirs) - 1):
-        raise UndefinedError("the partition to compare with has one group, or one for each node")
-    return [compare_communities(ours, theirs, method) for method in ("nmi", "adjusted_rand")]
+    scores = np.full((*codes.shape[:-1], 2), np.nan)
+    for line in np.ndindex(codes.shape[:-1]):
+        known = reference[line] != UNLABELLED
+        ours, theirs = _renumbered(codes[line][known]), _renumbered(reference[line][known])
+        if 0 < max(theirs, default=0) < len(theirs) - 1:
+            scores[line] = [compare_communities(ours, theirs, method) for method in ("nmi", "adjusted_rand")]
+    require(~np.isnan(scores[..., 0]), "the partition to compare with has one group, or one for each node")
+    return np.moveaxis(scores, -1, 0)
 
 
-def _agreement_column(
-    field: str, meaning: str, reference: Callable[[Graph], np.ndarray], **traits: Any
-) -> Column:
-    def measure(graph: Graph) -> float:
-        found = communities(graph)
-        if np.isnan(getattr(found, field)):
-            agreement(found.membership, reference(graph))  # raises the reason
-        return getattr(found, field)
+def _renumbered(groups: np.ndarray) -> list[int]:
+    """From 0 without gaps, as igraph needs them."""
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(group, len(numbers)) for group in groups.tolist()]
 
-    return Column(f"community_{field}", meaning, measure, passes=30, **traits)
+
+def _partition(graph: Graph) -> np.ndarray:
+    return find_partition(graph, "leiden", 0)
+
+
+@cached_per_graph
+def _agreement_with(graph: Graph, reference: Callable[[Graph], np.ndarray]) -> np.ndarray:
+    return agreement(_partition(graph), reference(graph))
+
+
+def _agreement_columns(name: str, meaning: str, reference: Callable[[Graph], np.ndarray]) -> list[Column]:
+    return [
+        Column(
+            f"community_{name}_nmi",
+            meaning,
+            lambda graph: _agreement_with(graph, reference)[0],
+            passes=30,
+            stacks=True,
+        ),
+        Column(
+            f"community_{name}_ari",
+            "the same, corrected for chance",
+            lambda graph: _agreement_with(graph, reference)[1],
+            shown="never",
+            passes=30,
+            stacks=True,
+        ),
+    ]
 
 
 MODULARITY = Column(
     "modularity",
     "how separate the communities are (0 = not at all)",
-    lambda graph: communities(graph).modularity,
+    lambda graph: modularity(graph, _partition(graph)),
     shown="always",
     passes=30,
+    stacks=True,
 )
-LABEL_NMI = _agreement_column("label_nmi", "their agreement with the labels (0 to 1)", _labels)
+LABEL_NMI, _LABEL_ARI = _agreement_columns("label", "their agreement with the labels (0 to 1)", _labels)
 COLUMNS = [
     Column(
         "communities",
         "communities that Leiden finds",
-        lambda graph: communities(graph).count,
+        lambda graph: np.count_nonzero(np.diff(np.sort(_partition(graph))), axis=-1) + 1,
         kind=int,
         passes=30,
+        stacks=True,
     ),
     MODULARITY,
     LABEL_NMI,
-    _agreement_column("label_ari", "the same, corrected for chance", _labels, shown="never"),
-    _agreement_column("input_nmi", "their agreement with the input graph's (0 to 1)", _input_communities),
-    _agreement_column("input_ari", "the same, corrected for chance", _input_communities, shown="never"),
+    _LABEL_ARI,
+    *_agreement_columns("input", "their agreement with the input graph's (0 to 1)", _input_communities),
 ]

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attngraph_store.support.errors import UndefinedError
+from attngraph_store.matrices.matrix import Block
 
-from ..core.blocks import reciprocal
+from ..core.blocks import group_totals, reciprocal, sums_over_keys, sums_within_groups, transposed
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.undefined import require
 from .column import Column
 from .input_graph import on_input_nodes
 from .labels import UNLABELLED, class_codes
@@ -23,7 +24,6 @@ class Homophily:
     adjusted: float
 
 
-@cached_per_graph
 def homophily(graph: Graph) -> Homophily:
     """Homophily of the edges as the data gave them, among labelled nodes. Repeated edges count once.
 
@@ -35,44 +35,62 @@ def homophily(graph: Graph) -> Homophily:
         `edge`, the share of edges within a class. `adjusted`, which is (h - p) / (1 - p) on the symmetrised
         graph, h being its edge homophily and p the sum of squared class shares of degree.
     """
+    return Homophily(*map(float, _homophilies(graph)))
+
+
+@cached_per_graph
+def _homophilies(graph: Graph) -> np.ndarray:
     graph = on_input_nodes(graph)
     codes = class_codes(graph)[1]
-    labelled = np.flatnonzero(codes != UNLABELLED)
-    given, codes = graph.adjacency(as_given=True)[labelled][:, labelled], codes[labelled]
-    if not given.nnz:
-        raise UndefinedError("no edge joins labelled nodes")
-    sources, targets = given.nonzero()
-    same = codes[sources] == codes[targets]
-    by_node = np.bincount(targets, same) * reciprocal(np.bincount(targets))
-    ends, other_ends = (codes[nodes] for nodes in (given + given.T).nonzero())
-    chance = ((np.bincount(ends) / len(ends)) ** 2).sum()
-    adjusted = ((ends == other_ends).mean() - chance) / (1 - chance) if chance < 1 else np.nan
-    return Homophily(float(by_node.sum() / len(codes)), float(same.mean()), float(adjusted))
+    labelled, given = codes != UNLABELLED, graph.adjacency(as_given=True)
+
+    def neighbors(adjacency: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Of each labelled node: how many are labelled, and how many are of its class."""
+        ones = adjacency.astype(np.float64)
+        of_any, of_own = sums_over_keys(ones, labelled), sums_within_groups(ones, slice(None), codes)
+        return np.where(labelled, of_any, 0), np.where(labelled, of_own, 0)
+
+    incoming, alike = neighbors(transposed(given))
+    require(incoming.any(axis=-1), "no edge joins labelled nodes")
+    node = np.vecdot(alike, reciprocal(incoming)) / labelled.sum(axis=-1)
+    edge = alike.sum(axis=-1) / incoming.sum(axis=-1)
+    degrees, alike = neighbors(given + transposed(given))
+    ends = degrees.sum(axis=-1)
+    chance = np.vecdot(degrees, group_totals(np.maximum(codes, 0), degrees)) / ends**2
+    adjusted = (alike.sum(axis=-1) / ends - chance) / np.where(chance < 1, 1 - chance, np.nan)
+    return np.stack([node, edge, adjusted])
 
 
-def _adjusted(graph: Graph) -> float:
-    if np.isnan(homophily(graph).adjusted):
-        raise UndefinedError("all edges lie in one class")
-    return homophily(graph).adjusted
+def _adjusted(graph: Graph) -> np.ndarray:
+    adjusted = _homophilies(graph)[2]
+    require(~np.isnan(adjusted), "all edges lie in one class")
+    return adjusted
 
 
 COLUMNS = [
     Column(
         "node_homophily",
         "input graph: neighbors in a node's class",
-        lambda graph: homophily(graph).node,
+        lambda graph: _homophilies(graph)[0],
         baseline=False,
         of_input=True,
         shown="never",
+        stacks=True,
     ),
     Column(
         "edge_homophily",
         "input graph: share of edges within a class",
-        lambda graph: homophily(graph).edge,
+        lambda graph: _homophilies(graph)[1],
         baseline=False,
         of_input=True,
+        stacks=True,
     ),
     Column(
-        "adjusted_homophily", "input graph: the same beyond chance", _adjusted, baseline=False, of_input=True
+        "adjusted_homophily",
+        "input graph: the same beyond chance",
+        _adjusted,
+        baseline=False,
+        of_input=True,
+        stacks=True,
     ),
 ]

@@ -185,21 +185,25 @@ COLUMNS = [
         "weight on a non-neighbor over that on a neighbor",
         _NONNEIGHBOR_RATIO,
         shown="always",
+        stacks=True,
     ),
     Column(
         "mean_hops",
         "hops that attention travels, where a path exists",
         ByRow(_hop_terms, "no attention goes to a reachable node"),
+        stacks=True,
     ),
     Column(
         "unreachable_share",
         "share of attention where no path leads",
         ByRow(_hop_terms, NO_ATTENTION, lambda totals: totals[2] / totals[3]),
+        stacks=True,
     ),
     Column(
         "same_class_share",
         "share of attention to others that stays in class",
         ByRow(_same_class_terms, "no labelled node attends to another"),
+        stacks=True,
     ),
     *homophily.COLUMNS,
 ]

@@ -98,6 +98,7 @@ def _column(name: str, meaning: str, field: str, baseline: bool = True) -> Colum
         of_input=not baseline,
         shown="if defined",
         options=("motif",),
+        stacks=True,
     )
 
 

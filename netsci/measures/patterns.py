@@ -95,14 +95,20 @@ _UNIFORM_DISTANCE = ByRow(_uniform_terms, NO_ATTENTION)
 
 COLUMNS = [
     *self_loops.COLUMNS,
-    Column("local_share", "share of attention to neighbors and self", ByRow(_local_terms, NO_ATTENTION)),
+    Column(
+        "local_share",
+        "share of attention to neighbors and self",
+        ByRow(_local_terms, NO_ATTENTION),
+        stacks=True,
+    ),
     Column(
         "reference_share",
         "share of attention to reference nodes",
         _reference_share,
         options=REFERENCE_OPTIONS,
+        stacks=True,
     ),
-    Column("uniform_distance", "distance from even attention (0 to 1)", _UNIFORM_DISTANCE),
+    Column("uniform_distance", "distance from even attention (0 to 1)", _UNIFORM_DISTANCE, stacks=True),
     Column(
         "pattern",
         "uniform, self, reference nodes, local or mixed",
@@ -111,5 +117,6 @@ COLUMNS = [
         options=REFERENCE_OPTIONS,
         kind=str,
         identifies=True,
+        stacks=True,
     ),
 ]

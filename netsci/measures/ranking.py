@@ -1,4 +1,4 @@
-"""Where the input graph's edges stand among all weights, from two passes that never sort the whole matrix."""
+"""Where the input graph's edges stand among all weights."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from attngraph_store.matrices.matrix import row_numbers
 from ..core.blocks import entries_at, values_of, without_diagonal
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.stack import Stack
 from .ties import TIE, count_reaching, tie_band
 
 GRID = np.arange(1000) / 1000
@@ -27,14 +28,37 @@ class Ranking:
 
 
 @cached_per_graph
-def rankings(graph: Graph) -> tuple[Ranking, Ranking]:
-    """With the diagonal, and without it. One pass finds the cuts, and a second counts."""
+def rankings(graph: Graph, with_grid: bool) -> tuple[Ranking, Ranking]:
+    """With the diagonal, and without it. `on_grid` is empty unless it is asked for."""
+    grid = GRID_LEVELS if with_grid else np.empty(0)
+    if not isinstance(graph, Stack):
+        return _by_two_passes(graph, grid)
+    weights, truth = graph.rows(slice(None)), graph.neighbors(slice(None))
+    others, true_others = (without_diagonal(block, slice(None)) for block in (weights, truth))
+    return _by_sorting(weights, truth, grid), _by_sorting(others, true_others, grid)
+
+
+def _by_sorting(weights: np.ndarray, truth: np.ndarray, grid: np.ndarray) -> Ranking:
+    """A graph with fewer true edges than another has zeros before their weights, which never count."""
+    weights, truth = weights.reshape(len(weights), -1), truth.reshape(len(truth), -1)
+    ascending, true_edges = np.sort(weights), truth.sum(axis=-1)
+    true_weights = np.sort(np.where(truth, weights, 0))[:, -true_edges.max() :]
+    cut = ascending[np.arange(len(ascending)), -true_edges]
+    counts = [count_reaching(ascending, levels) for levels in _levels(cut, grid, true_weights)]
+    return Ranking(true_edges, true_weights, cut, *counts)
+
+
+def _by_two_passes(graph: Graph, grid: np.ndarray) -> tuple[Ranking, Ranking]:
+    """One finds the cuts and a second counts, so the whole matrix is never sorted."""
     true_entries, heaviest = _first_pass(graph)
     diagonal = np.sort(graph.diagonal().astype(heaviest.dtype))
     truth_with, truth_without = np.sort(np.concatenate([true_entries, diagonal])), np.sort(true_entries)
     cut_with = _kth_largest(np.concatenate([heaviest, diagonal]), len(truth_with))
     cut_without = _kth_largest(heaviest, len(truth_without))
-    levels_with, levels_without = _levels(cut_with, truth_with), _levels(cut_without, truth_without)
+    levels_with, levels_without = (
+        _levels(cut_with, grid, truth_with),
+        _levels(cut_without, grid, truth_without),
+    )
     counts_with = [count_reaching(diagonal, levels) for levels in levels_with]
     counts_without = [np.zeros(len(levels), np.int64) for levels in levels_without]
     for rows, block in graph.blocks():
@@ -48,8 +72,8 @@ def rankings(graph: Graph) -> tuple[Ranking, Ranking]:
     )
 
 
-def _levels(cut: np.ndarray, true_weights: np.ndarray) -> list[np.ndarray]:
-    return [tie_band(cut), GRID_LEVELS, true_weights.astype(np.float64) * (1 - TIE)]
+def _levels(cut: np.ndarray, grid: np.ndarray, true_weights: np.ndarray) -> list[np.ndarray]:
+    return [tie_band(cut), grid, true_weights.astype(np.float64) * (1 - TIE)]
 
 
 def _first_pass(graph: Graph) -> tuple[np.ndarray, np.ndarray]:

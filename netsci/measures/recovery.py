@@ -79,7 +79,7 @@ def quasi_adjacency_blocks(
 
 def count_around_cut(graph: Graph) -> tuple[int, int]:
     """How many entries beat the cut of "topk", and how many tie with it."""
-    tied_or_above, above = rankings(on_input_nodes(graph))[0].around_cut.tolist()
+    tied_or_above, above = rankings(on_input_nodes(graph), False)[0].around_cut.tolist()
     return above, tied_or_above - above
 
 
@@ -87,7 +87,7 @@ def count_around_cut(graph: Graph) -> tuple[int, int]:
 def _scores(graph: Graph, threshold: str, loops: bool) -> dict[str, np.ndarray]:
     require_all_rows(graph)
     graph = on_input_nodes(graph)
-    with_loops, without_loops = rankings(graph)
+    with_loops, without_loops = rankings(graph, threshold == "grid")
     ranking = with_loops if loops else without_loops
     true_edges = ranking.true_edges
     require(true_edges > 0, "the input graph has no edge between two nodes")
@@ -130,7 +130,7 @@ def _column(name: str, meaning: str, field: str, *, loops: bool = True, **traits
         require(~np.isnan(value), "no entry reaches the threshold")
         return value
 
-    return Column(name, meaning, measure, passes=4, options=("threshold",), **traits)
+    return Column(name, meaning, measure, passes=4, options=("threshold",), stacks=True, **traits)
 
 
 COLUMNS = [

@@ -64,6 +64,10 @@ MEAN_SELF_LOOP_MASS = ByRow(_terms, NO_ATTENTION)
 
 COLUMNS = [
     Column(
-        "self_loop_mass", "share of attention that a node pays to itself", MEAN_SELF_LOOP_MASS, shown="always"
+        "self_loop_mass",
+        "share of attention that a node pays to itself",
+        MEAN_SELF_LOOP_MASS,
+        shown="always",
+        stacks=True,
     )
 ]

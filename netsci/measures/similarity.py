@@ -1,6 +1,6 @@
 """How alike heads, layers and runs are: Pearson's correlation over all entries of their matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,9 @@ from attngraph_store.support.progress import track
 from ..catalog import AGGREGATES
 from ..core.caching import cached_per_run
 from ..core.graph import Graph
+from ..core.origin import OneSample, Origin
+from ..core.stack import Stack
+from ..core.undefined import require
 from .column import Column
 
 _CONSTANT = 1e-12  # a variance this small beside the squared mean is float32 rounding
@@ -71,18 +74,10 @@ def _aligned(blocks: Sequence[sparse.coo_array]) -> sparse.csr_array:
 
 
 def _correlations(moments: np.ndarray) -> np.ndarray:
-    means, covariances = moments[0], moments[1:]
-    variances = np.diag(covariances)
+    means, covariances = moments[..., 0, :], moments[..., 1:, :]
+    variances = np.linalg.diagonal(covariances)
     spreads = np.sqrt(np.where(variances > _CONSTANT * means**2, variances, np.nan))
-    return np.clip(covariances / np.outer(spreads, spreads), -1, 1)
-
-
-def _head_moments(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
-    """The moments of all heads of the graph's run, from one pass, and the layer of each head."""
-    if graph.origin.nodes is not None or not AGGREGATES[graph.provenance["aggregate"]].is_attention:
-        raise UndefinedError("it describes the run's heads, and this graph is not made of them alone")
-    run = graph.origin.run
-    return _moments_of_all_heads(graph), np.repeat(np.arange(run.layers), run.heads)
+    return np.clip(covariances / (spreads[..., None] * spreads[..., None, :]), -1, 1)
 
 
 @cached_per_run
@@ -92,45 +87,77 @@ def _moments_of_all_heads(graph: Graph) -> np.ndarray:
     return _moments([run.graph(layer=layer, head=head) for layer, head in heads])
 
 
-def _mean_of(correlations: np.ndarray) -> float:
-    if np.isnan(correlations).all():
-        raise UndefinedError("the weights are constant")
-    return float(np.nanmean(correlations))
+def _moments_of_each_sample(stack: Stack) -> np.ndarray:
+    lines = np.concatenate(stack.heads, dtype=np.float64).reshape(-1, stack.inputs.samples, stack.size**2)
+    means = lines.mean(axis=-1, keepdims=True)
+    lines -= means
+    by_sample = lines.swapaxes(0, 1)
+    return np.concatenate([means.transpose(1, 2, 0), by_sample @ by_sample.mT / stack.size**2], axis=1)
 
 
-def _head_similarity(graph: Graph) -> float:
-    origin = graph.origin
-    if all(origin.run.heads[layer] == 1 for layer in origin.layers):
-        raise UndefinedError("there is only one head")
-    moments, layer_of = _head_moments(graph)
-    pairs = (
-        (layer_of[:, None] == layer_of)
-        & np.isin(layer_of, origin.layers)
-        & ~np.eye(len(layer_of), dtype=bool)
-    )
-    rows = slice(None) if origin.head is None else np.searchsorted(layer_of, origin.layers[0]) + origin.head
-    return _mean_of(_correlations(moments)[rows][pairs[rows]])
+def _layer_of_each_head(run: OneSample) -> np.ndarray:
+    return np.repeat(np.arange(run.layers), run.heads)
 
 
-def _layer_similarity(graph: Graph) -> float:
-    origin = graph.origin
+def _pairs_of_heads(origin: Origin) -> list[tuple[int, int]]:
+    """The graph's heads, each with the others of its layer. Heads are counted through the run."""
+    pairs = []
+    for layer in origin.layers:
+        first, count = sum(origin.run.heads[:layer]), origin.run.heads[layer]
+        own = range(count) if origin.head is None else [origin.head]
+        pairs += [(first + one, first + other) for one in own for other in range(count) if one != other]
+    return pairs
+
+
+def _pairs_of_layers(origin: Origin) -> list[tuple[int, int]]:
+    """The graph's layers with each other, or its one layer with the others of its chain."""
     chain = next(layers for layers in origin.run.stacks.values() if origin.layers[0] in layers)
-    if len(chain) == 1:
-        raise UndefinedError("there is only one layer")
-    moments, layer_of = _head_moments(graph)
-    head_mean = (layer_of[:, None] == np.arange(origin.run.layers)) / np.array(origin.run.heads)
-    correlations = _correlations(np.vstack([moments[0] @ head_mean, head_mean.T @ moments[1:] @ head_mean]))
     others = origin.layers if len(origin.layers) > 1 else chain
-    return _mean_of(np.array([correlations[a, b] for a in origin.layers for b in others if a != b]))
+    return [(one, other) for one in origin.layers for other in others if one != other]
+
+
+def _mean_correlation(
+    graph: Graph, unit: str, pairs_of: Callable[[Origin], list[tuple[int, int]]]
+) -> np.ndarray:
+    """`unit` is "head" or "layer". A pair in which one has constant weights is left out."""
+    parts, part_of = (graph.parts, graph.part_of) if isinstance(graph, Stack) else ([graph.origin], 0)
+    pairs = [pairs_of(part) for part in parts]
+    require(np.array([bool(own) for own in pairs])[part_of], f"there is only one {unit}")
+    if graph.origin.nodes is not None or not AGGREGATES[graph.provenance["aggregate"]].is_attention:
+        raise UndefinedError("it describes the run's heads, and this graph is not made of them alone")
+    if isinstance(graph, Stack):
+        moments, sample_of = graph.of_samples(_moments_of_each_sample), graph.sample_of
+    else:
+        moments, sample_of = _moments_of_all_heads(graph)[None], np.array(0)
+    if unit == "layer":
+        run = graph.origin.run
+        head_mean = (_layer_of_each_head(run)[:, None] == np.arange(run.layers)) / np.array(run.heads)
+        moments = np.concatenate([moments[:, :1], head_mean.T @ moments[:, 1:]], axis=1) @ head_mean
+    correlations = _correlations(moments)
+    totals, counts = np.zeros((2, len(parts), len(moments)))
+    for place, own in enumerate(pairs):
+        chosen = correlations[:, *np.array(own, int).reshape(-1, 2).T]
+        known = ~np.isnan(chosen)
+        totals[place], counts[place] = chosen.sum(axis=-1, where=known), known.sum(axis=-1)
+    require(counts[part_of, sample_of] > 0, "the weights are constant")
+    return totals[part_of, sample_of] / counts[part_of, sample_of]
 
 
 COLUMNS = [
     Column(
         "head_similarity",
         "correlation between the heads of a layer",
-        _head_similarity,
+        lambda graph: _mean_correlation(graph, "head", _pairs_of_heads),
         baseline=False,
         passes=2,
+        stacks=True,
     ),
-    Column("layer_similarity", "correlation between layers", _layer_similarity, baseline=False, passes=2),
+    Column(
+        "layer_similarity",
+        "correlation between layers",
+        lambda graph: _mean_correlation(graph, "layer", _pairs_of_layers),
+        baseline=False,
+        passes=2,
+        stacks=True,
+    ),
 ]

@@ -103,6 +103,7 @@ REFERENCE_COUNT = Column(
     options=REFERENCE_OPTIONS,
     shown="always",
     any_rows=True,
+    stacks=True,
 )
 REFERENCE_NAMES = Column(
     "reference_node_names",
@@ -114,4 +115,5 @@ REFERENCE_NAMES = Column(
     is_list=True,
     identifies=True,
     any_rows=True,
+    stacks=True,
 )

@@ -6,13 +6,12 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError, require_count
 
-from ..core.blocks import reciprocal, scale_rows, values_of
+from ..core.blocks import reciprocal
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
-from ..solvers.chain import Chain
-from ..solvers.eigenvalues import leading_eigenvalues
+from ..solvers.eigenvalues import leading_eigenvalues, leading_moduli
 from ..solvers.krylov import symmetric_eigenpairs
-from ..solvers.singular import WITHIN_SINGLE_PRECISION, gram_eigenpairs
+from ..solvers.singular import gram_eigenpairs, solve_stable_rank
 from .by_row import require_all_rows
 from .column import Column
 
@@ -45,7 +44,7 @@ def spectrum(graph: Graph, *, count: int | None = 10) -> Spectrum:
     """
     count = graph.size if count is None else require_count("count", count)
     require_all_rows(graph)
-    values = leading_eigenvalues(Chain.of(graph), max(count, 2))
+    values = leading_eigenvalues(graph, max(count, 2))
     return Spectrum(values[:count], max(0.0, 1 - float(abs(values[1]))) if len(values) > 1 else np.nan)
 
 
@@ -79,13 +78,7 @@ def stable_rank(graph: Graph) -> float:
     3.0
     """
     require_all_rows(graph)
-    row_sums = graph.margins.row_sums
-    squares = float(np.count_nonzero(row_sums == 0))
-    for rows, block in graph.blocks():
-        shares = values_of(scale_rows(block, reciprocal(row_sums[rows])))
-        squares += float(np.square(shares, out=shares).sum())
-    largest = gram_eigenpairs(graph, 1, normalised=True, tolerance=WITHIN_SINGLE_PRECISION)[0][0]
-    return float(squares / largest)
+    return float(solve_stable_rank(graph))
 
 
 @cached_per_graph
@@ -115,10 +108,10 @@ def laplacian_spectrum(graph: Graph, *, count: int = 10) -> np.ndarray:
     return np.maximum(0, 1 - symmetric_eigenpairs(normalised_adjacency, graph.size, count, 1e-5)[0])
 
 
-def _modulus(graph: Graph, rank: int) -> float:
+def _modulus(graph: Graph, rank: int) -> np.ndarray:
     if graph.size < rank:
         raise UndefinedError(f"there are fewer than {rank} nodes")
-    return min(1.0, float(abs(spectrum(graph).eigenvalues[rank - 1])))
+    return np.minimum(1.0, leading_moduli(graph, 10)[..., rank - 1])
 
 
 COLUMNS = [
@@ -128,6 +121,7 @@ COLUMNS = [
         lambda graph: 1 - _modulus(graph, 2),
         shown="always",
         passes=100,
+        stacks=True,
     ),
     Column(
         "tenth_eigenvalue",
@@ -135,6 +129,9 @@ COLUMNS = [
         lambda graph: _modulus(graph, 10),
         shown="never",
         passes=100,
+        stacks=True,
     ),
-    Column("stable_rank", "effective number of attention patterns", stable_rank, passes=100),
+    Column(
+        "stable_rank", "effective number of attention patterns", solve_stable_rank, passes=100, stacks=True
+    ),
 ]

@@ -7,8 +7,12 @@ from scipy.sparse.csgraph import connected_components
 from attngraph_store.support.errors import TooLargeError, UndefinedError
 from attngraph_store.support.resources import format_size
 
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
+from ..core.stack import Stack
 from .chain import Chain
 from .krylov import NOT_CONVERGED, arnoldi, worth_iterating
+from .small import eigenvalue_moduli
 
 TOLERANCE = 5e-5  # moduli are documented as right to 1e-4, and this leaves a margin of two
 _COMPONENTS_AN_EIGENVALUE = 6  # how many of the input graph's components to try for each eigenvalue wanted
@@ -16,8 +20,16 @@ _SHIFT = 1 + 2e-5  # just past the eigenvalue 1, so that the shifted matrix can 
 _PASSES_BEFORE_SHIFTING, _SHIFTED_PASSES = 5, 30
 
 
-def leading_eigenvalues(chain: Chain, count: int) -> np.ndarray:
+def leading_moduli(graph: Graph, count: int) -> np.ndarray:
+    if isinstance(graph, Stack):
+        return graph.per_matrix(eigenvalue_moduli)[:, :count]
+    return np.abs(leading_eigenvalues(graph, count))
+
+
+@cached_per_graph
+def leading_eigenvalues(graph: Graph, count: int) -> np.ndarray:
     """By falling modulus. No value is returned that has not converged."""
+    chain = Chain.of(graph)
     classes = sorted(chain.classes(), key=lambda part: part.size)
     single_nodes = np.array([part.nodes[0] for part in classes if part.size == 1], int)
     values = _leading(Chain(chain.graph, single_nodes).diagonal(), count)

@@ -7,15 +7,21 @@ on the whole matrix, which mends most of what the thinning got wrong.
 import numpy as np
 from scipy import sparse
 
-from attngraph_store.support.errors import UndefinedError
-
-from ..core.blocks import diagonal_of, sums_within_groups, values_of, without_diagonal
-from ..core.caching import cached_per_graph
+from ..core.blocks import (
+    diagonal_of,
+    group_totals,
+    row_sums_of,
+    sums_within_groups,
+    values_of,
+    without_diagonal,
+)
+from ..core.caching import cached_per_graph, cached_per_input
 from ..core.graph import Graph
-from .igraph_seed import seeded_igraph
+from ..core.stack import Stack
+from ..core.undefined import require
+from .libraries import detect, leiden_of_each
 
-METHODS = ("leiden", "louvain")
-
+_NO_EDGE = "the input graph has no edge between two nodes"
 _MOST_DIRECT_EDGES = 2**16
 # Thinning keeps between this many edges of a row and twice as many. Its unit of weight is the row's sum over
 # this count, rounded down to a power of two. With a count of 16 or 32, a row that sums to 1 would sit exactly
@@ -25,8 +31,11 @@ _MOST_REFINED = 64  # communities
 _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
 
 
+@cached_per_graph
 def find_partition(graph: Graph, method: str, seed: int) -> np.ndarray:
     _strengths(graph)  # raises if modularity is undefined
+    if isinstance(graph, Stack):
+        return graph.per_matrix(leiden_of_each, seed)
     if graph.storage.entries <= _MOST_DIRECT_EDGES:
         blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
         edges = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks)
@@ -43,59 +52,48 @@ def find_partition(graph: Graph, method: str, seed: int) -> np.ndarray:
     return membership
 
 
-def modularity(graph: Graph, membership: np.ndarray) -> float:
+def partition_of_input(graph: Graph) -> np.ndarray:
+    """Leiden's communities of the input graph, which attention plays no part in."""
+    if not isinstance(graph, Stack):
+        return _partition_of_one_input(graph)
+    require(without_diagonal(graph.adjacency(), slice(None)).any(axis=(1, 2)), _NO_EDGE)
+    return graph.of_samples(_partitions_of_inputs)[graph.sample_of]
+
+
+@cached_per_input
+def _partition_of_one_input(graph: Graph) -> np.ndarray:
+    edges = sparse.csr_array(without_diagonal(graph.adjacency(), slice(None)))
+    edges.eliminate_zeros()
+    require(edges.nnz > 0, _NO_EDGE)
+    return detect(edges, "leiden", 0)
+
+
+def _partitions_of_inputs(stack: Stack) -> np.ndarray:
+    return leiden_of_each(stack.inputs.adjacency, 0)
+
+
+def modularity(graph: Graph, membership: np.ndarray) -> np.ndarray:
     """Leicht and Newman's directed modularity of the matrix with its diagonal zeroed."""
     outgoing, incoming = _strengths(graph)
-    if not membership.any():
-        return 0.0  # exactly, where rounding would leave 1e-8
-    within = sum(
-        float(sums_within_groups(without_diagonal(block, rows), rows, membership).sum(dtype=np.float64))
-        for rows, block in graph.blocks()
-    )
-    total, expected = outgoing.sum(), np.bincount(membership, outgoing) @ np.bincount(membership, incoming)
-    return float(within / total - expected / total**2)
-
-
-def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
-    """A library's partition of a directed graph, self-loops counted."""
-    # Rounded, so that noise in the last digits does not break ties.
-    size, edges = edges.shape[0], edges.tocsr()
-    weights = (edges.data / float(edges.data.max())).astype(np.float32).astype(np.float64)
-    if method == "louvain":
-        from sknetwork.clustering import Louvain
-
-        louvain = Louvain(modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False)
-        return np.asarray(
-            louvain.fit_predict(sparse.csr_matrix((weights, edges.indices, edges.indptr), edges.shape))
-        )
-    import igraph
-
-    sources = np.repeat(np.arange(size), np.diff(edges.indptr))
-    ends = zip(sources.tolist(), edges.indices.tolist(), strict=True)  # igraph reads an array far more slowly
-    network = igraph.GraphBase(size, ends, directed=True)
-    with seeded_igraph(seed):
-        # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
-        clustering = network.community_leiden(
-            edge_weights=weights.tolist(),
-            node_weights=np.bincount(sources, weights, size).tolist(),
-            node_in_weights=np.bincount(edges.indices, weights, size).tolist(),
-            resolution=1 / weights.sum(),
-            normalize_resolution=False,
-            n_iterations=2,
-        )
-    return np.array(clustering[0])
+    total, within = outgoing.sum(axis=-1), np.zeros(())
+    for rows, block in graph.blocks():
+        sums = sums_within_groups(without_diagonal(block, rows), rows, membership)
+        within = within + sums.sum(axis=-1, dtype=np.float64)
+    expected = np.vecdot(outgoing, group_totals(membership, incoming)) / total
+    # One community has exactly 0, where rounding would leave 1e-8.
+    return np.where(membership.any(axis=-1), (within - expected) / total, 0.0)
 
 
 @cached_per_graph
 def _strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """Out- and in-strength without self-loops. Subtracting the diagonal would lose a faint remainder."""
-    outgoing, incoming = np.empty(graph.size), np.zeros(graph.size)
+    by_block, incoming = [], np.zeros(())
     for rows, block in graph.blocks():
         others = without_diagonal(block, rows)
-        outgoing[rows] = others.sum(axis=1)
-        incoming += np.ones(others.shape[0], others.dtype) @ others
-    if not outgoing.any():
-        raise UndefinedError("no node attends to another")
+        by_block.append(row_sums_of(others))
+        incoming = incoming + (np.ones(others.shape[-2], others.dtype) @ others).astype(np.float64)
+    outgoing = np.concatenate(by_block, axis=-1, dtype=np.float64)
+    require(outgoing.any(axis=-1), "no node attends to another")
     return outgoing, incoming
 
 

@@ -2,13 +2,28 @@
 
 import numpy as np
 
-from ..core.blocks import reciprocal
+from ..core.blocks import reciprocal, scale_rows, values_of
+from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.stack import Stack
 from .krylov import symmetric_eigenpairs
+from .small import stable_ranks
 
 # From this tolerance on the residual up, single precision will do: the error of an isolated eigenvalue
 # is the square of the residual.
-WITHIN_SINGLE_PRECISION = 1e-5
+_WITHIN_SINGLE_PRECISION = 1e-5
+
+
+@cached_per_graph
+def solve_stable_rank(graph: Graph) -> np.ndarray:
+    if isinstance(graph, Stack):
+        return graph.per_matrix(stable_ranks)
+    row_sums = graph.margins.row_sums
+    squares = float(np.count_nonzero(row_sums == 0))
+    for rows, block in graph.blocks():
+        shares = values_of(scale_rows(block, reciprocal(row_sums[rows])))
+        squares += float(np.square(shares, out=shares).sum())
+    return squares / gram_eigenpairs(graph, 1, normalised=True, tolerance=_WITHIN_SINGLE_PRECISION)[0][0]
 
 
 def gram_eigenpairs(
@@ -20,7 +35,7 @@ def gram_eigenpairs(
     """
     row_sums = graph.margins.row_sums
     weights = reciprocal(row_sums) ** 2 if normalised else np.ones(graph.size)
-    kind = graph.storage.dtype if tolerance >= WITHIN_SINGLE_PRECISION else np.float64
+    kind = graph.storage.dtype if tolerance >= _WITHIN_SINGLE_PRECISION else np.float64
 
     def gram(vectors: np.ndarray) -> np.ndarray:
         image = np.zeros(vectors.shape)

@@ -1,41 +1,109 @@
 """The mean of several rows, over graphs or over seeds."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, stdev
+from dataclasses import dataclass, field
+from itertools import chain
+from statistics import stdev
 from typing import Any
 
 from .row import Row
 
 
-def mean_row(rows: Sequence[Row], unit: str, identifiers: set[str], *, spread: bool) -> Row:
-    """The unweighted mean over the rows where each value is defined, and its standard deviation if asked.
+@dataclass
+class _Total:
+    """Of one column, over the rows that have a value."""
+
+    count: int = 0
+    # The sum, and what rounding left out of it, so that it does not depend on how the rows were split up.
+    sum: tuple[float, float] = (0.0, 0.0)
+    votes: Counter[Any] = field(default_factory=Counter)  # of a column that identifies something
+    holds_lists: bool = False
+    reasons: Counter[str] = field(default_factory=Counter)
+
+    def add_numbers(self, numbers: Sequence[float]) -> None:
+        rounded = math.fsum([*self.sum, *numbers])
+        self.sum = rounded, math.fsum([*self.sum, *numbers, -rounded])
+
+    def add_votes(self, values: Sequence[Any]) -> None:
+        self.holds_lists = isinstance(values[0], tuple)
+        self.votes.update(chain.from_iterable(map(dict.fromkeys, values)) if self.holds_lists else values)
+
+    def majority(self) -> Any:
+        common = tuple(item for item, votes in self.votes.most_common() if 2 * votes > self.count)
+        return common if self.holds_lists else next(iter(common), None)
+
+
+class RunningMean:
+    """The unweighted mean over the rows where each value is defined. It keeps no rows, so it stays small.
 
     Of `identifiers` it keeps the value, or the names, that more than half of the rows have.
     """
-    mean = Row(dict(rows[0].labels))
-    mean.estimated = list(dict.fromkeys(name for row in rows for name in row.estimated))
-    mean.remarks = list(dict.fromkeys(remark for row in rows for remark in row.remarks))
+
+    def __init__(self, identifiers: set[str]) -> None:
+        self._identifiers = identifiers
+        self._rows = 0
+        self._totals: dict[str, _Total] = {}
+        self._estimated: dict[str, None] = {}
+        self._remarks: dict[str, None] = {}
+
+    def add(self, rows: Sequence[Row]) -> None:
+        self._rows += len(rows)
+        self._estimated |= dict.fromkeys(name for row in rows for name in row.estimated)
+        self._remarks |= dict.fromkeys(remark for row in rows for remark in row.remarks)
+        values = [row.values for row in rows]
+        for name in dict.fromkeys(chain.from_iterable(values)):
+            total = self._totals.setdefault(name, _Total())
+            defined = [value for line in values if (value := line.get(name)) is not None]
+            total.count += len(defined)
+            if name not in self._identifiers:
+                total.add_numbers(defined)
+            elif defined:
+                total.add_votes(defined)
+        for (name, reason), count in Counter(chain.from_iterable(r.reasons.items() for r in rows)).items():
+            self._totals[name].reasons[reason] += count
+
+    def merge(self, later: "RunningMean") -> None:
+        self._rows += later._rows
+        self._estimated |= later._estimated
+        self._remarks |= later._remarks
+        for name, other in later._totals.items():
+            total = self._totals.setdefault(name, _Total())
+            total.count += other.count
+            total.add_numbers(other.sum)
+            total.votes.update(other.votes)
+            total.holds_lists |= other.holds_lists
+            total.reasons.update(other.reasons)
+
+    def row(self, unit: str) -> Row:
+        """`unit` is what the rows stand for, in the plural."""
+        mean = Row({}, estimated=list(self._estimated), remarks=list(self._remarks))
+        for name, total in self._totals.items():
+            if name in self._identifiers and total.count:
+                mean.values[name] = total.majority()
+                if mean.values[name] is None:
+                    mean.reasons[name] = f"no value holds for most of the {unit}"
+                continue
+            mean.values[name] = total.sum[0] / total.count if total.count else None
+            if total.reasons:
+                mean.reasons[name] = total.reasons.most_common(1)[0][0]
+                if 0 < total.count < self._rows:
+                    mean.reasons[name] += f" (the mean is of {total.count} of {self._rows} {unit})"
+        return mean
+
+
+def mean_over_seeds(rows: Sequence[Row], identifiers: set[str]) -> Row:
+    """With the standard deviation of each number after it."""
+    running = RunningMean(identifiers)
+    running.add(rows)
+    mean = running.row("runs")
     bounds = {f"{name}_{end}" for name in mean.estimated for end in ("low", "high")}
-    for name in dict.fromkeys(name for row in rows for name in row.values):
-        defined = [row.values[name] for row in rows if row.values.get(name) is not None]
-        if name in identifiers and defined:
-            mean.values[name] = _majority(defined)
-            if mean.values[name] is None:
-                mean.reasons[name] = f"no value holds for most of the {unit}"
-            continue
-        mean.values[name] = fmean(defined) if defined else None
-        if spread and name not in identifiers and name not in bounds:
-            mean.values[f"{name}_std"] = stdev(defined) if len(defined) > 1 else None
-        if reasons := Counter(row.reasons[name] for row in rows if name in row.reasons):
-            mean.reasons[name] = reasons.most_common(1)[0][0]
-            if 0 < len(defined) < len(rows):
-                mean.reasons[name] += f" (the mean is of {len(defined)} of {len(rows)} {unit})"
+    values = {}
+    for name, value in mean.values.items():
+        values[name] = value
+        if name not in identifiers and name not in bounds:
+            defined = [row.values[name] for row in rows if row.values.get(name) is not None]
+            values[f"{name}_std"] = stdev(defined) if len(defined) > 1 else None
+    mean.labels, mean.values = dict(rows[0].labels), values
     return mean
-
-
-def _majority(values: Sequence[Any]) -> Any:
-    are_lists = isinstance(values[0], tuple)
-    counts = Counter(item for value in values for item in (dict.fromkeys(value) if are_lists else [value]))
-    common = tuple(item for item, count in counts.most_common() if 2 * count > len(values))
-    return common if are_lists else next(iter(common), None)

@@ -7,15 +7,18 @@ from typing import Any
 
 import pandas as pd
 
+from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.jobs import run_jobs
+from attngraph_store.support.resources import cores
 
 from ..measures.own import OwnMeasures
 from ..study import OnError, RunHandle, RunSource, find_runs, group_seeds, report_failure
 from .keywords import takes_measure_options
-from .means import mean_row
+from .means import mean_over_seeds
+from .pieces import Piece, pieces_of
 from .request import Request
 from .row import Row
-from .run_rows import rows_of_run
+from .run_rows import measure_piece, rows_of_pieces
 
 _COUNTS = (
     *("layers", "heads", "k", "position_width", "width", "batch_size", "warmup"),
@@ -98,21 +101,49 @@ def measure_groups(
     by_seed = request.average_seeds or request.by == "config"
     groups = group_seeds(handles, on_error) if by_seed else [(handle,) for handle in handles]
     jobs = [[group] if request.average_seeds else [(handle,) for handle in group] for group in groups]
-    every_job = [job for group in jobs for job in group]
-    results = dict(run_jobs(partial(rows_of_run, request), every_job, executor, "measuring runs"))
     measured = {}
-    for job in every_job:
-        if isinstance(result := results[job], Exception):
-            report_failure(str(job[0]), result, on_error)
+    for job, rows in _measure_runs([job for group in jobs for job in group], request, executor).items():
+        if isinstance(rows, Exception):
+            report_failure(str(job[0]), rows, on_error)
         else:
-            measured[job] = result
+            measured[job] = rows
     return [kept for group in jobs if (kept := {job: measured[job] for job in group if job in measured})]
+
+
+def count_pieces(runs: RunSource | Iterable[RunSource], request: Request) -> int:
+    """How many workers could be kept busy."""
+    handles = find_runs(runs)
+    if len(handles) >= cores():
+        return len(handles)
+    return sum(len(_pieces(request.on(handles), (handle,))) for handle in handles)
+
+
+def _pieces(request: Request, handles: tuple[RunHandle, ...]) -> list[Piece]:
+    try:
+        return pieces_of(request, handles, handles[0].open(request.memory))
+    except AttngraphError:
+        return [Piece(handles)]  # measuring it meets the same error, and reports it
+
+
+def _measure_runs(
+    jobs: Sequence[tuple[RunHandle, ...]], request: Request, executor: Executor | None
+) -> dict[tuple[RunHandle, ...], list[Row] | Exception]:
+    pieces = {job: [Piece(job)] if executor is None else _pieces(request, job) for job in jobs}
+    every_piece = [piece for own in pieces.values() for piece in own]
+    results = dict(run_jobs(partial(measure_piece, request), every_piece, executor, "measuring"))
+    outcomes: dict[tuple[RunHandle, ...], list[Row] | Exception] = {}
+    for job, own in pieces.items():
+        found = [results[piece] for piece in own]
+        errors = [result for result in found if isinstance(result, Exception)]
+        finished = [result for result in found if not isinstance(result, Exception)]
+        outcomes[job] = errors[0] if errors else rows_of_pieces(finished)
+    return outcomes
 
 
 def over_seeds(group: RowsByRun, request: Request) -> list[Row]:
     means = []
     for rows in zip(*group.values(), strict=True):
-        means.append(mean := mean_row(rows, "runs", request.identifiers, spread=True))
+        means.append(mean := mean_over_seeds(rows, request.identifiers))
         mean.labels["runs"] = sum(row.labels["runs"] for row in rows)
         if mean.labels["runs"] > 1:
             mean.labels |= {"file": None, "seed": None}

@@ -1,6 +1,6 @@
 """What to measure on each run, in a form that can be sent to a worker."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -166,8 +166,10 @@ class Request:
         except UndefinedError:
             return np.empty(0, int)
 
-    def measure(self, graph: AttentionGraph) -> Row:
-        row = measure_row(graph, self.columns, self.options, self._always_exact)
+    def measure(self, graph: AttentionGraph, columns: Sequence[Column] | None = None) -> Row:
+        row = measure_row(
+            graph, self.columns if columns is None else columns, self.options, self._always_exact
+        )
         if self.options["without_references"]:
             row.values = {"removed_nodes": graph.provenance["removed_nodes"]} | row.values
         return row

@@ -1,51 +1,92 @@
-"""The rows of one run: each of its parts measured on each of its samples, and labelled."""
+"""The rows of one run: its pieces measured, put together and labelled."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from attngraph_store.support.progress import track
 
 from ..measures.own import require_free_names
-from ..run import NO_LAYERS, Run
-from ..study import RunHandle, open_together
-from .means import mean_row
-from .measuring import undefined_row
+from ..run import Run
+from ..study import open_together
+from .means import RunningMean
+from .pieces import Piece, chunks_of
 from .request import Part, Request
 from .row import Row
+from .sample_rows import rows_of_samples
 
 ASSUMED_PRIOR = "no mask was given, so the baselines are those of unmasked attention"
 _SCORES = ("test_accuracy", "test_accuracy_best_val", "test_score")
 
 
-def rows_of_run(request: Request, handles: Sequence[RunHandle]) -> list[Row]:
-    """Several handles are averaged into one run."""
-    run = open_together(handles, request.memory)
-    samples, parts = request.samples(run), list(request.parts(run))
-    identity = run._identity() | {"samples": len(samples)}
+@dataclass
+class PartResult:
+    """What is known of one part of a run: a row for each sample so far, or else their running mean."""
+
+    heading: Row  # the labels, scores and remarks that all its rows get
+    method: dict[str, Any]
+    mean: RunningMean | None
+    rows: list[Row] = field(default_factory=list)
+
+    def merge(self, later: "PartResult") -> None:
+        self.rows += later.rows
+        if self.mean is not None and later.mean is not None:
+            self.mean.merge(later.mean)
+
+    def finished(self) -> list[Row]:
+        rows = self.rows if self.mean is None else [self.mean.row("graphs")]
+        for row in rows:
+            row.labels = self.heading.labels | row.labels | self.method
+            row.values = self.heading.values | row.values
+            row.remarks = self.heading.remarks + row.remarks
+        return rows
+
+
+def measure_piece(request: Request, piece: Piece) -> dict[int, PartResult]:
+    """By the part's place among the run's."""
+    run = open_together(piece.handles, request.memory)
+    chosen, all_parts = np.array(request.samples(run)), list(request.parts(run))
+    samples = chosen if piece.samples is None else chosen[piece.samples]
+    places = range(len(all_parts)) if piece.parts is None else piece.parts
+    parts = [all_parts[place] for place in places]
+    results = _empty_results(request, run, parts, len(chosen))
+    for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of graphs"):
+        for result, rows in zip(results, rows_of_samples(request, run, parts, chunk), strict=True):
+            if result.mean is not None:
+                result.mean.add(rows)
+                continue
+            for sample, row in zip(chunk.tolist(), rows, strict=True):
+                row.labels = _sample_labels(run, sample) | row.labels if request.by == "sample" else {}
+            result.rows += rows
+    return dict(zip(places, results, strict=True))
+
+
+def rows_of_pieces(pieces: Sequence[dict[int, PartResult]]) -> list[Row]:
+    """The pieces of one run, in their order."""
+    results: dict[int, PartResult] = {}
+    for piece in pieces:
+        for place, result in piece.items():
+            if results.setdefault(place, result) is not result:
+                results[place].merge(result)
+    return [row for result in results.values() for row in result.finished()]
+
+
+def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: int) -> list[PartResult]:
+    identity = run._identity() | {"samples": samples}
     scores = {name: identity.pop(name) for name in _SCORES}
     method = {"average_seeds": identity["runs"] > 1} | request.method
     labels = [*identity, *scores, *method, *parts[0].labels, *_sample_labels(run, 0)]
     require_free_names(request.measures, [*labels, "removed_nodes", "estimated", "notes"])
-    by_sample = [_measure(request, run, parts, sample) for sample in track(samples, "measuring graphs")]
-    rows = []
-    for part, measured in zip(parts, zip(*by_sample, strict=True), strict=True):
-        if request.by != "sample" and run.samples > 1:
-            measured = (mean_row(measured, "graphs", request.identifiers, spread=False),)
-        for sample, row in zip(samples, measured, strict=False):
-            own = _sample_labels(run, sample) | row.labels if request.by == "sample" else {}
-            row.labels = identity | part.labels | own | method
-            row.values = scores | row.values
-            if any(run._record.layers[layer].prior.assumed for layer in part.layers):
-                row.remarks.insert(0, ASSUMED_PRIOR)
-            rows.append(row)
-    return rows
-
-
-def _measure(request: Request, run: Run, parts: Sequence[Part], sample: int) -> list[Row]:
-    if not run.layers:
-        return [undefined_row(request.columns, NO_LAYERS)]
-    alone = run._sample(sample)
-    return [request.measure(request.graph(alone, part)) for part in parts]
+    is_mean, identifiers = request.by != "sample" and run.samples > 1, request.identifiers
+    results = []
+    for part in parts:
+        heading = Row(identity | part.labels, scores)
+        if any(run._record.layers[layer].prior.assumed for layer in part.layers):
+            heading.remarks.append(ASSUMED_PRIOR)
+        results.append(PartResult(heading, method, RunningMean(identifiers) if is_mean else None))
+    return results
 
 
 def _sample_labels(run: Run, sample: int) -> dict[str, Any]:

@@ -46,11 +46,12 @@ def report(
     scheduler: options.Scheduler = None,
     **measure_options: Any,
 ) -> None:
-    """Measure attention graphs, each beside its baseline. Several runs use all cores."""
+    """Measure attention graphs, each beside its baseline. It uses all cores where that pays."""
     import netsci
-    from attngraph_store.hdf5.reader import find_run_files
-    from netsci.measures.own import measures_in_files, own_measures
+    from netsci.measures.own import measures_in_files
     from netsci.report.pages import render_report
+    from netsci.tables.metrics import count_pieces
+    from netsci.tables.request import Request
 
     form, failures = options.table_format(form, output, "html"), Failures()
     check_output(output, overwrite)
@@ -70,15 +71,15 @@ def report(
         "where": options.conditions(where),
         "exact": exact,
         "memory": memory,
-        "on_error": failures.add,
         **measure_options,
     }
+    request = Request.of(by=by, **choices)
     if jobs is None and scheduler is None:
-        jobs = analysis_jobs(len(find_run_files(paths)), memory)
+        jobs = analysis_jobs(count_pieces(paths, request), memory)
+    choices["on_error"] = failures.add
     with workers(jobs, scheduler) as executor:
         if form == "html":
             deliver(netsci.html_report(paths, sample=sample, executor=executor, **choices), output, overwrite)
         elif len(table := netsci.metrics(paths, by=by, executor=executor, **choices)):
-            own = [each.column for each in own_measures(choices["measures"])]
-            deliver(render_report(table, form, own), output, overwrite)
+            deliver(render_report(table, form, request.own_columns), output, overwrite)
     failures.exit_if_any()

@@ -105,6 +105,12 @@ class SparseMatrix(Matrix):
         parts = self.values[self._head, entries], self.indices[entries], indptr - indptr[0]
         return sparse.csr_array(parts, shape=(stop - start, self.size))
 
+    def shares_pattern(self, other: Matrix) -> bool:
+        return isinstance(other, SparseMatrix) and other.indices is self.indices
+
+    def values_at(self, entries: slice) -> np.ndarray:
+        return self.values[self._head, entries]
+
     def square(self, nodes: slice) -> np.ndarray:
         """The entries among consecutive nodes, dense. For small graphs this beats going through SciPy."""
         indptr, size = self.indptr[nodes.start : nodes.stop + 1], nodes.stop - nodes.start

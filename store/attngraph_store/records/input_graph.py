@@ -95,6 +95,10 @@ class InputGraph:
     def sample_starts(self) -> np.ndarray:
         return np.zeros(1, int) if self.offsets is None else self.offsets[:-1]
 
+    @cached_property
+    def sample_sizes(self) -> np.ndarray:
+        return np.diff(self.sample_starts, append=self.size)
+
     def sample_edges(self, sample: int) -> np.ndarray:
         """The numbers of one graph's edges."""
         order, bounds = self._edges_by_sample

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..matrices.factored import HopBias
 from ..matrices.matrix import Matrix, Rows, SparseMatrix, row_numbers
-from ..support.errors import UsageError, require_choice
+from ..support.errors import RunFileError, UsageError, require_choice
 from .input_graph import InputGraph
 
 PRIOR_KINDS = ("uniform", "causal", "graph", "hops", "own", "stored")
@@ -66,6 +66,14 @@ class CausalPrior(Matrix):
         return (np.arange(self.size) <= queries) / (queries + 1)
 
 
+def hop_odds(bias: np.ndarray, hops: np.ndarray) -> np.ndarray:
+    """In proportion to the attention that a bias by hops alone would give to pairs at these distances."""
+    if int(hops.max()) >= len(bias) - 1:
+        raise RunFileError("the hop bias is shorter than the graph is deep, so the run's file is damaged")
+    table = bias.astype(np.float64)
+    return np.exp(table - table.max()).take(hops)
+
+
 class HopPrior(Matrix):
     is_stochastic = True
 
@@ -73,6 +81,6 @@ class HopPrior(Matrix):
         self.size, self.bias = size, bias
 
     def block(self, rows: Rows) -> np.ndarray:
-        weights = np.exp(self.bias.table - self.bias.table.max()).take(self.bias.places(rows))
+        weights = hop_odds(self.bias.table, self.bias.hops.rows(rows))
         weights /= weights.sum(axis=1, keepdims=True)
         return weights

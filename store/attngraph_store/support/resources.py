@@ -1,6 +1,7 @@
 """Sizes in bytes: reading them, printing them, and refusing work that will not fit."""
 
 import math
+import os
 import re
 import shutil
 from numbers import Real
@@ -36,6 +37,10 @@ def format_size(size: float) -> str:
     rounded = float(f"{size:.3g}")
     unit = next((unit for unit, scale in _UNITS.items() if rounded >= scale), "B")
     return f"{rounded / _UNITS[unit]:g} {unit}"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def available_memory() -> int:

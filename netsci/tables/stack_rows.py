@@ -1,0 +1,62 @@
+"""The columns of all graphs of a stack, measured."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from attngraph_store.support.errors import UndefinedError
+
+from ..core.stack import Stack
+from ..core.undefined import PartlyUndefinedError
+from ..measures.column import Column
+from .row import Row
+
+
+def measure_stack(stack: Stack, columns: Sequence[Column], options: Mapping[str, Any]) -> list[Row]:
+    """A row for each graph."""
+    assert stack.priors is not None
+    attention, priors = _Measurer(stack), _Measurer(stack.priors)
+    values, reasons = {}, {}
+    for column in columns:
+        keywords = {name: options[name] for name in column.options}
+        for name in column.names:
+            is_prior = name != column.name
+            found, why = (priors if is_prior else attention).measure(column, keywords)
+            graphs = stack.prior_of if is_prior else slice(None)
+            values[name] = found[graphs].tolist()
+            if why is not None:
+                reasons[name] = why[graphs].tolist()
+    rows = [
+        Row({"nodes": stack.size}, dict(zip(values, line, strict=True)))
+        for line in zip(*values.values(), strict=True)
+    ]
+    for name, each in reasons.items():
+        for row, reason in zip(rows, each, strict=True):
+            if reason is not None:
+                row.reasons[name] = reason
+    return rows
+
+
+class _Measurer:
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+        self._narrowed: dict[bytes, Stack] = {}  # kept, since columns share work on the same graphs
+
+    def measure(self, column: Column, keywords: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each graph's value or None, and its reason or None. No reasons if all graphs have a value."""
+        stack, left = self._stack, np.arange(len(self._stack))
+        values, reasons = np.full(len(left), None), np.full(len(left), None)
+        while True:
+            try:
+                values[left] = column.measure(stack, **keywords)
+                return values, None if stack is self._stack else reasons
+            except UndefinedError as reason:
+                reasons[left] = str(reason)
+                return values, reasons
+            except PartlyUndefinedError as partly:
+                reasons[left[~partly.is_defined]] = partly.reason
+                left = left[partly.is_defined]
+                if left.tobytes() not in self._narrowed:
+                    self._narrowed[left.tobytes()] = self._stack.select(left)
+                stack = self._narrowed[left.tobytes()]
