@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from attngraph_store.support.errors import AttngraphError, UsageError
-from attngraph_store.support.resources import available_memory, cores, parse_size
+from attngraph_store.support.memory_limits import available_memory
+from attngraph_store.support.resources import cores, parse_size
 
 from .startup import import_igraph_without_plotting
 

@@ -1,7 +1,7 @@
 """Heads, layers and seeds combined into one matrix, whose rows are computed only when asked for."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,8 @@ from attngraph_store.support.progress import track
 
 from .blocks import gather, reciprocal, row_sums_of, scale_rows, with_values, working_type
 from .workspace import Workspace
+
+_FEW_ENTRIES, _PROBED_ROWS = 2**25, 32
 
 
 def multiply(layers: Sequence[Matrix], workspace: Workspace) -> Matrix:
@@ -44,15 +46,15 @@ class Blend(Matrix):
     """The mean or the maximum of some matrices, entry by entry."""
 
     def __init__(self, parts: Sequence[Matrix], rule: str) -> None:
-        self.size, self._parts, self._rule = parts[0].size, parts, rule
+        self.size, self.parts, self._rule = parts[0].size, parts, rule
         self.is_sparse = all(part.is_sparse for part in parts)
         self.is_stochastic = rule == "mean" and all(part.is_stochastic for part in parts)
 
     def row_counts(self) -> np.ndarray:
-        return np.minimum(self.size, sum(part.row_counts().astype(np.int64) for part in self._parts))
+        return np.minimum(self.size, sum(part.row_counts().astype(np.int64) for part in self.parts))
 
     def block(self, rows: Rows) -> Block:
-        blocks = (part.block(rows) if self.is_sparse else part.rows(rows) for part in self._parts)
+        blocks = (part.block(rows) if self.is_sparse else part.rows(rows) for part in self.parts)
         total = next(blocks).astype(working_type(self))
         for block in blocks:
             if block.ndim > total.ndim:  # a prior that all graphs of a stack share, beside one they do not
@@ -64,7 +66,7 @@ class Blend(Matrix):
             else:
                 total = total.maximum(block)
         if self._rule == "mean":
-            total /= len(self._parts)
+            total /= len(self.parts)
         return total
 
 
@@ -87,19 +89,19 @@ class WithResidual(Matrix):
 
     def __init__(self, layer: Matrix, weight: float) -> None:
         self.size, self.is_sparse, self.is_stochastic = layer.size, layer.is_sparse, layer.is_stochastic
-        self._layer, self._weight = layer, weight
+        self.layer, self.weight = layer, weight
 
     def row_counts(self) -> np.ndarray:
-        return np.minimum(self.size, self._layer.row_counts() + 1)
+        return np.minimum(self.size, self.layer.row_counts() + 1)
 
     def block(self, rows: Rows) -> Block:
-        block = self._layer.block(rows).astype(working_type(self), copy=False)
-        block = scale_rows(block, (1 - self._weight) * reciprocal(row_sums_of(block)))
+        block = self.layer.block(rows).astype(working_type(self), copy=False)
+        block = scale_rows(block, (1 - self.weight) * reciprocal(row_sums_of(block)))
         numbers = row_numbers(rows, self.size)
         diagonal = np.arange(len(numbers)), numbers
         if self.is_sparse:
-            return block + sparse.csr_array((np.full(len(numbers), self._weight), diagonal), block.shape)
-        block[..., *diagonal] += self._weight
+            return block + sparse.csr_array((np.full(len(numbers), self.weight), diagonal), block.shape)
+        block[..., *diagonal] += self.weight
         return block
 
 
@@ -127,6 +129,20 @@ class Product(Matrix):
 
     def times(self, vectors: np.ndarray, entries: int = BLOCK_ENTRIES) -> np.ndarray:
         return self.later.times(self.earlier.times(vectors, entries), entries)
+
+    def left_times(self, vectors: np.ndarray, entries: int = BLOCK_ENTRIES) -> np.ndarray:
+        return self.earlier.left_times(self.later.left_times(vectors, entries), entries)
+
+    @cached_property
+    def expected_entries(self) -> int:
+        """From a few seeded rows, so that a sparse product that fills in is known before it is formed."""
+        most = int(self.row_counts().sum())
+        if not self.is_sparse or most <= _FEW_ENTRIES:
+            return most
+        rows = np.sort(
+            np.random.default_rng(0).choice(self.size, min(self.size, _PROBED_ROWS), replace=False)
+        )
+        return min(most, self.block(rows).size * self.size // len(rows))
 
 
 def left_product(vectors: Block, matrix: Matrix, workspace: Workspace) -> Block:

@@ -13,7 +13,8 @@ from attngraph_store.support.resources import require_disk
 
 from .blocks import working_type
 from .combining import Product
-from .spilled import MOVE_TEMPORARY_FILES, SpilledDense, SpilledSparse
+from .even import Formula
+from .spilled import MOVE_TEMPORARY_FILES, SPARSE_ENTRY, SpilledDense, SpilledSparse
 from .workspace import Workspace
 
 
@@ -21,7 +22,14 @@ def compute_once(matrix: Matrix, workspace: Workspace) -> Matrix:
     """The same matrix, with blocks in the working type that are cheap to get again."""
     kind = np.dtype(working_type(matrix))
     size = matrix.size**2 * kind.itemsize
-    if not matrix.is_sparse and size > workspace.spare:
+    if isinstance(matrix, Formula) and size > workspace.spare:
+        return matrix
+    if matrix.is_sparse and isinstance(matrix, Product):
+        needed = SPARSE_ENTRY.itemsize * matrix.expected_entries
+        if needed > workspace.spare:
+            work = "this product of sparse layers fills in, and"
+            require_disk(needed, Path(tempfile.gettempdir()), work, "choose fewer layers, or their mean")
+    elif not matrix.is_sparse and size > workspace.spare:
         needed = 2 * size if isinstance(matrix, Product) else size  # its earlier factor is kept too
         require_disk(needed, Path(tempfile.gettempdir()), "the attention graph", MOVE_TEMPORARY_FILES)
     if isinstance(matrix, Product):
@@ -47,7 +55,8 @@ def _computed_blocks(matrix: Matrix, workspace: Workspace) -> Iterator[tuple[sli
 
 
 def _compute_sparse(matrix: Matrix, workspace: Workspace) -> Matrix:
-    if (weights := _sparse_if_it_fits(matrix, workspace)) is not None:
+    may_fit = not isinstance(matrix, Product) or 8 * matrix.expected_entries <= workspace.spare
+    if may_fit and (weights := _sparse_if_it_fits(matrix, workspace)) is not None:
         return InMemory(weights)
     if isinstance(matrix, Product):  # each block of it would take a pass over its factors to compute again
         return SpilledSparse(matrix.size, (block for _, block in _computed_blocks(matrix, workspace)))
@@ -80,7 +89,16 @@ class InMemory(Matrix):
         return np.diff(self._weights.indptr)
 
     def block(self, rows: Rows) -> Block:
-        return self._weights[rows]
+        if isinstance(self._weights, np.ndarray) or not isinstance(rows, slice):
+            return self._weights[rows]
+        start, stop, _ = rows.indices(self.size)  # SciPy's own slicing looks at every entry twice
+        indptr = self._weights.indptr[start : stop + 1]
+        values, columns = (
+            part[indptr[0] : indptr[-1]] for part in (self._weights.data, self._weights.indices)
+        )
+        return sparse.csr_array(
+            (values.copy(), columns.copy(), indptr - indptr[0]), (stop - start, self.size)
+        )
 
 
 class Recomputed(Matrix):

@@ -16,6 +16,7 @@ from attngraph_store.support.errors import UndefinedError, UsageError
 from .blocks import diagonal_of, read_only, reciprocal, row_sums_of, working_type
 from .combining import Normalised
 from .computed import InMemory, compute_once
+from .even import Even, Formula, simplified
 from .origin import Origin
 from .undefined import NO_INPUT_GRAPH
 from .workspace import Workspace
@@ -71,8 +72,10 @@ class Graph:
         provenance: Mapping[str, Any],
     ) -> None:
         """`matrix` computes rows on demand. `prior` is None for a graph that is its own prior."""
-        self._lazy, self._lazy_prior, self._input = matrix, prior, nodes
+        self._lazy, self._input = simplified(matrix), nodes
+        self._lazy_prior = None if prior is None else simplified(prior)
         self._workspace, self._origin, self._provenance = workspace, origin, provenance
+        workspace.require_room(nodes.size, is_sparse=matrix.is_sparse or isinstance(self._lazy, Formula))
         self._results: dict[Any, Any] = {}  # see caching.py
 
     @property
@@ -150,6 +153,8 @@ class Graph:
     @cached_property
     def margins(self) -> Margins:
         """Each node's `row_sums`, `in_strength`, and what it `received` from the normalised rows."""
+        if isinstance(self._lazy, Formula):
+            return self._margins_of_formula(self._lazy)
         row_sums, column_sums = [], np.zeros(())
         for _, block in self.blocks():
             block = block.astype(np.float64, copy=False)
@@ -230,7 +235,7 @@ class Graph:
         """
         removed = chosen_nodes(nodes, self._input.names)
         kept = np.setdiff1d(np.arange(self.size), removed)
-        weights, prior = (Normalised(Induced(graph._matrix, kept)) for graph in (self, self.prior))
+        weights, prior = self._normalised_on(kept), self.prior._normalised_on(kept)
         named = replace(self._input, node_data={**self._input.node_data, "name": self._input.names})
         count = len(removed) + self._provenance.get("removed_nodes", 0)
         provenance = self.provenance | {"removed_nodes": count}
@@ -282,6 +287,8 @@ class Graph:
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
+        if isinstance(self._lazy, Formula):
+            return self._lazy.diagonal
         parts = [diagonal_of(block, rows) for rows, block in self.blocks()]
         return np.concatenate(parts, axis=-1, dtype=np.float64)
 
@@ -302,10 +309,22 @@ class Graph:
         real = np.flatnonzero(~self._input.node_data["extra_token"])
         if not len(real):
             raise UndefinedError("every node is an extra token")
-        weights = Induced(self._matrix, real)
+        weights: Matrix = Induced(self._matrix, real)
+        if isinstance(self._lazy, Even) and not self._lazy.is_causal and self._lazy.self_weight == 0:
+            weights = Even(len(real), False, total=len(real) / self.size)
         prior = None if self._lazy_prior is None else Induced(self._lazy_prior, real)
         nodes, origin = self._input.without_extra_tokens, self._origin_on(real)
         return type(self)(weights, prior, nodes, self._workspace, origin, self._provenance)
+
+    def _margins_of_formula(self, formula: Formula) -> Margins:
+        in_strength = formula.left_times(np.ones(self.size))
+        sums = np.full(self.size, formula.total), in_strength, in_strength / formula.total
+        return Margins(*map(read_only, sums))
+
+    def _normalised_on(self, kept: np.ndarray) -> Matrix:
+        if isinstance(self._lazy, Even) and self._lazy.self_weight == 0 and len(kept):
+            return Even(len(kept), self._lazy.is_causal)
+        return Normalised(Induced(self._matrix, kept))
 
     def _origin_on(self, kept: np.ndarray) -> Origin:
         numbers = self._origin.nodes

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from attngraph_store.matrices.hops import UNREACHABLE
 from attngraph_store.records.input_graph import InputGraph
@@ -59,6 +58,8 @@ class InputStack:
     @cached_property
     def hops(self) -> np.ndarray:
         if self.size > _LARGEST_SEARCHED_BY_PRODUCTS:
+            from scipy.sparse.csgraph import dijkstra
+
             distances = [dijkstra(sparse.csr_array(each), unweighted=True) for each in self.adjacency]
             return np.nan_to_num(distances, posinf=UNREACHABLE).astype(np.int16)
         step = self.neighborhood.astype(np.float32)

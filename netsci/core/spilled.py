@@ -12,7 +12,7 @@ from attngraph_store.matrices.matrix import Matrix, Rows
 from attngraph_store.support.errors import AttngraphError
 
 MOVE_TEMPORARY_FILES = "set TMPDIR to a larger disk, or raise --memory"
-_SPARSE_ENTRY = np.dtype([("weight", np.float64), ("column", np.int64)])
+SPARSE_ENTRY = np.dtype([("weight", np.float64), ("column", np.int64)])
 
 
 class SpilledDense(Matrix):
@@ -40,9 +40,9 @@ class SpilledSparse(Matrix):
             for block in blocks:
                 block.sort_indices()
                 counts.append(np.diff(block.indptr))
-                yield np.rec.fromarrays([block.data, block.indices], dtype=_SPARSE_ENTRY)
+                yield np.rec.fromarrays([block.data, block.indices], dtype=SPARSE_ENTRY)
 
-        self._entries = _TemporaryArray(entries(), _SPARSE_ENTRY)
+        self._entries = _TemporaryArray(entries(), SPARSE_ENTRY)
         self._indptr = np.concatenate([[0], *counts]).cumsum()
 
     def row_counts(self) -> np.ndarray:

@@ -4,11 +4,13 @@ import weakref
 
 from attngraph_store.matrices.matrix import BLOCK_ENTRIES
 from attngraph_store.support.errors import TooLargeError
+from attngraph_store.support.memory_limits import memory_limit
 from attngraph_store.support.resources import format_size, parse_size
 
 DEFAULT_MEMORY = "2GB"
 
-_BYTES_A_NODE = 6000  # Krylov bases, the sampled graph for communities, a stripe of hop distances
+BYTES_A_NODE = 6000  # Krylov bases, the thinned graph for communities, a stripe of hop distances
+_BYTES_A_SPARSE_NODE = 300  # margins and other values by node; the methods above then check for themselves
 _NEGLIGIBLE = 64 * 10**6  # less than the interpreter takes
 
 
@@ -16,16 +18,22 @@ class Workspace:
     """Half of `memory` may hold matrices between passes. The rest is for blocks and their temporaries."""
 
     def __init__(self, memory: float | str, nodes: int) -> None:
-        self.memory = parse_size(memory)
-        if _BYTES_A_NODE * nodes > max(self.memory, _NEGLIGIBLE):
-            raise TooLargeError(
-                f"analysing {nodes} nodes needs at least {format_size(_BYTES_A_NODE * nodes)}, and the bound "
-                f"is {format_size(self.memory)}: raise it with --memory"
-            )
+        # Under Docker or SLURM, a bound that the job cannot honour would get the process killed.
+        self._affordable = 3 * memory_limit() // 4
+        self.memory = min(parse_size(memory), self._affordable)
         self.spare = self.memory // 2
         # Recomputing rows, and still more multiplying matrices, runs at full speed only on many rows at once.
         self.block_entries = min(max(BLOCK_ENTRIES, 32 * nodes), self.memory // 256)
         self.panel_entries = min(max(4 * BLOCK_ENTRIES, 1024 * nodes), self.memory // 64)
+
+    def require_room(self, nodes: int, *, is_sparse: bool) -> None:
+        least = (_BYTES_A_SPARSE_NODE if is_sparse else BYTES_A_NODE) * nodes
+        if least > max(self.memory, _NEGLIGIBLE):
+            remedy = "raise it with --memory" if least <= self._affordable else "this job is given no more"
+            raise TooLargeError(
+                f"analysing {nodes} nodes needs at least {format_size(least)}, and the bound is "
+                f"{format_size(self.memory)}: {remedy}"
+            )
 
     @property
     def room(self) -> int:

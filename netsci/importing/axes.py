@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from attngraph_store.matrices.matrix import Matrix, Rows
+from attngraph_store.matrices.matrix import Matrix, Rows, SparseMatrix
 from attngraph_store.support.errors import AttngraphError, UsageError, require_choice
 from attngraph_store.support.progress import log
 
@@ -45,7 +45,17 @@ class SquareLayer:
     def head(self, sample: int, head: int, real: np.ndarray, mending: Mending) -> Matrix:
         """`real` lists the positions that are not padding."""
         places = {"layer": self.layer, "batch": sample, "head": head}
-        return _Head(self.array, tuple(places[axis] for axis in self.axes), real, mending)
+        leading = tuple(places[axis] for axis in self.axes)
+        if self.array.read_sparse is None or mending.softmax:  # after a softmax, no weight is 0
+            return _Head(self.array, leading, real, mending)
+        weights = self.array.read_sparse(leading)
+        if len(real) < self.size:
+            weights = weights[real][:, real]
+        with np.errstate(over="ignore"):
+            weights = weights.astype(np.float32)
+        if mending.nan_as_zero:
+            weights.data[np.isnan(weights.data)] = 0
+        return SparseMatrix.from_scipy(weights.T if mending.transpose else weights)
 
 
 def split_layers(

@@ -71,9 +71,7 @@ def _summarise(head: Matrix, name: str) -> _Summary:
 
 def require_logits(head: Matrix) -> None:
     """A second softmax would flatten the attention without any other sign."""
-    if all(
-        (block >= 0).all() and (abs(block.sum(axis=1) - 1) < _NEAR_ONE).all() for _, block in head.blocks()
-    ):
+    if all(block.min() >= 0 and (abs(block.sum(axis=1) - 1) < _NEAR_ONE).all() for _, block in head.blocks()):
         raise UsageError("the rows sum to 1 already, so these are no logits: leave --softmax out")
 
 

@@ -17,6 +17,8 @@ from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import AttngraphError, UsageError, require_choice
+from attngraph_store.support.progress import log
+from attngraph_store.support.resources import require_disk
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
@@ -76,6 +78,7 @@ def import_attention(
         listed = len(squares) > 1 or next(iter(squares)).rpartition(".")[2].isdigit()
         found = split_layers(squares, axes.split(",") if isinstance(axes, str) else axes, listed=listed)
         if softmax:
+            _warn_of_sparse_logits(found)
             require_logits(found[0].head(0, 0, np.arange(found[0].size), Mending(transpose)))
         guess = mask != "graph" and edges is None and not softmax
         graph, layers = _from_squares(
@@ -91,13 +94,21 @@ def import_attention(
     return Run(record)
 
 
+def _warn_of_sparse_logits(found: Sequence[SquareLayer]) -> None:
+    if layers := [layer for layer in found if layer.array.read_sparse is not None]:
+        needed = sum(4 * layer.count("batch") * layer.count("head") * layer.size**2 for layer in layers)
+        work = "a softmax makes a sparse matrix dense, which"
+        require_disk(needed, Path.cwd(), work, "apply it to the stored entries yourself")
+        log.warning("the pairs that the sparse matrix leaves out are taken as logits of 0, not as masked")
+
+
 def _from_squares(
     found: Sequence[SquareLayer], real: Sequence[np.ndarray], mending: Mending, mask: str | None
 ) -> tuple[InputGraph, list[Layer]]:
     offsets = np.cumsum([0, *map(len, real)])
 
     def weights(layer: SquareLayer, sample: int, head: int) -> np.ndarray:
-        return layer.head(sample, head, real[sample], mending).block(slice(None))
+        return layer.head(sample, head, real[sample], mending).rows(slice(None))
 
     def heads(layer: SquareLayer) -> list[Matrix]:
         if len(real) == 1:

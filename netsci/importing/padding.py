@@ -10,6 +10,7 @@ import numpy as np
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import log
 
+from ..core.blocks import values_of, with_values
 from .axes import Mending, SquareLayer
 from .sources import Array, arrays_in
 
@@ -56,7 +57,8 @@ def _attended_span(layers: Sequence[SquareLayer], sample: int, mending: Mending)
     for layer in layers:
         for head in range(layer.count("head")):
             for _, block in layer.head(sample, head, everything, mending).blocks():
-                attended |= ((block != 0) & ~np.isnan(block)).any(axis=0)
+                weights = values_of(block)
+                attended |= with_values(block, (weights != 0) & ~np.isnan(weights)).sum(axis=0) > 0
             if attended[0] and attended[-1]:
                 return np.ones_like(attended)
     span = (attended.cumsum() > 0) & (attended[::-1].cumsum()[::-1] > 0)
@@ -70,5 +72,5 @@ def _seems_left_padded(
     heads = (layer.head(sample, h, real, mending) for layer in layers for h in range(layer.count("head")))
     return all(
         first[-1] and not last[0]
-        for first, last in (head.block(np.array([0, len(real) - 1])) for head in heads)
+        for first, last in (head.rows(np.array([0, len(real) - 1])) for head in heads)
     )

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,15 @@ _SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
 
 @dataclass(frozen=True)
 class Array:
-    """`kind` is NumPy's letter for the type. `read` takes an index of whole numbers and slices."""
+    """`kind` is NumPy's letter for the type. `read` takes an index of whole numbers and slices.
+
+    Of a sparse array, `read_sparse` gives the square matrix at an index of the axes before the last two.
+    """
 
     shape: tuple[int, ...]
     kind: str
     read: Callable[[Any], np.ndarray]
+    read_sparse: Callable[[tuple[int, ...]], sparse.csr_array] | None = None
 
 
 def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
@@ -48,6 +53,11 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
     elif isinstance(value, Mapping | list | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from arrays_in(item, _joined(name, str(key)))
+    elif hasattr(value, "detach") and "sparse" in str(value.layout) and value.ndim > 1:
+        entries = value.detach().to_sparse_coo().coalesce()
+        weights = entries.values().float() if value.is_floating_point() else entries.values()
+        places = tuple(entries.indices().numpy(force=True))
+        yield name, _sparse(sparse.coo_array((weights.numpy(force=True), places), tuple(value.shape)))
     elif hasattr(value, "detach"):
         kind = "f" if value.is_floating_point() else "i"
         widened = (lambda part: part.float()) if kind == "f" else (lambda part: part)
@@ -58,8 +68,25 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
     elif isinstance(value, np.ndarray):
         yield name, Array(value.shape, value.dtype.kind, value.__getitem__)
     elif sparse.issparse(value):
-        rows = sparse.csr_array(value)
-        yield name, Array(value.shape, value.dtype.kind, lambda key: rows[key].toarray())
+        yield name, _sparse(sparse.coo_array(value))
+
+
+def _sparse(array: sparse.coo_array) -> Array:
+    @lru_cache(1)
+    def read_sparse(leading: tuple[int, ...]) -> sparse.csr_array:
+        chosen = np.ones(array.nnz, bool)
+        for places, place in zip(array.coords, leading, strict=False):
+            chosen &= places == place
+        pairs = tuple(places[chosen] for places in array.coords[-2:])
+        return sparse.csr_array((array.data[chosen], pairs), array.shape[-2:])
+
+    def read(key: Any) -> np.ndarray:
+        if key is Ellipsis:
+            return array.toarray()
+        count = array.ndim - 2
+        return read_sparse(key[:count])[key[count:]].toarray()
+
+    return Array(array.shape, array.dtype.kind, read, read_sparse)
 
 
 def _joined(outer: str, inner: str) -> str:

@@ -10,6 +10,7 @@ from attngraph_store.support.errors import UndefinedError, UsageError, require_c
 from ..core.blocks import reciprocal, row_sums_of, scale_rows, values_of, with_values
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows
 from ..core.undefined import NO_ATTENTION
 from ..solvers.pagerank import solve_pagerank
 from ..solvers.singular import gram_eigenpairs
@@ -140,6 +141,11 @@ def _top_share(graph: Graph, top: int = 10) -> np.ndarray:
 
 @cached_per_graph
 def _entropy_terms(graph: Graph) -> np.ndarray:
+    if even := even_rows(graph):
+        other, own = even.shares / even.total, even.diagonal / even.total
+        entropy = -(even.spans - 1) * other * np.log(other) - own * np.log(own)
+        return np.stack([np.maximum(0, entropy), np.ones(graph.size)])
+
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         row_sums = graph.margins.row_sums[..., rows]
         shares = values_of(scale_rows(block, reciprocal(row_sums)))

@@ -14,10 +14,12 @@ from ..core.blocks import (
     sums_inside_and_outside,
     sums_over_keys,
     sums_within_groups,
+    with_values,
     without_diagonal,
 )
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows, hops_of_entries
 from ..core.undefined import NO_ATTENTION
 from . import homophily
 from .by_row import ByRow, row_terms
@@ -129,6 +131,12 @@ def _membership(codes: np.ndarray, classes: int) -> sparse.csr_array:
 def neighbor_terms(graph: Graph) -> np.ndarray:
     """For each row: the weight on non-neighbors and their count, then the same for neighbors."""
     graph = on_input_nodes(graph)
+    if even := even_rows(graph):
+        queries, keys = graph.neighbors(slice(None)).nonzero()
+        seen = np.bincount(queries[keys < even.spans[queries]], minlength=graph.size)
+        neighbors = np.bincount(queries, minlength=graph.size)
+        outside, inside = even.shares * (even.spans - seen), even.shares * seen + even.self_weight
+        return np.stack([outside, graph.size - neighbors, inside, neighbors])
 
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         near = graph.neighbors(rows)
@@ -149,14 +157,27 @@ def _hop_terms(graph: Graph) -> np.ndarray:
     """For each row, normalised: weight times hops, weight on reachable nodes, on the others, and on all."""
     graph = on_input_nodes(graph)
 
-    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+    def of_dense_block(rows: Rows, block: Block) -> list[np.ndarray]:
         hops = graph.hops(rows)
         distance = np.vecdot(block, np.maximum(hops, 0).astype(block.dtype))
-        reachable, unreachable = sums_inside_and_outside(block, hops >= 0)
-        total = reachable + unreachable
-        return [term * reciprocal(total) for term in (distance, reachable, unreachable, total)]
+        return [distance, *sums_inside_and_outside(block, hops >= 0)]
 
-    return row_terms(graph, of_block, dense=True)
+    terms = _near_hop_terms(graph) if graph.storage.is_sparse else None
+    if terms is None:
+        terms = row_terms(graph, of_dense_block, dense=True)
+    total = terms[1] + terms[2]
+    return np.stack([*terms, total]) * reciprocal(total)
+
+
+def _near_hop_terms(graph: Graph) -> np.ndarray | None:
+    """At the cost of the stored entries. None if some of them go too far for that."""
+    parts = []
+    for rows, block in graph.blocks():
+        if isinstance(block, np.ndarray) or (hops := hops_of_entries(graph, rows, block)) is None:
+            return None
+        factors = np.maximum(hops, 0), hops >= 0, hops < 0
+        parts.append([row_sums_of(with_values(block, block.data * factor)) for factor in factors])
+    return np.concatenate(parts, axis=-1)
 
 
 @cached_per_graph
@@ -164,6 +185,9 @@ def _same_class_terms(graph: Graph) -> np.ndarray:
     """For each labelled node's row, normalised: the weight on others of its class, and of any class."""
     codes = class_codes(graph)[1]
     is_labelled = codes != UNLABELLED
+    if even := even_rows(graph):
+        scale = np.where(is_labelled, even.shares / even.total, 0)
+        return np.stack([scale * _others_seen(groups, even.is_causal) for groups in (codes, is_labelled)])
 
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         others = without_diagonal(block, rows)
@@ -171,6 +195,13 @@ def _same_class_terms(graph: Graph) -> np.ndarray:
         return [scale * sums_within_groups(others, rows, codes), scale * sums_over_keys(others, is_labelled)]
 
     return row_terms(graph, of_block)
+
+
+def _others_seen(groups: np.ndarray, is_causal: bool) -> np.ndarray:
+    """For each node, how many others of its group there are: all of them, or those before it."""
+    order = np.argsort(groups, kind="stable")
+    first, last = (groups[order].searchsorted(groups, side) for side in ("left", "right"))
+    return np.argsort(order) - first if is_causal else last - first - 1
 
 
 _NONNEIGHBOR_RATIO = ByRow(

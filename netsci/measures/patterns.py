@@ -5,9 +5,10 @@ import numpy as np
 from attngraph_store.matrices.matrix import Block, Rows
 from attngraph_store.support.errors import UndefinedError
 
-from ..core.blocks import reciprocal, row_sums_of, scale_rows, values_of, with_values
+from ..core.blocks import reciprocal, row_of_each_entry, row_sums_of, scale_rows, values_of, with_values
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows
 from ..core.undefined import NO_ATTENTION
 from . import self_loops
 from .by_row import ByRow, row_terms
@@ -76,19 +77,23 @@ def _local_terms(graph: Graph) -> np.ndarray:
 def _uniform_terms(graph: Graph) -> np.ndarray:
     """The mass by which a row exceeds the even one, which under a causal mask spans the earlier keys."""
     is_causal, places = graph.origin.is_causal, np.arange(graph.size)
+    if (even := even_rows(graph)) and even.is_causal == is_causal:
+        return np.stack([even.self_weight * (1 - 1 / even.spans), np.ones(graph.size)])
 
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         row_sums = graph.margins.row_sums[..., rows]
         shares = scale_rows(block, reciprocal(row_sums))
-        if is_causal:
+        if not is_causal:
+            shares = with_values(shares, values_of(shares) - 1 / graph.size)
+        elif isinstance(shares, np.ndarray):
             shares -= (places <= places[rows, None]) / (places[rows, None] + 1)
-            excess = values_of(shares)
-        else:
-            excess = values_of(shares)
-            excess -= 1 / graph.size
+        else:  # a pair that holds no weight has no excess
+            queries = places[rows][row_of_each_entry(shares)]
+            shares.data -= (shares.indices <= queries) / (queries + 1)
+        excess = values_of(shares)
         return [row_sums_of(with_values(block, np.maximum(excess, 0, out=excess))), row_sums > 0]
 
-    return row_terms(graph, of_block, dense=is_causal)
+    return row_terms(graph, of_block)
 
 
 _UNIFORM_DISTANCE = ByRow(_uniform_terms, NO_ATTENTION)

@@ -8,7 +8,9 @@ from attngraph_store.matrices.matrix import row_numbers
 
 from ..core.blocks import entries_at, values_of, without_diagonal
 from ..core.caching import cached_per_graph
+from ..core.even import Even
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows
 from ..core.stack import Stack
 from .ties import TIE, count_reaching, tie_band
 
@@ -31,6 +33,8 @@ class Ranking:
 def rankings(graph: Graph, with_grid: bool) -> tuple[Ranking, Ranking]:
     """With the diagonal, and without it. `on_grid` is empty unless it is asked for."""
     grid = GRID_LEVELS if with_grid else np.empty(0)
+    if even := even_rows(graph):
+        return _of_even_rows(graph, even, grid, loops=True), _of_even_rows(graph, even, grid, loops=False)
     if not isinstance(graph, Stack):
         return _by_two_passes(graph, grid)
     weights, truth = graph.rows(slice(None)), graph.neighbors(slice(None))
@@ -46,6 +50,23 @@ def _by_sorting(weights: np.ndarray, truth: np.ndarray, grid: np.ndarray) -> Ran
     cut = ascending[np.arange(len(ascending)), -true_edges]
     counts = [count_reaching(ascending, levels) for levels in _levels(cut, grid, true_weights)]
     return Ranking(true_edges, true_weights, cut, *counts)
+
+
+def _of_even_rows(graph: Graph, even: Even, grid: np.ndarray, *, loops: bool) -> Ranking:
+    """Each row has one weight many times over, so the distinct weights are sorted with their counts."""
+    queries, keys = graph.neighbors(slice(None)).nonzero()
+    true_weights = np.where(keys < even.spans[queries], even.shares[queries], 0)[queries != keys]
+    weights, repeats = even.shares, even.spans - 1
+    if loops:
+        true_weights, weights = np.append(true_weights, even.diagonal), np.append(weights, even.diagonal)
+        repeats = np.append(repeats, np.ones(graph.size, int))
+    kind, order = graph.storage.dtype, np.argsort(weights)  # rounded as a matrix of them would be
+    true_weights, ascending = np.sort(true_weights).astype(kind), weights[order].astype(kind)
+    entries = np.append(0, repeats[order[::-1]].cumsum())  # that the 0, 1, 2, ... heaviest weights make up
+    place = entries.searchsorted(len(true_weights))
+    cut = np.array(ascending[-place] if 0 < place < len(entries) else 0, np.float64)
+    counts = [entries[count_reaching(ascending, levels)] for levels in _levels(cut, grid, true_weights)]
+    return Ranking(np.array(len(true_weights)), true_weights, cut, *counts)
 
 
 def _by_two_passes(graph: Graph, grid: np.ndarray) -> tuple[Ranking, Ranking]:

@@ -12,6 +12,7 @@ from attngraph_store.support.errors import UndefinedError
 from ..core.blocks import diagonal_of, reciprocal
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
+from ..core.shortcuts import formula_of
 from ..core.undefined import NO_ATTENTION
 from .by_row import ByRow, row_terms
 from .column import Column
@@ -53,6 +54,9 @@ def self_loop_mass(graph: Graph) -> SelfLoopMass:
 
 @cached_per_graph
 def _terms(graph: Graph) -> np.ndarray:
+    if formula := formula_of(graph):
+        return np.stack([formula.diagonal / formula.total, np.ones(graph.size)])
+
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         row_sums = graph.margins.row_sums[..., rows]
         return [diagonal_of(block, rows) * reciprocal(row_sums), row_sums > 0]

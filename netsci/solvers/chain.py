@@ -1,15 +1,14 @@
 """Attention as a Markov chain, or the part of one that lies among some of its nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from attngraph_store.matrices.matrix import Block, Rows, densify
 
-from ..core.blocks import reciprocal, scale_rows, values_of
+from ..core.blocks import reciprocal, row_of_each_entry, scale_rows, values_of
 from ..core.graph import Graph
 
 _BYTES_AN_EDGE = 22  # to find the strongly connected parts
@@ -50,26 +49,34 @@ class Chain:
         np.fill_diagonal(array, self.diagonal())
         return array
 
-    def classes(self) -> list["Chain"]:
+    def classes(self) -> tuple[np.ndarray, Iterable["Chain"]]:
         """The strongly connected parts of a whole chain, whose eigenvalues together are the chain's.
 
-        A dense pattern too large for memory is left in one piece.
+        First come the nodes that are a part by themselves, and then the other parts from the smallest. A
+        dense pattern too large for memory is left in one piece.
         """
-        graph, entries = self.graph, 0
+        graph, entries, attends_ahead = self.graph, 0, False
         attends_to_all, attended_by_all = np.zeros(self.size, bool), np.ones(self.size, bool)
         for rows, block in graph.blocks():
             entries += int(np.count_nonzero(values_of(block)))
             if isinstance(block, np.ndarray):
                 attends_to_all[rows] = block.all(axis=1)
                 attended_by_all &= block.all(axis=0)
-        if (attends_to_all & attended_by_all).any():  # such a node joins all the others
-            return [self]
-        if _BYTES_AN_EDGE * entries > graph.storage.room:
-            return [self]
+            attends_ahead = attends_ahead or _attends_ahead(block, self.nodes[rows])
+        if not attends_ahead:  # as under a causal mask
+            return self.nodes, []
+        joins_all = (attends_to_all & attended_by_all).any()
+        if joins_all or _BYTES_AN_EDGE * entries > graph.storage.room:
+            return self.nodes[:0], [self]
+        from scipy.sparse.csgraph import connected_components
+
         pattern = sparse.vstack([sparse.csr_array(block > 0) for _, block in graph.blocks()], format="csr")
         membership = connected_components(pattern, connection="strong")[1]
-        members = np.split(np.argsort(membership, kind="stable"), np.cumsum(np.bincount(membership))[:-1])
-        return [Chain(graph, nodes) for nodes in members]
+        sizes, order = np.bincount(membership), np.argsort(membership, kind="stable")
+        ends, by_size = sizes.cumsum(), np.argsort(sizes, kind="stable")
+        larger = by_size[sizes[by_size] > 1]
+        parts = (Chain(graph, order[ends[part] - sizes[part] : ends[part]]) for part in larger)
+        return np.flatnonzero(sizes[membership] == 1), parts
 
     def _blocks(self) -> Iterator[tuple[Rows, Block]]:
         graph = self.graph
@@ -80,3 +87,9 @@ class Chain:
             block = graph.rows(part) if is_whole else graph.rows(self.nodes[part])[:, self.nodes]
             scale = reciprocal(graph.margins.row_sums[self.nodes[part]])
             yield part, scale_rows(block.astype(np.float64), scale)
+
+
+def _attends_ahead(block: Block, queries: np.ndarray) -> bool:
+    if isinstance(block, np.ndarray):
+        return bool(block.any(where=np.arange(block.shape[1]) > queries[:, None]))
+    return bool((block.indices > queries[row_of_each_entry(block)]).any())

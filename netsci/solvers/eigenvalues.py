@@ -1,17 +1,18 @@
 """The eigenvalues of a Markov chain that are largest in modulus."""
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.csgraph import connected_components
 
 from attngraph_store.support.errors import TooLargeError, UndefinedError
 from attngraph_store.support.resources import format_size
 
 from ..core.caching import cached_per_graph
+from ..core.even import Even
 from ..core.graph import Graph
+from ..core.shortcuts import formula_of, require_bytes_a_node
 from ..core.stack import Stack
+from ..core.workspace import BYTES_A_NODE
 from .chain import Chain
-from .krylov import NOT_CONVERGED, arnoldi, worth_iterating
+from .krylov import NOT_CONVERGED, arnoldi, bytes_a_node, worth_iterating
 from .small import eigenvalue_moduli
 
 TOLERANCE = 5e-5  # moduli are documented as right to 1e-4, and this leaves a margin of two
@@ -29,11 +30,12 @@ def leading_moduli(graph: Graph, count: int) -> np.ndarray:
 @cached_per_graph
 def leading_eigenvalues(graph: Graph, count: int) -> np.ndarray:
     """By falling modulus. No value is returned that has not converged."""
-    chain = Chain.of(graph)
-    classes = sorted(chain.classes(), key=lambda part: part.size)
-    single_nodes = np.array([part.nodes[0] for part in classes if part.size == 1], int)
-    values = _leading(Chain(chain.graph, single_nodes).diagonal(), count)
-    for part in classes[len(single_nodes) :]:
+    formula = formula_of(graph)
+    if isinstance(formula, Even) and not formula.is_causal:
+        return np.array([1, *[formula.self_weight] * (min(count, graph.size) - 1)], complex)
+    single_nodes, classes = (np.arange(graph.size), []) if formula else Chain.of(graph).classes()
+    values = _leading(Chain(graph, single_nodes).diagonal(), count)
+    for part in classes:
         if _all_near_one(values, count):
             break
         values = _leading(np.concatenate([values, _of_one_class(part, count)]), count)
@@ -54,6 +56,7 @@ def _of_one_class(chain: Chain, count: int) -> np.ndarray:
     dense_bytes = 9 * chain.size**2
     fits_dense = dense_bytes <= chain.graph.storage.room
     if worth_iterating(chain.size, count):
+        require_bytes_a_node(chain.graph, min(BYTES_A_NODE, bytes_a_node(count)), "finding eigenvalues")
         near_one = _of_closed_components(chain, count)
         if near_one is not None:
             return near_one
@@ -76,6 +79,8 @@ def _of_one_class(chain: Chain, count: int) -> np.ndarray:
         raise TooLargeError(
             f"{count} eigenvalues need --memory {format_size(3 * dense_bytes)}: or ask for fewer"
         )
+    from scipy import linalg
+
     return linalg.eigvals(chain.to_array().T, overwrite_a=True, check_finite=False)
 
 
@@ -84,6 +89,8 @@ def _of_closed_components(chain: Chain, count: int) -> np.ndarray | None:
 
     One pass shows whether there are enough of them, as under a hop bias on a citation graph.
     """
+    from scipy.sparse.csgraph import connected_components
+
     if not chain.graph.has_input_graph:
         return None
     membership = connected_components(chain.graph.adjacency(), connection="weak")[1][chain.nodes]
@@ -96,11 +103,13 @@ def _of_closed_components(chain: Chain, count: int) -> np.ndarray | None:
     closed = np.flatnonzero(leaks <= TOLERANCE / 2)
     if len(closed) < count:
         return None
-    return linalg.eigvals((members.T @ into / members.sum(axis=0)[:, None])[np.ix_(closed, closed)])
+    return np.linalg.eigvals((members.T @ into / members.sum(axis=0)[:, None])[np.ix_(closed, closed)])
 
 
 def _cluster_at_one(chain: Chain, count: int) -> np.ndarray | None:
     """Nearly closed groups of nodes crowd eigenvalues at 1, where only the inverse parts them quickly."""
+    from scipy import linalg
+
     if 4 * chain.size**2 > chain.graph.storage.room:
         return None
     shifted = chain.to_array(np.float32)

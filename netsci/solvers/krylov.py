@@ -43,6 +43,11 @@ def symmetric_eigenpairs(
     raise UndefinedError(NOT_CONVERGED)
 
 
+def bytes_a_node(count: int) -> int:
+    """For the basis, its images, and the copy that a restart makes."""
+    return 8 * 3 * max(_LEAST_BASIS, _BLOCKS_A_CYCLE * (count + _SPARE_WIDTH))
+
+
 def worth_iterating(size: int, count: int) -> bool:
     return size > max(_SMALL, 2 * _BLOCKS_A_CYCLE * (count + _SPARE_WIDTH))
 

@@ -6,6 +6,7 @@ from attngraph_store.support.progress import track
 
 from ..core.blocks import reciprocal
 from ..core.graph import Graph
+from ..core.shortcuts import formula_of
 from ..core.stack import Stack
 from .small import pageranks
 
@@ -13,7 +14,7 @@ from .small import pageranks
 def solve_pagerank(graph: Graph, damping: float) -> np.ndarray:
     if isinstance(graph, Stack):
         return graph.per_matrix(pageranks, damping)
-    margins, kind = graph.margins, graph.storage.dtype
+    margins, kind = graph.margins, np.float64 if formula_of(graph) else graph.storage.dtype
     scale, empty = reciprocal(margins.row_sums), margins.row_sums == 0
     tolerance = (1e-12 if kind is np.float64 else 1e-6) * (1 - damping)
     most_steps = int(np.log(tolerance / 2) / np.log(max(damping, 0.1))) + 1
@@ -23,10 +24,17 @@ def solve_pagerank(graph: Graph, damping: float) -> np.ndarray:
     for _ in track(range(most_steps), "PageRank"):
         if np.abs(change).sum() < tolerance:
             break
-        sent, moved = (change * scale).astype(kind), np.zeros(graph.size)
-        for rows, block in graph.blocks():
-            moved += sent[rows] @ block
+        moved = _left_times(graph, (change * scale).astype(kind))
         change = damping * (moved + change[empty].sum() / graph.size)
         change -= change.mean()  # it sums to 0, and rounding error in that sum would fade slowest
         ranks += change
     return ranks / ranks.sum()
+
+
+def _left_times(graph: Graph, vector: np.ndarray) -> np.ndarray:
+    if formula := formula_of(graph):
+        return formula.left_times(vector)
+    total = np.zeros(graph.size)
+    for rows, block in graph.blocks():
+        total += vector[rows] @ block
+    return total

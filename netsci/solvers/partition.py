@@ -17,8 +17,10 @@ from ..core.blocks import (
 )
 from ..core.caching import cached_per_graph, cached_per_input
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows, require_bytes_a_node
 from ..core.stack import Stack
 from ..core.undefined import require
+from ..core.workspace import BYTES_A_NODE
 from .libraries import detect, leiden_of_each
 
 _NO_EDGE = "the input graph has no edge between two nodes"
@@ -33,9 +35,12 @@ _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
 
 @cached_per_graph
 def find_partition(graph: Graph, method: str, seed: int) -> np.ndarray:
+    if _is_uniform(graph):
+        return np.zeros(graph.size, int)
     _strengths(graph)  # raises if modularity is undefined
     if isinstance(graph, Stack):
         return graph.per_matrix(leiden_of_each, seed)
+    require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
     if graph.storage.entries <= _MOST_DIRECT_EDGES:
         blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
         edges = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks)
@@ -62,6 +67,7 @@ def partition_of_input(graph: Graph) -> np.ndarray:
 
 @cached_per_input
 def _partition_of_one_input(graph: Graph) -> np.ndarray:
+    require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
     edges = sparse.csr_array(without_diagonal(graph.adjacency(), slice(None)))
     edges.eliminate_zeros()
     require(edges.nnz > 0, _NO_EDGE)
@@ -74,6 +80,9 @@ def _partitions_of_inputs(stack: Stack) -> np.ndarray:
 
 def modularity(graph: Graph, membership: np.ndarray) -> np.ndarray:
     """Leicht and Newman's directed modularity of the matrix with its diagonal zeroed."""
+    if _is_uniform(graph):
+        shares = np.bincount(membership) / graph.size
+        return (shares @ shares - 1) / (graph.size - 1)
     outgoing, incoming = _strengths(graph)
     total, within = outgoing.sum(axis=-1), np.zeros(())
     for rows, block in graph.blocks():
@@ -82,6 +91,12 @@ def modularity(graph: Graph, membership: np.ndarray) -> np.ndarray:
     expected = np.vecdot(outgoing, group_totals(membership, incoming)) / total
     # One community has exactly 0, where rounding would leave 1e-8.
     return np.where(membership.any(axis=-1), (within - expected) / total, 0.0)
+
+
+def _is_uniform(graph: Graph) -> bool:
+    """Off the diagonal. Then any split has a modularity below 0."""
+    even = even_rows(graph)
+    return even is not None and not even.is_causal
 
 
 @cached_per_graph

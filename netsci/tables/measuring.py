@@ -1,20 +1,33 @@
 """The columns of one graph, measured: exactly, or estimated where the graph is too large to form."""
 
+import multiprocessing
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
-from attngraph_store.support.resources import format_size
+from attngraph_store.support.resources import cores, format_size
 
 from ..catalog import AGGREGATES
 from ..core.graph import Graph
-from ..core.sampled import SAMPLED_ROWS, SampledGraph, needs_sampling
+from ..core.sampled import (
+    LARGEST_EXACT,
+    AllPairsError,
+    GuardedGraph,
+    SampledGraph,
+    needs_guarding,
+    needs_sampling,
+)
+from ..core.shortcuts import formula_of
 from ..measures.by_row import ByRow, require_all_rows
 from ..measures.column import Column
 from .row import Row
 
+_ALL_PAIRS = "left out at this size, as it takes passes over all pairs of nodes; --exact makes them"
+_SMALLEST_THREADED, _BYTES_A_PAIR_FOR_TWO = 1000, 64
 # Rough rates of two cores, for saying what an exact answer would cost.
 _SECONDS_TO_COMPUTE_AN_ENTRY, _SECONDS_TO_READ_AN_ENTRY, _FLOPS = 5e-9, 2e-9, 1.5e11
 
@@ -23,29 +36,91 @@ def measure_row(
     graph: Graph, columns: Sequence[Column], options: Mapping[str, Any], always_exact: Collection[str]
 ) -> Row:
     """On a graph too large to form, columns that `always_exact` does not name are estimated or left out."""
+    affordable = _affordable_view(graph)
+
+    def measure(column: Column, name: str) -> _Outcome:
+        source = graph if column.name in always_exact else affordable
+        subject = source if name == column.name else source.prior
+        try:
+            if isinstance(source, SampledGraph) and column.passes:
+                raise UndefinedError(_cost_of_exact(graph, columns))
+            return _outcome(column, subject, {option: options[option] for option in column.options})
+        except UndefinedError as reason:
+            return _Outcome(reason=str(reason))
+
+    def measure_all(wanted: Mapping[str, Column]) -> dict[str, _Outcome]:
+        return {name: measure(column, name) for name, column in wanted.items()}
+
+    wanted = {name: column for column in columns for name in column.names}
+    if not _is_worth_a_thread(graph, columns):
+        return _row_of(graph, measure_all(wanted))
+    # NumPy's elementwise work uses one core, so the prior gets a thread. A user's function stays in this one.
+    aside = {name: column for name, column in wanted.items() if column.stacks and name != column.name}
+    for each in (graph, graph.prior):  # formed first, as forming both at once would take twice the room
+        next(each.blocks())
+    with ThreadPoolExecutor(1) as thread:
+        of_prior = thread.submit(measure_all, aside)
+        outcomes = measure_all({name: column for name, column in wanted.items() if name not in aside})
+        outcomes |= of_prior.result()
+    return _row_of(graph, {name: outcomes[name] for name in wanted})
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    value: Any = None
+    reason: str | None = None
+    interval: tuple[float, float] | None = None
+    rows: int = 0  # that an estimate is from
+
+
+def _affordable_view(graph: Graph) -> Graph:
+    if needs_sampling(graph):
+        return SampledGraph.of(graph)
+    return GuardedGraph.of(graph) if needs_guarding(graph) else graph
+
+
+def _outcome(column: Column, graph: Graph, keywords: Mapping[str, Any]) -> _Outcome:
+    measure = column.measure
+    if not (column.any_rows or isinstance(measure, ByRow)):
+        require_all_rows(graph)
+    try:
+        value = _plain(measure(graph, **keywords))
+    except AllPairsError:
+        if column.passes or not isinstance(graph, GuardedGraph):
+            raise UndefinedError(_ALL_PAIRS) from None
+        return _outcome(column, graph.sampled(), keywords)
+    rows = (
+        len(graph.sampled_rows) if isinstance(graph, SampledGraph) else graph.provenance.get("sampled_rows")
+    )
+    if rows and isinstance(measure, ByRow):
+        if isinstance(graph, SampledGraph) and measure.terms(graph).shape[-1] > rows:
+            return _Outcome(value, interval=(value, value), rows=rows)  # a formula gave all rows
+        return _Outcome(value, interval=measure.interval(graph), rows=rows)
+    return _Outcome(value)
+
+
+def _row_of(graph: Graph, outcomes: Mapping[str, _Outcome]) -> Row:
     row = Row({"nodes": graph.size})
-    sampled = SampledGraph.of(graph) if needs_sampling(graph) else None
-    known_rows = graph.provenance.get("sampled_rows")
-    for column in columns:
-        source = graph if sampled is None or column.name in always_exact else sampled
-        keywords = {name: options[name] for name in column.options}
-        for name in column.names:
-            subject = source if name == column.name else source.prior
-            try:
-                if source is sampled and column.passes:
-                    raise UndefinedError(_cost_of_exact(graph, columns))
-                if not (column.any_rows or isinstance(column.measure, ByRow)):
-                    require_all_rows(graph)
-                row.values[name] = _plain(column.measure(subject, **keywords))
-                if (source is sampled or known_rows) and isinstance(column.measure, ByRow):
-                    row.values[f"{name}_low"], row.values[f"{name}_high"] = column.measure.interval(subject)
-                    row.estimated.append(name)
-            except UndefinedError as reason:
-                row.values[name], row.reasons[name] = None, str(reason)
+    for name, outcome in outcomes.items():
+        row.values[name] = outcome.value
+        if outcome.reason is not None:
+            row.reasons[name] = outcome.reason
+        if outcome.interval is not None:
+            row.values[f"{name}_low"], row.values[f"{name}_high"] = outcome.interval
+            row.estimated.append(name)
     if row.estimated:
-        count = known_rows or SAMPLED_ROWS
+        count = outcomes[row.estimated[0]].rows
         row.remarks.append(f"estimates come from {count} sampled rows, with a 95% interval")
     return row
+
+
+def _is_worth_a_thread(graph: Graph, columns: Sequence[Column]) -> bool:
+    if graph.size < _SMALLEST_THREADED or not any(column.passes for column in columns):
+        return False
+    has_spare_core = cores() > 1 and multiprocessing.parent_process() is None
+    has_costly_prior = graph.prior is not graph and formula_of(graph.prior) is None
+    has_room = graph.size <= LARGEST_EXACT and _BYTES_A_PAIR_FOR_TWO * graph.size**2 <= graph.storage.room
+    return has_spare_core and has_costly_prior and has_room
 
 
 def undefined_row(columns: Sequence[Column], reason: str) -> Row:
@@ -57,6 +132,10 @@ def _plain(value: Any) -> Any:
 
 
 def _cost_of_exact(graph: Graph, columns: Sequence[Column]) -> str:
+    if graph.storage.is_sparse:
+        return (
+            "left out, as the product of these sparse layers fills in; choose fewer layers, or pass --exact"
+        )
     origin, entries = graph.origin, graph.size**2
     heads = sum(origin.run.heads[layer] for layer in origin.layers)
     products = len(origin.layers) - 1 if AGGREGATES[graph.provenance["aggregate"]].multiplies else 0

@@ -18,8 +18,8 @@ from .stacking import can_stack
 # Rough costs on one core. They only decide whether a second process is worth starting, and for what.
 _SECONDS_AN_ENTRY_A_COLUMN, _SECONDS_A_GRAPH_ALONE = 4e-9, 3e-3
 _SECONDS_AN_EDGE_IN_LEIDEN, _MOST_EDGES_IN_LEIDEN = 6e-7, 2**16
-_SECONDS_A_PIECE, _MOST_PIECES = 1.5, 256
-_CHUNK_ENTRIES, _CHUNK_ROWS = 2**24, 8192
+_SECONDS_WORTH_SHARING, _SECONDS_A_PIECE, _MOST_PIECES = 2, 4, 256
+_CHUNK_ENTRIES, _CHUNK_ROWS = 2**25, 8192
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Piece:
 def pieces_of(request: Request, handles: tuple[RunHandle, ...], run: Run) -> list[Piece]:
     samples, parts = request.samples(run), list(request.parts(run))
     seconds = _seconds(request, run, parts)[samples]
-    count = min(_MOST_PIECES, int(seconds.sum() / _SECONDS_A_PIECE))
-    if count < 2:
+    if seconds.sum() < _SECONDS_WORTH_SHARING:
         return [Piece(handles)]
+    count = min(_MOST_PIECES, max(2, int(seconds.sum() / _SECONDS_A_PIECE)))
     if len(samples) < cores() <= len(parts) or len(samples) == 1:
         # Each such piece reads all heads for their similarity, so there are no more than cores.
         bounds = np.linspace(0, len(parts), min(count, cores(), len(parts)) + 1).astype(int).tolist()

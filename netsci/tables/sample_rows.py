@@ -64,7 +64,7 @@ def _prior_key(request: Request, run: Run, part: Part) -> list[Any] | None:
     layers = [run._record.layers[number] for number in part.layers]
     if request.options["without_references"] or AGGREGATES[request.aggregate].needs_verify:
         return None
-    if any(layer.prior.kind in ("own", "stored") for layer in layers):
+    if any(layer.prior.kind in ("own", "stored") or layer.is_cross for layer in layers):
         return None
     return [
         (

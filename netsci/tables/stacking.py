@@ -22,7 +22,7 @@ from ..run import Run
 from .request import Part, Request
 from .squares import Squares
 
-_STACK_ENTRIES = 2**20  # larger stacks leave the processor's cache, and smaller ones pay Python's overhead
+_STACK_ENTRIES = 2**19  # larger stacks leave the processor's cache, and smaller ones pay Python's overhead
 _ENOUGH_FOR_ONE_BLOCK = "1GB"  # the stack is sized to the bound, and its aggregates need not split it
 
 
@@ -46,7 +46,9 @@ def can_stack(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
     else:
         is_worth_it = True
     is_plain = AGGREGATES[request.aggregate].stacks and not request.options["without_references"]
-    has_one_set_of_nodes = bool(layers) and all(layer.sequence is None for layer in layers)
+    has_one_set_of_nodes = bool(layers) and all(
+        layer.sequence is None and not layer.is_cross for layer in layers
+    )
     return (run._record.graph.sample_sizes <= LARGEST_STACKED) & (
         is_worth_it and is_plain and has_one_set_of_nodes
     )

@@ -59,7 +59,6 @@ def report(
         raise UsageError(
             "--sample is for --format html, and --by layer, head or sample for the other formats"
         )
-    import_igraph_without_plotting()
     choices: dict[str, Any] = {
         "only": only,
         "measures": measures_in_files(measure),
@@ -74,6 +73,8 @@ def report(
         **measure_options,
     }
     request = Request.of(by=by, **choices)
+    if {"communities", "nulls"} & set(request.families):
+        import_igraph_without_plotting()
     if jobs is None and scheduler is None:
         jobs = analysis_jobs(count_pieces(paths, request), memory)
     choices["on_error"] = failures.add

@@ -12,6 +12,7 @@ UNREACHABLE = -1
 _STRIPE = 256  # sources searched together: 32 bytes a node, the widest that NumPy gathers on its fast path
 _MAX_BIT_LEVELS = 127  # past this depth a queue beats sweeping the whole graph once a level
 _SWEPT_NEIGHBORS = 32
+_MOST_DISTANCES = 2**24  # that SciPy gives at once, as eight bytes each
 _SMALL_GRAPH = 64  # nodes; up to here, setting up the search by bits costs more than it saves
 
 
@@ -52,6 +53,11 @@ class Hops:
         hops = self._search_by_bits(sources) if self._size > _SMALL_GRAPH else None
         if hops is not None:
             return hops
+        at_once = max(1, _MOST_DISTANCES // self._size)
+        parts = [sources[start : start + at_once] for start in range(0, len(sources), at_once)]
+        return np.concatenate([self._search_by_queue(part) for part in parts])
+
+    def _search_by_queue(self, sources: np.ndarray) -> np.ndarray:
         from scipy.sparse.csgraph import dijkstra
 
         distances = dijkstra(self._adjacency, indices=sources, unweighted=True)

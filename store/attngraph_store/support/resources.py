@@ -7,9 +7,8 @@ import shutil
 from numbers import Real
 from pathlib import Path
 
-import psutil
-
 from .errors import TooLargeError, UsageError
+from .memory_limits import available_memory
 
 _UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "KB": 10**3, "B": 1}
 
@@ -41,10 +40,6 @@ def format_size(size: float) -> str:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def available_memory() -> int:
-    return psutil.virtual_memory().available
 
 
 def require_memory(needed: float, work: str, remedy: str) -> None:
