@@ -12,9 +12,12 @@ import numpy as np
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.progress import track
 
+from ..core.sampled import LARGEST_EXACT
+
 Operator = Callable[[np.ndarray], np.ndarray]
 
 MOST_PASSES = 3000
+_FEWEST_PASSES, _MOST_NODE_PASSES = 60, 20_000_000
 NOT_CONVERGED = "the eigenvalues did not converge"
 _SMALL = 200  # a matrix of this size is solved faster whole
 _LEAST_BASIS, _BLOCKS_A_CYCLE, _SPARE_WIDTH = 48, 10, 4
@@ -58,7 +61,7 @@ def arnoldi(apply: Operator, size: int, count: int, *, symmetric: bool = False) 
     capacity = max(_LEAST_BASIS, _BLOCKS_A_CYCLE * width)
     basis, images = np.empty((2, capacity, size))  # vectors are rows here
     filled, block = 0, _orthonormal(rng.standard_normal((width, size)), basis[:0], rng)
-    for passes in track(range(1, MOST_PASSES + 1), "finding eigenvalues"):
+    for passes in track(range(1, _most_passes(size) + 1), "finding eigenvalues"):
         new = slice(filled, filled + width)
         basis[new], images[new], filled = block, apply(block.T).T, filled + width
         block = _orthonormal(images[new], basis[:filled], rng)
@@ -76,6 +79,11 @@ def arnoldi(apply: Operator, size: int, count: int, *, symmetric: bool = False) 
             kept = _real_span(values[: capacity // 2], coordinates[:, : capacity // 2]).T
             basis[: len(kept)], images[: len(kept)] = kept @ basis[:filled], kept @ images[:filled]
             filled = len(kept)
+
+
+def _most_passes(size: int) -> int:
+    """Only a sparse graph is solved at a large size, and there the basis costs far more than the edges."""
+    return MOST_PASSES if size <= LARGEST_EXACT else max(_FEWEST_PASSES, _MOST_NODE_PASSES // size)
 
 
 def _combine(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
