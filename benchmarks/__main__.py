@@ -4,11 +4,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import analysis, graph_sets, scale, training
+from . import analysis, graph_sets, many_graphs, scale, sparse_run, training
 
 PARTS = {
     "training": training.run,
     "analysis": analysis.run,
+    "many": many_graphs.run,
+    "memory": many_graphs.memory,
+    "sparse": sparse_run.run,
     "capture": scale.capture,
     "growth": scale.growth,
     "sampled": scale.sampled,

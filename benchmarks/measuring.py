@@ -20,10 +20,13 @@ class Cost:
         return f"{self.seconds:.1f} s, {format_size(self.peak_bytes)}"
 
 
-def measure(module, *arguments):
-    """Wall time and peak resident memory of `python -m module`, start-up and imports included."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=subprocess.PIPE)
+def measure(module, *arguments, **options):
+    """Wall time and peak resident memory of `python -m module`, start-up and imports included.
+
+    With workers, the memory is that of the largest process. `options` go to `Popen`.
+    """
+    start, command = time.perf_counter(), [sys.executable, "-m", module, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, **options)
     output = process.stdout.read().decode()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
