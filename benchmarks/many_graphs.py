@@ -11,9 +11,8 @@ REPEATS = 3
 
 def run(folder):
     folder, release = folder.absolute(), FirstRelease(folder)
-    short, long = (
-        _texts(release.measure, folder / f"released-{n}x{size}.h5", n, size) for n, size in _SHAPES
-    )
+    short = _texts(release.measure, folder / "released-100x32.h5", 100, 32)
+    long = _texts(release.measure, folder / "released-1x1024.h5", 1, 1024)
     molecules = folder / "mutagenicity" / "mutagenicity-sat-2L8H-seed0.h5"
     if not molecules.exists():
         options = ("--variant", "sat", "--epochs", 2, "--split", "all", "-o", molecules.parent)
@@ -46,9 +45,6 @@ def memory(folder):
     show(
         "Memory by the number of texts", ["texts of 32 tokens", "report by head, three cheap families"], rows
     )
-
-
-_SHAPES = ((100, 32), (1, 1024))
 
 
 def _texts(measured_by, path, texts, tokens):

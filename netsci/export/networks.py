@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,14 +78,15 @@ def as_igraph(network: Network) -> "igraph.Graph":
     import igraph
 
     edges, columns = network.edges()
-    return igraph.Graph(
-        network.by_query.shape[0],
-        edges,
-        directed=True,
-        graph_attrs=network.description,
-        vertex_attrs={name: values.tolist() for name, values in network.node_columns().items()},
-        edge_attrs={name: values.tolist() for name, values in columns.items()},
-    )
+    # Given an array, igraph would first make a Python list of every edge.
+    pieces = (edges[start : start + 2**16].tolist() for start in range(0, len(edges), 2**16))
+    size, description = network.by_query.shape[0], network.description
+    graph = igraph.Graph(size, chain.from_iterable(pieces), directed=True, graph_attrs=description)
+    for name, values in network.node_columns().items():
+        graph.vs[name] = values.tolist()
+    for name, values in columns.items():
+        graph.es[name] = values.tolist()
+    return graph
 
 
 def as_networkx(network: Network) -> "networkx.DiGraph":
