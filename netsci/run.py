@@ -198,7 +198,7 @@ class Run:
         if built.is_readout:
             provenance["readout_only"] = True
         is_causal = all(layer.prior.kind == "causal" for layer in selection.layers)
-        origin = Origin(run, numbers, head, is_causal)
+        origin = Origin(run, numbers, head, is_causal, is_cross=selection.layers[0].is_cross)
         return AttentionGraph(
             built.weights, built.prior, selection.nodes, selection.workspace, origin, provenance
         )

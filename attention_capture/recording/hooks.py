@@ -23,7 +23,8 @@ class Hooks(TorchFunctionMode, ABC):
         self._also, self._thread, self._busy = also, threading.get_ident(), False
 
     @abstractmethod
-    def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> None: ...
+    def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> Any:
+        """It gives the arguments that the module runs on."""
 
     @abstractmethod
     def left(self, module: nn.Module, positional: Any, output: Any) -> Any:

@@ -1,5 +1,6 @@
 """What a model is given: the tensors where tracing starts, and its tokens, padding and graph."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,7 +57,7 @@ class Inputs:
             self.batches[None] = as_array(value.long()).copy()
         elif name == "attention_mask" and value.ndim == 2 and in_decoder not in self.masks:
             self.masks[in_decoder] = as_array(value != 0)
-        elif name in _TOKENS:
+        elif name in _TOKENS and not value.is_floating_point():
             self._note_tokens(finest(tracer.flow(value).places), value)
 
     def _note_typed(self, name: str, values: Mapping[Any, Any]) -> None:
@@ -94,6 +95,18 @@ def edge_array(edge_index: Any) -> np.ndarray:
     if is_sparse(edge_index):
         return as_array(to_edge_index(edge_index)[0])[::-1]
     return as_array(edge_index).copy()
+
+
+def with_types_apart(value: Any) -> Any:
+    """Node types that share one tensor, as featureless ones may, each get their own view of it."""
+    states = value.collect("x", allow_empty=True) if isinstance(value, HeteroData) else value
+    if type(states) is not dict:
+        return value
+    tensors = {key: each for key, each in states.items() if isinstance(each, Tensor) and is_plain(each)}
+    if len(set(map(id, tensors.values()))) == len(tensors):
+        return value
+    views = {key: each.view_as(each) for key, each in tensors.items()}
+    return copy.copy(value).set_value_dict("x", views) if isinstance(value, HeteroData) else value | views
 
 
 def start_inputs(tracer: Tracer, call: ModuleCall) -> None:

@@ -27,14 +27,15 @@ class Keeper:
             edges = self.spool.put(np.stack([nodes.rows, nodes.columns]))
             weights = self._put(_valid(found.weights()).T)
             return Attention(SpooledPairs(nodes.queries, nodes.keys, edges), found.heads, weights, "even")
-        prior = found.plain_prior or self._prior(found.prior())
+        prior: Spooled | str | None = found.plain_prior
+        masks_padding = True
+        if prior is None:
+            values = found.prior()
+            prior = self._prior(values)
+            masks_padding = bool(values.sum((1, 2)).all()) or found.masks_padding()
+        lines, weights = self._lines(nodes), self._dense(found, nodes)
         return Attention(
-            self._lines(nodes),
-            found.heads,
-            self._dense(found, nodes),
-            prior,
-            found.is_prior_assumed,
-            found.padding,
+            lines, found.heads, weights, prior, found.is_prior_assumed, found.padding, masks_padding
         )
 
     def _dense(self, found: Found, lines: Lines) -> Spooled | Factors:

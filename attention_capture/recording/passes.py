@@ -41,6 +41,7 @@ class Attention:
     prior: Spooled | str
     is_prior_assumed: bool = False
     padding: np.ndarray | None = None
+    masks_padding: bool = True  # false if keys were hidden only after the softmax
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ UNKNOWN_KEYS = (
 )
 UNEVEN_HEADS = f"its heads do not all run over the same queries and keys; {_ADAPTER}"
 REPEATED_QUERIES = f"one node asks several queries in one head; {_ADAPTER}"
+SKEWED = f"its logits are rearranged so that a row cannot be traced to one query; {_ADAPTER}"
 OTHER_PRODUCT = f"its weights do not give the output that it computed; {_ADAPTER}"
 NEGATIVE = "the weights that it applies are partly negative or not finite, and a run holds no such weights"
 NESTED = "it runs on nested tensors: give the model a padded batch"
@@ -32,6 +33,7 @@ TWO_INPUTS_ALIKE = (
 FIRST_AXIS = (
     f"nothing shows whether the first axis holds samples or heads, and it is read as samples; {_ADAPTER}"
 )
+IN_PIECES = f"one softmax is applied in several products, which are saved as separate layers; {_ADAPTER}"
 SHARED_CACHE = (
     "several continuations share one key-value cache, as in beam search, and are saved as one sample: "
     "to study one of them, run the model once on its whole text"

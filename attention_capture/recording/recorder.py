@@ -73,7 +73,7 @@ class Recording:
     def layers(self) -> list[str]:
         """The names of the recorded modules, chain after chain, with cross attention last."""
         groups = episodes(self._spaces, [forward for forward in self._watcher.passes if forward.calls])
-        return [layer.name for layer in in_chains(layers_of(groups[0]))] if groups else []
+        return [layer.name for layer in in_chains(self._spaces, layers_of(groups[0]))] if groups else []
 
     @property
     def left_out(self) -> dict[str, str]:

@@ -24,6 +24,7 @@ from .tracing.places import finest
 from .tracing.spaces import PADDING, is_node, plain
 from .watcher import Watcher, as_given
 
+_PART = "attention can be changed only in a call of the whole model, not of a part of the model alone"
 _CONTINUED = (
     "attention cannot be changed in a pass that continues another, as with a key-value cache or in "
     "generate(): run the model once on the whole text"
@@ -38,9 +39,7 @@ class Plan:
         if len(layout.passes) > 1 or layout.ids.min() < forward.first_id:
             raise AttngraphError(_CONTINUED)
         if forward.arguments is None:
-            raise AttngraphError(
-                "attention can be changed only in a call of the model itself, not of its parts"
-            )
+            raise AttngraphError(_PART)
         self.arguments, self.keywords, self.first_sample = forward.arguments, forward.keywords, first_sample
         self.sizes = tuple(layout.sizes.tolist())
         self.heads = tuple(layer.heads for layer in layout.layers)
@@ -129,9 +128,7 @@ class Session(Watcher):
 
     def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Tensor | None:
         if self.current.arguments is None or self.plan is None:
-            raise AttngraphError(
-                _CONTINUED.replace("a pass that continues another", "a part of the model alone")
-            )
+            raise AttngraphError(_PART)
         if (name, earlier_calls) not in self.plan.layer_and_head:
             return None
         layer, first_head = self.plan.layer_and_head[name, earlier_calls]

@@ -45,7 +45,8 @@ class Spooled:
 
     def read(self, *leading: int) -> np.ndarray:
         """`array[leading]`, where an axis of length 1 broadcasts."""
-        outer, inner = self.shape[: len(leading)], self.shape[len(leading) :]
-        position = int(np.ravel_multi_index(leading, outer, mode="clip")) if leading else 0
+        position, inner = 0, self.shape[len(leading) :]
+        for index, length in zip(leading, self.shape, strict=False):
+            position = position * length + min(index, length - 1)
         start = self.offset + position * math.prod(inner) * self.dtype.itemsize
         return self.spool.read(start, inner, self.dtype)

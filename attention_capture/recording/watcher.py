@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data, HeteroData
@@ -19,14 +20,15 @@ from . import reasons
 from .adapters import Options, adapted
 from .calls import ModuleCall
 from .finding.finder import Application, Finder
-from .finding.found import Found
+from .finding.found import Found, Lines, Pairs
 from .finding.fused import READERS
 from .hooks import Hooks
-from .inputs import start_decoder, start_inputs, start_node_states
+from .inputs import start_decoder, start_inputs, start_node_states, with_types_apart
 from .keeping import Keeper
 from .passes import AttentionCall, Mixer, Pass
 from .reasons import UnreadableError
 from .tracing.flows import Operation, is_plain, tensors_in
+from .tracing.spaces import is_node
 from .tracing.tracer import UNSEEN_CODE, Tracer
 
 _JOINS = ("cat", "concat", "concatenate", "stack")
@@ -38,6 +40,7 @@ class _Use:
 
     weights: Tensor
     is_tentative: bool
+    nodes: Lines | Pairs | None = None
     bit: int = 0
     replacement: Tensor | None = None
 
@@ -121,8 +124,11 @@ class Watcher(Hooks):
             )
         return None
 
-    def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> None:
+    def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> Any:
         outer = self._calls[-1]
+        if len(self._calls) == 1:
+            positional = tuple(map(with_types_apart, positional))
+            keywords = {name: with_types_apart(value) for name, value in keywords.items()}
         call = outer.enter(name, module, positional, keywords)
         call.is_adapted |= module in self._adapters
         if len(self._calls) == 1:
@@ -138,6 +144,7 @@ class Watcher(Hooks):
         self.current.inputs.note(self.tracer, call)
         self._calls.append(call)
         self.saw_a_module = True
+        return positional, keywords
 
     def left(self, module: nn.Module, positional: Any, output: Any) -> Any:
         call = self._calls[-1]
@@ -160,6 +167,7 @@ class Watcher(Hooks):
             flow = self.tracer.flow(tensor)
             if not flow.places and flow.doubt == UNSEEN_CODE and is_plain(tensor):
                 self.tracer.bridge(call.arguments, tensor)
+        self._forget_unused(call, output)
         if call.module in self._adapters:
             adapter = self._adapters[call.module]
             found = adapted(self.tracer, adapter, call.name, call.module, call.arguments, output)
@@ -170,6 +178,18 @@ class Watcher(Hooks):
             )
             self.tracer.mark(output, mixer.bit)
         return output
+
+    def _forget_unused(self, call: ModuleCall, output: Any) -> None:
+        """A layer may work out its weights once more, only to keep them. That mixes no nodes."""
+        unapplied = [
+            each
+            for each in self.current.mixers
+            if (each.name, each.reason) == (call.name, reasons.NOT_APPLIED)
+        ]
+        if unapplied and any(each.name == call.name for each in self.current.calls):
+            used = self.tracer.ancestry(next(tensors_in(output), None))
+            unused = [each for each in unapplied if used and not each.bit & used]
+            self.current.mixers = [each for each in self.current.mixers if each not in unused]
 
     def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
         operation = self.tracer.operation(function, arguments, keywords, result)
@@ -217,9 +237,12 @@ class Watcher(Hooks):
             count = len(self.current.mixers)
             found = self._read(lambda: application.read(redo), operation)
             if softmax is not None and (found is not None or len(self.current.mixers) > count):
-                self.current.mixers = [each for each in self.current.mixers if each is not softmax.suspect]
+                self.current.mixers = [each for each in self.current.mixers if each not in softmax.suspects]
             if found is None:
                 return operation.result
+            use.nodes = found.nodes
+            if any(not each.is_tentative and _are_halves(each.nodes, found.nodes) for each in uses):
+                found.doubts.append(reasons.IN_PIECES)
             mistaken = sum(each.bit for each in uses if each.is_tentative and not use.is_tentative)
             self.current.calls = [call for call in self.current.calls if not call.bit & mistaken]
             result, use.bit = self._deliver(found, ancestry, operation.result)
@@ -312,6 +335,13 @@ class Watcher(Hooks):
 
 def _reason_for(error: Exception) -> str:
     return str(error) if isinstance(error, UnreadableError) else reasons.failed(error)
+
+
+def _are_halves(one: Lines | Pairs | None, other: Lines | Pairs) -> bool:
+    """Whether two products share queries and differ in their keys."""
+    if one is None or np.array_equal(one.keys, other.keys):
+        return False
+    return bool(np.isin(one.queries[is_node(one.queries)], other.queries).any())
 
 
 def _is_same(one: Tensor, other: Tensor) -> bool:

@@ -34,6 +34,7 @@ class Origin:
         head: Its head, or None if heads are combined.
         is_causal: Whether each of those layers lets a query see only itself and earlier keys.
         nodes: The number in that run of each of the graph's nodes, or None if no node was removed.
+        is_cross: Whether it is cross attention, in which no node is both a query and a key.
     """
 
     run: OneSample
@@ -41,3 +42,4 @@ class Origin:
     head: int | None
     is_causal: bool
     nodes: np.ndarray | None = None
+    is_cross: bool = False

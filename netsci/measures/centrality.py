@@ -16,6 +16,7 @@ from ..solvers.pagerank import solve_pagerank
 from ..solvers.singular import gram_eigenpairs
 from .by_row import ByRow, require_all_rows, row_terms
 from .column import Column
+from .cross import is_key, require_same_nodes
 from .sinks import REFERENCE_COUNT, REFERENCE_NAMES, require_attention
 
 _TIE = 1e-6  # relative
@@ -65,6 +66,7 @@ def pagerank(graph: Graph, *, damping: float = 0.85) -> np.ndarray:
     >>> pagerank(from_arrays([[[0, 1], [0, 1]]]).graph()).round(3).tolist()
     [0.075, 0.925]
     """
+    require_same_nodes(graph)
     if not 0 <= damping < 1:
         raise UsageError(f"damping must be at least 0 and below 1, not {damping}")
     require_all_rows(graph)
@@ -125,14 +127,18 @@ def row_entropy(graph: Graph) -> np.ndarray:
 def _rising_shares(graph: Graph) -> np.ndarray:
     require_attention(graph)
     strength = graph.margins.in_strength
+    if graph.origin.is_cross:
+        strength = strength[is_key(graph)]
     return np.sort(strength) / strength.sum(axis=-1, keepdims=True)
 
 
 def _gini(graph: Graph) -> np.ndarray:
-    shares, half = _rising_shares(graph), graph.size // 2
+    shares = _rising_shares(graph)
+    count = shares.shape[-1]
+    half = count // 2
     # Pairing the i-th largest with the i-th smallest gives exactly 0 for equal shares.
     gaps = (shares[..., ::-1] - shares)[..., :half]
-    return gaps @ (graph.size - 1 - 2 * np.arange(half)) / graph.size
+    return gaps @ (count - 1 - 2 * np.arange(half)) / count
 
 
 def _top_share(graph: Graph, top: int = 10) -> np.ndarray:

@@ -16,6 +16,7 @@ from ..solvers.libraries import METHODS
 from ..solvers.partition import find_partition, modularity, partition_of_input
 from .by_row import require_all_rows
 from .column import Column
+from .cross import require_same_nodes
 from .labels import UNLABELLED, class_codes
 
 
@@ -57,6 +58,7 @@ def communities(graph: Graph, *, method: str = "leiden", seed: int = 0) -> Commu
     >>> communities(pairs).membership.tolist(), communities(pairs).modularity
     ([0, 0, 1, 1], 0.5)
     """
+    require_same_nodes(graph)
     require_choice("community method", method, METHODS)
     require_all_rows(graph)
     return score_partition(graph, find_partition(graph, method, seed))
@@ -73,6 +75,7 @@ def score_partition(graph: Graph, membership: Sequence[Any] | np.ndarray) -> Com
         What `communities` returns. Modularity is that of the whole matrix with its diagonal zeroed, however
         the partition was found.
     """
+    require_same_nodes(graph)
     groups = np.asarray(getattr(membership, "membership", membership))
     if groups.shape != (graph.size,):
         raise UsageError(
@@ -119,6 +122,7 @@ def _renumbered(groups: np.ndarray) -> list[int]:
 
 
 def _partition(graph: Graph) -> np.ndarray:
+    require_same_nodes(graph)
     return find_partition(graph, "leiden", 0)
 
 

@@ -26,7 +26,8 @@ class MotifRecovery:
 def readout_attention(graph: Graph) -> np.ndarray:
     """The attention that a prediction about the whole graph is read from.
 
-    That is the row of the first extra token, such as [CLS], and in-strength if there is none.
+    That is the row of [CLS], or else of the first extra token that is no register. Without either, it is
+    in-strength.
 
     Args:
         graph: An attention graph, or its prior.
@@ -35,8 +36,10 @@ def readout_attention(graph: Graph) -> np.ndarray:
         One value a node. Extra tokens get NaN, and the others sum to 1.
     """
     extra = graph.node_data.get("extra_token", np.zeros(graph.size, bool))
-    if extra.any():
-        token = int(extra.argmax(axis=-1).min())  # the graphs of a stack have it in the same place
+    roles = graph.node_data.get("token_role", np.full(extra.shape, ""))
+    readouts = roles == "cls" if (roles == "cls").any() else extra & (roles != "register")
+    if readouts.any():
+        token = int(readouts.argmax(axis=-1).min())  # the graphs of a stack have it in the same place
         weights = densify(graph.rows(slice(token, token + 1)))[..., 0, :]
     else:
         weights = graph.margins.in_strength

@@ -13,6 +13,7 @@ from ..core.undefined import NO_ATTENTION
 from . import self_loops
 from .by_row import ByRow, row_terms
 from .column import Column
+from .cross import is_key
 from .locality import neighbor_terms
 from .sinks import REFERENCE_OPTIONS, is_reference
 
@@ -46,6 +47,8 @@ def _pattern(graph: Graph, **options: float) -> np.ndarray:
         "reference nodes": lambda: _reference_share(graph, **options) >= _MOST,
         "local": lambda: _is_local(graph),
     }
+    if graph.origin.is_cross:
+        del rules["self"]
     words = np.array("mixed")
     for word, holds in rules.items():
         if (is_open := words == "mixed").any():
@@ -79,12 +82,13 @@ def _uniform_terms(graph: Graph) -> np.ndarray:
     is_causal, places = graph.origin.is_causal, np.arange(graph.size)
     if (even := even_rows(graph)) and even.is_causal == is_causal:
         return np.stack([even.self_weight * (1 - 1 / even.spans), np.ones(graph.size)])
+    keys = max(1, np.count_nonzero(is_key(graph))) if graph.origin.is_cross else graph.size
 
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         row_sums = graph.margins.row_sums[..., rows]
         shares = scale_rows(block, reciprocal(row_sums))
         if not is_causal:
-            shares = with_values(shares, values_of(shares) - 1 / graph.size)
+            shares = with_values(shares, values_of(shares) - 1 / keys)
         elif isinstance(shares, np.ndarray):
             shares -= (places <= places[rows, None]) / (places[rows, None] + 1)
         else:  # a pair that holds no weight has no excess

@@ -16,6 +16,7 @@ from ..core.shortcuts import formula_of
 from ..core.undefined import NO_ATTENTION
 from .by_row import ByRow, row_terms
 from .column import Column
+from .cross import require_same_nodes
 from .labels import class_codes
 
 
@@ -54,6 +55,7 @@ def self_loop_mass(graph: Graph) -> SelfLoopMass:
 
 @cached_per_graph
 def _terms(graph: Graph) -> np.ndarray:
+    require_same_nodes(graph)
     if formula := formula_of(graph):
         return np.stack([formula.diagonal / formula.total, np.ones(graph.size)])
 

@@ -16,6 +16,7 @@ from ..core.origin import OneSample, Origin
 from ..core.stack import Stack
 from ..core.undefined import require
 from .column import Column
+from .cross import is_key, is_query
 
 _CONSTANT = 1e-12  # a variance this small beside the squared mean is float32 rounding
 
@@ -87,6 +88,15 @@ def _moments_of_all_heads(graph: Graph) -> np.ndarray:
     return _moments([run.graph(layer=layer, head=head) for layer, head in heads])
 
 
+def _moments_of_cross_heads(graph: Graph) -> np.ndarray:
+    """Over the pairs of a query and a key. The other entries are zero in every head, which is no likeness."""
+    run, (layer,) = graph.origin.run, graph.origin.layers
+    moments = _moments([run.graph(layer=layer, head=head) for head in range(run.heads[layer])])
+    scale = graph.size**2 / max(1, np.count_nonzero(is_query(graph)) * np.count_nonzero(is_key(graph)))
+    means, products = scale * moments[0], scale * (moments[1:] + np.outer(moments[0], moments[0]))
+    return np.vstack([means, products - np.outer(means, means)])
+
+
 def _moments_of_each_sample(stack: Stack) -> np.ndarray:
     lines = np.concatenate(stack.heads, dtype=np.float64).reshape(-1, stack.inputs.samples, stack.size**2)
     means = lines.mean(axis=-1, keepdims=True)
@@ -125,7 +135,10 @@ def _mean_correlation(
     require(np.array([bool(own) for own in pairs])[part_of], f"there is only one {unit}")
     if graph.origin.nodes is not None or not AGGREGATES[graph.provenance["aggregate"]].is_attention:
         raise UndefinedError("it describes the run's heads, and this graph is not made of them alone")
-    if isinstance(graph, Stack):
+    if graph.origin.is_cross:
+        moments, sample_of = _moments_of_cross_heads(graph)[None], np.array(0)
+        pairs = [(np.array(pairs[0]) - sum(graph.origin.run.heads[: graph.origin.layers[0]])).tolist()]
+    elif isinstance(graph, Stack):
         moments, sample_of = graph.of_samples(_moments_of_each_sample), graph.sample_of
     else:
         moments, sample_of = _moments_of_all_heads(graph)[None], np.array(0)

@@ -14,6 +14,7 @@ from ..solvers.krylov import symmetric_eigenpairs
 from ..solvers.singular import gram_eigenpairs, solve_stable_rank
 from .by_row import require_all_rows
 from .column import Column
+from .cross import require_same_nodes
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ def spectrum(graph: Graph, *, count: int | None = 10) -> Spectrum:
     >>> round(spectrum(from_arrays([[[3, 1], [1, 1]]]).graph()).gap, 6)
     0.75
     """
+    require_same_nodes(graph)
     count = graph.size if count is None else require_count("count", count)
     require_all_rows(graph)
     values = leading_eigenvalues(graph, max(count, 2))
@@ -92,6 +94,7 @@ def laplacian_spectrum(graph: Graph, *, count: int = 10) -> np.ndarray:
     Returns:
         The values, smallest first. Each connected component, an isolated node too, gives a 0.
     """
+    require_same_nodes(graph)
     require_all_rows(graph)
     count = require_count("count", count)
     degrees = (graph.margins.row_sums + graph.margins.in_strength) / 2
@@ -109,6 +112,7 @@ def laplacian_spectrum(graph: Graph, *, count: int = 10) -> np.ndarray:
 
 
 def _modulus(graph: Graph, rank: int) -> np.ndarray:
+    require_same_nodes(graph)
     if graph.size < rank:
         raise UndefinedError(f"there are fewer than {rank} nodes")
     return np.minimum(1.0, leading_moduli(graph, 10)[..., rank - 1])

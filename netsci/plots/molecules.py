@@ -50,7 +50,7 @@ class MoleculePanel:
         weights = readout_attention(graph)
         return cls(
             *skeleton(atoms),
-            [printable(name) for name in atoms.names],
+            [printable(name) for name in atoms.node_data.get("text", atoms.names)],
             weights[~np.isnan(weights)] * atoms.size,
             atoms.node_data.get("motif", np.zeros(atoms.size)) == 1,
         )

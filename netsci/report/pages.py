@@ -142,7 +142,9 @@ def _notes(records: Sequence[TableRow], columns: Sequence[Column], names_of_rows
         for note in filter(None, record["notes"].split(" | ")):
             subjects, colon, reason = note.partition(": ")
             names = [name for name in subjects.split(", ") if name in shown]
-            if names or not colon:
+            if subjects == "warning":
+                rows_by_note.setdefault(note, []).append(row)
+            elif names or not colon:
                 rows_by_note.setdefault(f"{', '.join(names)}: {reason}" if colon else note, []).append(row)
 
     def scope(rows: list[str]) -> str:
@@ -154,4 +156,7 @@ def _notes(records: Sequence[TableRow], columns: Sequence[Column], names_of_rows
             else f" on {len(rows)} of {len(records)} rows"
         )
 
-    return [f"Note{scope(rows)}: {note}." for note, rows in rows_by_note.items()]
+    return [
+        f"{'Warning' if note.startswith('warning: ') else 'Note'}{scope(rows)}: {note.removeprefix('warning: ')}."
+        for note, rows in rows_by_note.items()
+    ]

@@ -85,6 +85,7 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
         heading = Row(identity | part.labels, scores)
         if any(run._record.layers[layer].prior.assumed for layer in part.layers):
             heading.remarks.append(ASSUMED_PRIOR)
+        heading.remarks += [f"warning: {text}" for text in run._record.warnings]
         results.append(PartResult(heading, method, RunningMean(identifiers) if is_mean else None))
     return results
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from string import ascii_letters
 from typing import Any, Protocol
 
@@ -65,6 +66,7 @@ class Finder:
         if operation.name in PRODUCTS:
             return self._product(operation)
         trail = max(trails, key=lambda each: (each.stage, each.is_from_product), default=None)
+        _join_softmaxes(trail, trails)
         if "softmax" in operation.name and operation.name != "log_softmax":
             self._softmax(operation, trail)
         elif operation.name == "exp":
@@ -83,11 +85,12 @@ class Finder:
         changes = {"factors": None, "steps": trail.steps + 1, "without_content": step, **changes}
         trail = replace(trail, **changes)
         for place, output in enumerate(operation.outputs):
-            if output.is_floating_point():
-                own = trail
-                if step is not None and not isinstance(operation.result, Tensor | None):
-                    own = replace(trail, without_content=part_of(step, place))
-                self._tracer.flow(output).trail = own
+            own = trail
+            if not output.is_floating_point():  # a mask or an index, which only the prior needs
+                own = Trail(Stage.SCORES, step, trail.steps)
+            if step is not None and not isinstance(operation.result, Tensor | None):
+                own = replace(own, without_content=part_of(step, place))
+            self._tracer.flow(output).trail = own
 
     def _step(self, operation: Operation, trail: Trail) -> Application | None:
         name, rule = operation.name, rules.rule_for(operation.function, operation.name)
@@ -147,10 +150,10 @@ class Finder:
         if axis is None:
             axis = 0 if logits.ndim in (0, 1, 3) else 1  # torch's rule
         trail = trail if trail is not None and trail.is_from_product else Trail(Stage.SCORES)
-        softmax = Softmax(tuple(output.shape), output.shape[axis] if output.ndim else None)
-        if self._is_between_nodes(output):
-            softmax.suspect = self._suspect(reasons.NOT_APPLIED, operation)
         step = softmax_step(logits, trail.without_content, axis, output.dtype)
+        softmax = Softmax(output.shape[axis] if output.ndim else None, partial(_hides_a_key, step, axis))
+        if self._is_between_nodes(output):
+            softmax.suspects.append(self._suspect(reasons.NOT_APPLIED, operation))
         self._go_on(
             operation,
             trail,
@@ -164,9 +167,9 @@ class Finder:
     def _normalised(self, operation: Operation, trail: Trail) -> None:
         """Exponentials were divided by their total."""
         output, flow = operation.outputs[0], operation.flows[0]
-        softmax = Softmax(tuple(output.shape))
+        softmax = Softmax()
         if (flow.gathers and flow.parameter is not None) or self._is_between_nodes(output):
-            softmax.suspect = self._suspect(reasons.NOT_APPLIED, operation)
+            softmax.suspects.append(self._suspect(reasons.NOT_APPLIED, operation))
         self._go_on(operation, trail, stage=Stage.WEIGHTS, softmax=softmax, steps=0)
 
     def _multiplication(self, operation: Operation, trail: Trail | None) -> None:
@@ -228,8 +231,25 @@ class Finder:
         if weighing and len(flows) == 2:
             place = max(weighing, key=lambda each: (_stage(flows[each]), not flows[each].trail.steps, -each))
             weights, values = product.factors[place], product.factors[1 - place]
+            trail, other = flows[place].trail, flows[1 - place]
+            is_pairwise = self._is_between_nodes(weights.tensor)
+            if (
+                is_pairwise
+                and not other.places
+                and not over_nodes[place]
+                and weights.axes(product.summed)
+                and weights.length(product.summed[0]) > 1
+            ):
+                self._go_on(operation, trail)  # it mixes heads
+                return None
             if not is_learned[1 - place] or over_nodes[place]:
-                return self._dense(operation, product, weights, values, _redone(operation, weights.tensor))
+                application = self._dense(
+                    operation, product, weights, values, _redone(operation, weights.tensor)
+                )
+                if is_pairwise and (not other.places or self._is_between_nodes(values.tensor)):
+                    self._go_on(operation, trail)  # the other factor may be a second matrix of weights
+                    return replace(application, is_tentative=True)
+                return application
         trail = next((flow.trail for flow in flows if flow.trail is not None), None)
         if any(is_learned) or len(flows) < 2:
             if trail is not None and not any(over_nodes) and self._is_between_nodes(operation.outputs[0]):
@@ -244,6 +264,7 @@ class Finder:
         scores = Trail(
             Stage.SCORES,
             is_from_product=True,
+            places_of_product=self._tracer.flow(operation.outputs[0]).places,
             is_raw=is_raw(self._spaces, flows[0].places, first.axes(product.summed)),
             is_between_channels=mixes,
         )
@@ -304,7 +325,7 @@ class Finder:
         if trail.stage == Stage.GATED:
             self._suspect(reasons.NO_SOFTMAX, operation)
             return None
-        is_router = trail.softmax is not None and trail.softmax.length and trail.softmax.suspect is None
+        is_router = trail.softmax is not None and trail.softmax.length and not trail.softmax.suspects
         if not scatter.is_sum or is_router:  # a router's softmax runs over experts, not over edges
             return None
         weights, values = trail.factors
@@ -312,7 +333,7 @@ class Finder:
         flows = self._tracer.flow(weights), self._tracer.flow(values)
         if trail.stage == Stage.EXPONENTIAL and not _sums_to_one(messages):
             if flows[0].gathers and flows[0].parameter is not None:
-                softmax = Softmax(tuple(weights.shape), suspect=self._suspect(reasons.NO_SOFTMAX, operation))
+                softmax = Softmax(suspects=[self._suspect(reasons.NO_SOFTMAX, operation)])
                 pending = messages, flows, output
                 self._go_on(
                     operation, trail, stage=Stage.UNDIVIDED, softmax=softmax, pending=pending, is_wide=False
@@ -364,8 +385,23 @@ class Finder:
         return Application(weights, messages.values, trail.softmax, read, redo)
 
 
+def _hides_a_key(prior: Callable[[], Tensor], axis: int) -> bool:
+    allowed = prior().movedim(axis, -1) > 0
+    return allowed.ndim < 2 or not allowed.any(-2).all()
+
+
 def _stage(flow: Flow) -> int:
     return 0 if flow.trail is None else flow.trail.stage
+
+
+def _join_softmaxes(trail: Trail | None, trails: list[Trail]) -> None:
+    """Where the weights of several softmaxes are blended, applying the blend applies them all."""
+    if trail is not None and trail.softmax is not None:
+        for other in trails:
+            if other.softmax is not None and other.softmax is not trail.softmax:
+                trail.softmax.suspects += [
+                    each for each in other.softmax.suspects if each not in trail.softmax.suspects
+                ]
 
 
 def _is_weights(flow: Flow, factor: Factor, product: Product) -> bool:

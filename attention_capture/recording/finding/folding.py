@@ -1,54 +1,33 @@
-"""Tell heads from samples and windows, however a model has folded them into axes.
-
-Two matrices are heads of one line if they run over the same nodes. Sizes play no part in that.
-"""
+"""The way between a model's own axes and (lines, heads, queries, keys)."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .. import reasons
-from ..reasons import UnreadableError
-from ..tracing.places import compressed, widened
-from ..tracing.spaces import NOWHERE, PADDING, Spaces, is_doubted, is_node, plain, root_of
+from ..tracing.places import compressed
+from ..tracing.spaces import PADDING
 from .found import Lines
-
-
-@dataclass(frozen=True)
-class Matrices:
-    """What tracing says of weights of `shape`, which is (..., queries, keys).
-
-    `queries` broadcasts to (..., queries) and `keys` to (..., keys); None means that they come from no input.
-    `allowed()` broadcasts to `shape`.
-    """
-
-    shape: tuple[int, ...]
-    queries: np.ndarray | None
-    keys: np.ndarray | None
-    allowed: Callable[[], Tensor]
-    doubt: str | None
-    is_raw: bool  # the model was handed its queries ready-made
-    names_its_axes: bool  # the function documents them as (batch, heads, queries, keys)
-    is_between_channels: bool = False
 
 
 @dataclass
 class Folding:
-    """`order[line, head]` is the place of that matrix among the model's, counted over the `leading` axes."""
+    """`order[line, head]` is the place of that matrix among the model's, counted over the `leading` axes.
+
+    If several heads share one matrix, `rows[head, query]` is that query's row in it.
+    """
 
     leading: tuple[int, ...]
     order: np.ndarray
     lines: Lines
-    is_renamed: bool = False  # the queries have other ids than tracing gave them
+    rows: np.ndarray | None = None
     doubts: list[str] = field(default_factory=list)
 
     @property
     def heads(self) -> int:
-        return self.order.shape[1]
+        return self.order.shape[1] * (1 if self.rows is None else len(self.rows))
 
     @property
     def _is_in_order(self) -> bool:
@@ -58,15 +37,25 @@ class Folding:
         """As (lines, heads, ...), from what broadcasts to the model's (..., rows, columns)."""
         inner = matrices.shape[-2:]
         if matrices.shape[:-2].numel() == 1 or (self._is_in_order and self.leading == self.order.shape):
-            return matrices.reshape(((1, 1, *matrices.shape[:-2]))[-2:] + inner)
-        flat = matrices.expand(*self.leading, *inner).reshape(-1, *inner)
-        return (
-            flat.unflatten(0, self.order.shape) if self._is_in_order else flat[torch.from_numpy(self.order)]
+            by_line = matrices.reshape((1, 1, *matrices.shape[:-2])[-2:] + inner)
+        else:
+            flat = matrices.expand(*self.leading, *inner).reshape(-1, *inner)
+            by_line = (
+                flat.unflatten(0, self.order.shape)
+                if self._is_in_order
+                else flat[torch.from_numpy(self.order)]
+            )
+        if self.rows is None:
+            return by_line
+        return by_line.expand(-1, self.order.shape[1], -1, -1)[:, :, torch.from_numpy(self.rows)].flatten(
+            1, 2
         )
 
     def folded(self, weights: Tensor) -> Tensor:
         """Back in the model's shape. Matrices that hold only padding are empty."""
-        flat = weights.flatten(0, 1)
+        flat = weights.reshape(self.order.size, -1, weights.shape[-1])
+        if self.rows is not None:
+            flat = flat[:, torch.from_numpy(self.rows.ravel().argsort())]
         if not self._is_in_order:
             places = torch.from_numpy(self.order.ravel()).to(flat.device)
             flat = flat.new_zeros(math.prod(self.leading), *flat.shape[1:]).index_copy(0, places, flat)
@@ -74,165 +63,9 @@ class Folding:
 
     def query_ids(self) -> np.ndarray:
         """Broadcasts to the model's (..., queries)."""
-        ids = np.full((math.prod(self.leading), self.lines.queries.shape[1]), PADDING)
-        ids[self.order] = self.lines.queries[:, None]
+        queries = self.lines.queries
+        if self.rows is not None:
+            queries = np.tile(queries, len(self.rows))[:, self.rows.ravel().argsort()]
+        ids = np.full((math.prod(self.leading), queries.shape[1]), PADDING)
+        ids[self.order] = queries[:, None]
         return compressed(ids.reshape(*self.leading, -1))
-
-
-def unfold(spaces: Spaces, found: Matrices, same_nodes: bool | None) -> Folding:
-    leading, (query_count, key_count) = found.shape[:-2], found.shape[-2:]
-    queries, keys = (_in_lines(ids, found) for ids in (found.queries, found.keys))
-    if keys is None and (queries is not None or query_count != key_count):
-        raise UnreadableError(reasons.UNKNOWN_KEYS)
-    if keys is None:
-        return _by_convention(spaces, found)
-    asking = np.full((1,) * keys.ndim, NOWHERE) if queries is None else queries
-    all_queries = np.broadcast_to(asking, (*leading, query_count)).reshape(-1, query_count)
-    all_keys = np.broadcast_to(keys, (*leading, key_count)).reshape(-1, key_count)
-    is_repeated = len(leading) == 2 and leading[1] > 1 and _has_equal_lines(asking, keys, leading[0])
-    if is_repeated:
-        order = np.arange(math.prod(leading)).reshape(leading)
-    else:
-        order = _heads_of_lines(np.concatenate([all_queries, all_keys], 1), query_count)
-    folding = Folding(leading, order, Lines(all_queries[order[:, 0]], all_keys[order[:, 0]]))
-    if any(ids is not None and is_doubted(ids) for ids in (found.queries, found.keys)):
-        folding.doubts.append(reasons.lost_in(found.doubt or "an operation"))
-    if queries is None:
-        _rename(folding, spaces.new(folding.lines.queries.shape, "made").ids())
-    elif is_repeated:
-        _separate_copies(spaces, folding, found)
-    _name_tokens(spaces, folding, found)
-    _separate_queries(spaces, folding, found)
-    _settle_two_inputs(spaces, folding, found, same_nodes)
-    _require_known_keys(spaces, folding, found)
-    return folding
-
-
-def _in_lines(ids: np.ndarray | None, found: Matrices) -> np.ndarray | None:
-    if ids is None or not is_node(ids).any():
-        return None
-    ids = widened(plain(ids), len(found.shape) - 1)
-    return ids[:, :1] if found.is_raw and len(found.shape) == 4 else ids
-
-
-def _has_equal_lines(queries: np.ndarray, keys: np.ndarray, count: int) -> bool:
-    """Whether axis 1 holds heads and nothing else, and axis 0 holds some line twice."""
-    if queries.shape[1] != 1 or keys.shape[1] != 1:
-        return False
-    both = np.concatenate([np.broadcast_to(ids[:, 0], (count, ids.shape[2])) for ids in (queries, keys)], 1)
-    lines = [line.tobytes() for line in both if is_node(line).any()]
-    return len(set(lines)) < len(lines)
-
-
-def _heads_of_lines(ids: np.ndarray, query_count: int) -> np.ndarray:
-    lines: dict[bytes, list[int]] = {}
-    for place in np.flatnonzero(is_node(ids).any(1) & (ids[:, :query_count] != PADDING).any(1)).tolist():
-        lines.setdefault(ids[place].tobytes(), []).append(place)
-    if len({len(heads) for heads in lines.values()}) != 1:
-        raise UnreadableError(reasons.UNEVEN_HEADS)
-    return np.array(list(lines.values()))
-
-
-def _by_convention(spaces: Spaces, found: Matrices) -> Folding:
-    """Nodes that the model made itself, as DETR's object queries. Torch's order of axes is all there is."""
-    leading = found.shape[:-2]
-    heads = leading[-1] if len(leading) > 1 else 1
-    order = np.arange(math.prod(leading)).reshape(-1, heads)
-    is_first = not spaces.has_attended
-    ids = spaces.new((len(order), found.shape[-1]), "made").ids()
-    folding = Folding(leading, order, Lines(ids, ids), is_renamed=True)
-    if len(leading) != 2 and len(order) > 1:
-        folding.doubts.append(reasons.FIRST_AXIS)
-    if found.doubt is not None and not is_first:
-        folding.doubts.append(reasons.lost_in(found.doubt))
-    return folding
-
-
-def _rename(folding: Folding, queries: np.ndarray) -> None:
-    is_self = np.array_equal(folding.lines.queries, folding.lines.keys)
-    folding.lines, folding.is_renamed = Lines(queries, queries if is_self else folding.lines.keys), True
-
-
-def _separate_copies(spaces: Spaces, folding: Folding, found: Matrices) -> None:
-    """The model repeated its batch, as for guidance in diffusion. Each copy is a sample."""
-    queries = folding.lines.queries
-    copies = spaces.once(("copies", queries.tobytes()), lambda: spaces.new(queries.shape, "made"))
-    _rename(folding, np.where(is_node(queries), copies.ids(), queries))
-    if not found.names_its_axes:
-        folding.doubts.append(reasons.FIRST_AXIS)
-
-
-def _name_tokens(spaces: Spaces, folding: Folding, found: Matrices) -> None:
-    """A place that holds no node is padding, unless nodes attend to it. Then the model put a token there."""
-    queries, keys = folding.lines.queries, folding.lines.keys
-    unnamed = queries == NOWHERE
-    if not unnamed.any():
-        return
-    ids = np.where(unnamed, PADDING, queries)
-    if np.array_equal(queries, keys):
-        tokens = unnamed & _is_seen(folding, found)
-        if tokens.any():
-            key = ("tokens", queries.tobytes(), tokens.tobytes())
-            ids[tokens] = spaces.once(key, lambda: spaces.new((int(tokens.sum()),), "token")).ids()
-    _rename(folding, ids)
-
-
-def _is_seen(folding: Folding, found: Matrices) -> np.ndarray:
-    """(lines, keys): whether any node may attend to that key."""
-    allowed = folding.unfolded(found.allowed()).any(1).numpy(force=True)
-    return np.asarray((allowed & is_node(folding.lines.queries)[:, :, None]).any(1))
-
-
-def _separate_queries(spaces: Spaces, folding: Folding, found: Matrices) -> None:
-    """Tokens that the model cut out of one row of its input, as from a row of a table, are nodes."""
-    queries, keys = folding.lines.queries, folding.lines.keys
-    asking = queries[is_node(queries)]
-    has_one_key = keys.shape[1] > 1 and (keys == keys[:, :1]).all() and is_node(keys).all()
-    if len(np.unique(asking)) == len(asking) and not has_one_key:
-        return
-    if found.is_between_channels or (has_one_key and _is_within_nodes(spaces, keys)):
-        raise UnreadableError(reasons.CHANNELS)
-    if len(np.unique(asking)) < sum(len(np.unique(line[is_node(line)])) for line in queries):
-        raise UnreadableError(reasons.UNEVEN_HEADS)
-    if any(space.is_attended for space in spaces.among(asking)) or not is_node(queries).all():
-        raise UnreadableError(reasons.REPEATED_QUERIES)
-    if has_one_key and not np.array_equal(queries, keys):
-        raise UnreadableError(reasons.UNKNOWN_KEYS)
-    _rename(folding, spaces.derived(queries, "merged").ids())
-
-
-def _is_within_nodes(spaces: Spaces, keys: np.ndarray) -> bool:
-    """Whether each line lies within one of several nodes of a sample, rather than within a whole sample."""
-    space = spaces.of(int(keys[0, 0]))
-    if space.is_attended or space.kind == "grid":
-        return True
-    origins = spaces.origins(keys[:, 0])
-    root = spaces.of(int(origins.min()))
-    places = root.coordinates(origins[root_of(origins) == root.first])
-    return bool(np.count_nonzero(np.ptp(places, axis=1)) > 1)
-
-
-def _settle_two_inputs(spaces: Spaces, folding: Folding, found: Matrices, same_nodes: bool | None) -> None:
-    """Two inputs of one length may be two sets of nodes, or two views of one. Only the user knows."""
-    queries, keys = folding.lines.queries, folding.lines.keys
-    if queries.shape != keys.shape:
-        return
-    asking, asked = (
-        {spaces.of(root_of(each.first)) for each in spaces.among(ids)} for ids in (queries, keys)
-    )
-    if asking & asked or not all(space.kind == "input" and space.holds_floats for space in asking | asked):
-        return
-    if same_nodes is None and not spaces.has_attended:
-        folding.doubts.append(reasons.TWO_INPUTS_ALIKE if found.is_raw else reasons.TWO_INPUTS_APART)
-    if same_nodes or (same_nodes is None and found.is_raw):
-        folding.lines = Lines(queries, queries)
-
-
-def _require_known_keys(spaces: Spaces, folding: Folding, found: Matrices) -> None:
-    keys = folding.lines.keys
-    unknown = keys == NOWHERE
-    for space in spaces.among(keys):
-        if space.is_unexplained and not space.is_attended:
-            unknown |= (root_of(keys) == space.first) & ~np.isin(keys, folding.lines.queries)
-    if unknown.any() and (unknown & _is_seen(folding, found)).any():
-        raise UnreadableError(reasons.UNKNOWN_KEYS)

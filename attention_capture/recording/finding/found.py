@@ -56,6 +56,7 @@ class Found:
     is_prior_assumed: bool = False
     has_sink: bool = False  # part of each row went to columns that are not among the keys
     padding: np.ndarray | None = None  # (lines, keys), where the call itself states it
+    masks_padding: Callable[[], bool] = lambda: True  # whether a key that nobody sees may be padding
     plain_prior: str | None = None  # "uniform" or "causal", where the call has no other mask
     factors: Callable[[], tuple[Tensor, Tensor]] | None = None  # scaled queries, and keys, with a plain prior
 

@@ -20,9 +20,11 @@ from .. import reasons
 from ..reasons import UnreadableError
 from ..tracing.flows import Operation
 from ..tracing.places import Places, finest, widened
+from ..tracing.products import nodes_summed_over
 from ..tracing.spaces import PADDING, Spaces
+from .axes import Matrices, unfold
 from .ends import is_raw, key_ids, without_features
-from .folding import Folding, Matrices, unfold
+from .folding import Folding
 from .found import Found, agree, is_blocked, prior_of, probe_rows
 
 _MULTI_HEAD = signature(F.multi_head_attention_forward)
@@ -98,6 +100,12 @@ def _folding(
     raw = bool(flows[0].places) and is_raw(spaces, flows[0].places, [flows[0].places[0].ndim - 1])
     doubt = next((flow.doubt for flow in flows if flow.doubt), None)
     keys = key_ids(spaces, queries, keys, values)
+    if (
+        flows[0].places
+        and nodes_summed_over(spaces, flows[0].places, [flows[0].places[0].ndim - 1])
+        and (queries is None or queries.shape[-1] == 1)
+    ):
+        raise UnreadableError(reasons.CHANNELS)
     return unfold(spaces, Matrices(shape, queries, keys, lambda: prior() > 0, doubt, raw, True), same_nodes)
 
 
@@ -116,7 +124,7 @@ def _found(softmax: _Softmax, folding: Folding, redo: Callable[[Tensor], Any], p
         places=places,
         doubts=folding.doubts,
     )
-    if softmax.bias is None and softmax.queries.shape[-2] == softmax.keys.shape[-2]:
+    if softmax.bias is None and folding.rows is None and softmax.queries.shape[-2] == softmax.keys.shape[-2]:
         found.plain_prior = "causal" if softmax.is_causal else "uniform"
 
         def factors() -> tuple[Tensor, Tensor]:

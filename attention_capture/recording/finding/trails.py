@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..tracing.flows import Operation
+from ..tracing.places import Places
 from .found import is_blocked, prior_of
 
 Later = Callable[[], Any]
@@ -30,11 +31,11 @@ class Stage(IntEnum):
 
 @dataclass(eq=False)
 class Softmax:
-    """`suspect` names the module as unrecorded until the weights are seen applied. `uses` says where."""
+    """`suspects` name the module as unrecorded until the weights are seen applied. `uses` says where."""
 
-    shape: tuple[int, ...]
     length: int | None = None  # of its rows, where they are dense
-    suspect: Any = None
+    hides_a_key: Callable[[], bool] = lambda: True  # from every query, by its mask
+    suspects: list[Any] = field(default_factory=list)
     uses: list[Any] = field(default_factory=list)
 
 
@@ -49,6 +50,7 @@ class Trail:
     factors: tuple[Tensor, Tensor] | None = None
     is_wide: bool = False  # the values had more elements than the weights
     is_from_product: bool = False
+    places_of_product: Places = ()
     is_raw: bool = False
     is_between_channels: bool = False
     pending: Any = None

@@ -14,11 +14,12 @@ from ..reasons import UnreadableError
 from ..tracing.flows import Flow
 from ..tracing.places import compressed, finest, varies
 from ..tracing.products import Factor, Product, relettered
+from ..tracing.spaces import Spaces
 from ..tracing.tracer import Tracer
+from .axes import Matrices, unfold
 from .ends import key_ids, without_features
-from .folding import Matrices, unfold
 from .found import Found, agree
-from .trails import Trail
+from .trails import Softmax, Trail
 
 
 class _Axes:
@@ -85,6 +86,7 @@ def dense_application(
     queries = axes.query_ids(asking)
     if not axes.keys or not _is_attention(trail, queries, offered):
         return None
+    _require_same_queries(spaces, trail, queries)
     prior = cache(lambda: _prior(axes, trail))
     keys = key_ids(spaces, queries, columns, offered)
     matrices = Matrices(
@@ -110,6 +112,7 @@ def dense_application(
         places=(compressed(ids),),
         doubts=folding.doubts,
         is_prior_assumed=not trail.is_from_product,
+        masks_padding=(trail.softmax or Softmax()).hides_a_key,
         has_sink=length is not None and length > axes.shape[-1],
     )
 
@@ -122,6 +125,14 @@ def _is_attention(trail: Trail, queries: np.ndarray | None, keys: np.ndarray | N
     if queries is None or (queries.shape[-1] == 1 and not np.isin(queries, keys).all()):
         raise UnreadableError(reasons.POOLING)
     return True
+
+
+def _require_same_queries(spaces: Spaces, trail: Trail, queries: np.ndarray | None) -> None:
+    """Rows that were skewed into bands, as in Longformer, no longer belong to one query each."""
+    if len(trail.places_of_product) > 1:
+        scored = {space for ids in trail.places_of_product for space in spaces.among(ids)}
+        if queries is None or any(each.kind == "merged" for each in set(spaces.among(queries)) - scored):
+            raise UnreadableError(reasons.SKEWED)
 
 
 def _doubt(*flows: Flow) -> str | None:

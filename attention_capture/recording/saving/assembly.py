@@ -72,7 +72,9 @@ def _masks(mask: Any, groups: Sequence[Sequence[Pass]]) -> list[Any]:
 
 def _shares_a_cache(layout: Layout) -> bool:
     last = layout.passes[-1].calls[0].attention.nodes
-    return len(layout.passes) > 1 and isinstance(last, Lines) and len(last.queries) > len(layout.sizes)
+    if len(layout.passes) == 1 or not isinstance(last, Lines):
+        return False
+    return len(np.unique(layout.samples[layout.numbers(last.queries).max(axis=1)])) < len(last.queries)
 
 
 def assemble(

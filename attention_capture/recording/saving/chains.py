@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
+
+from ..tracing.spaces import Spaces
 from .layers import RecordedLayer
 
 # The first of these that tells the chains apart names them.
@@ -14,16 +17,17 @@ _STACK_NAMES = (
 )
 
 
-def in_chains(layers: Sequence[RecordedLayer]) -> list[RecordedLayer]:
+def in_chains(spaces: Spaces, layers: Sequence[RecordedLayer]) -> list[RecordedLayer]:
     """The layers chain after chain, each with its `stack`. Cross attention comes last, and joins no chain."""
     chains: list[list[RecordedLayer]] = []
     within = [layer for layer in layers if not layer.is_cross]
     for layer in within:
-        before = [chain for chain in chains if _follows(layer, chain[-1], within)]
+        before = [chain for chain in chains if _follows(spaces, layer, chain[-1], within)]
         if before:
             max(before, key=lambda chain: _likeness(chain[-1], layer, within)).append(layer)
         else:
             chains.append([layer])
+    chains.sort(key=lambda chain: not any(map(_is_usual, chain)))
     name_of = next(each for each in _STACK_NAMES if len({each(chain[0]) for chain in chains}) == len(chains))
     for chain in chains:
         for layer in chain:
@@ -34,19 +38,36 @@ def in_chains(layers: Sequence[RecordedLayer]) -> list[RecordedLayer]:
     return [layer for chain in chains for layer in chain] + across
 
 
-def _follows(layer: RecordedLayer, last: RecordedLayer, layers: Sequence[RecordedLayer]) -> bool:
+def _is_usual(layer: RecordedLayer) -> bool:
+    """Chains of dot products or of PyG's own three layers come first, so their numbers never change."""
+    call = layer.parts[0].calls[0]
+    if layer.is_dense:
+        return not call.attention.is_prior_assumed
+    return issubclass(call.module_class, GATConv | GATv2Conv | TransformerConv)
+
+
+def _follows(
+    spaces: Spaces, layer: RecordedLayer, last: RecordedLayer, layers: Sequence[RecordedLayer]
+) -> bool:
     """It must read the other's output, on the same nodes, with no layer on other nodes in between."""
     if last.name not in layer.after or last.in_decoder != layer.in_decoder:
         return False
     between = [each for each in layers if last.name in each.after and each.name in layer.after]
-    return all(each.query_spaces & layer.query_spaces for each in (last, *between))
+    own = {first for first in layer.query_spaces if spaces.of(first).kind != "token"} or layer.query_spaces
+    is_new = any(spaces.of(first).parents is not None for first in own - last.query_spaces)
+    return not is_new and all(each.query_spaces & own for each in (last, *between))
 
 
 def _likeness(
     earlier: RecordedLayer, layer: RecordedLayer, layers: list[RecordedLayer]
-) -> tuple[bool, int, int]:
+) -> tuple[bool, bool, int, int]:
     shared = sum(a == b for a, b in zip(earlier.name.split("."), layer.name.split("."), strict=False))
-    return earlier.is_dense == layer.is_dense, shared, layers.index(earlier)
+    return (
+        earlier.is_dense == layer.is_dense,
+        _is_usual(earlier) == _is_usual(layer),
+        shared,
+        layers.index(earlier),
+    )
 
 
 def gaps_in(layers: Sequence[RecordedLayer]) -> list[str]:

@@ -108,6 +108,8 @@ def _add_given(
             isinstance(table, Mapping) and all(isinstance(key, str) for key in table)
         ):
             raise UsageError(f"{option} must map the names of attributes to their values")
+    if taken := set(given.node_data or ()) & {"sequence", "token_role"}:
+        raise UsageError(f"the node attribute {min(taken)!r} is set by the recorder: choose another name")
     sample_data = {
         name: label_column(for_each_sample(f"sample_data[{name!r}]", values, samples))
         for name, values in (given.sample_data or {}).items()

@@ -68,7 +68,9 @@ def lay_out(
         left_out |= {layer.name: reasons.OTHER_SAMPLES for layer in layers if layer not in kept}
         layers = kept
     order = _in_run_order(spaces, layers, index, met, samples, sequences)
-    layout = Layout(passes, in_chains(layers), index.ids[order], samples[order], sequences[order], left_out)
+    layout = Layout(
+        passes, in_chains(spaces, layers), index.ids[order], samples[order], sequences[order], left_out
+    )
     _split_by_batch(spaces, layout, batches.get(None), is_stated=batch is not None)
     return layout
 

@@ -35,40 +35,34 @@ def padded_ids(spaces: Spaces, parts: Sequence[Part], stated: np.ndarray | None)
 
 def _real(spaces: Spaces, part: Part) -> np.ndarray:
     """(lines, keys)"""
-    call, keys = part.calls[0], part.nodes.keys
+    call, queries, keys = part.calls[0], part.nodes.queries, part.nodes.keys
     if call.attention.padding is not None:
         return ~call.attention.padding
-    mask = _on_keys(spaces, part.forward.inputs.masks.get(call.in_decoder), keys)
-    prior = call.attention.prior
+    mask, prior = _on_keys(spaces, part.forward.inputs.masks.get(call.in_decoder), keys), call.attention.prior
     if isinstance(prior, str):
-        seen_by_real = np.ones(keys.shape, bool)
-        if mask is not None and prior == "causal":  # padding on the right needs no mask of its own
-            seen_by_real = np.logical_or.accumulate(mask[:, ::-1], axis=1)[:, ::-1]
-        return (
-            mask
-            if mask is not None and mask.any() and (mask == seen_by_real).all()
-            else np.ones(keys.shape, bool)
-        )
+        # Under a causal mask, padding on the right needs no mask of its own.
+        is_hidden = prior == "causal" and mask is not None and (mask[:, :-1] >= mask[:, 1:]).all()
+        return mask if mask is not None and is_hidden else np.ones(keys.shape, bool)
     allowed = np.broadcast_to((prior.read() > 0).any(1), (len(keys), *prior.shape[2:]))
-    is_self = keys is part.nodes.queries
-    if mask is not None and mask.any():
-        asking = mask[:, :, None] if is_self else allowed.any(2, keepdims=True)
-        if not (allowed & asking & ~mask[:, None]).any():
+    count = queries.shape[1]
+    is_self = np.array_equal(keys[:, :count], queries) and not is_node(keys[:, count:]).any()
+    if mask is not None:
+        asking = mask[:, :count, None] if is_self else True
+        if not (allowed & asking & ~mask[:, None] & is_node(keys)[:, None]).any():
             return mask
     # A key that nobody may see is padding, unless the mask is a graph, in which it may be a node.
     real = np.asarray(allowed.any(axis=1))
     if is_self:
-        pairs = real[:, :, None] & real[:, None]
+        pairs = real[:, :count, None] & real[:, None]
         is_plain = any(((allowed & pairs) == expected).all() for expected in (pairs, np.tril(pairs)))
     else:
-        is_step = np.isin(part.nodes.queries, keys).any()
-        is_plain = bool(is_step) or bool(((allowed == real[:, None]) | ~allowed.any(2, keepdims=True)).all())
-    return real if is_plain else np.ones_like(real)
+        is_plain = bool(((allowed == real[:, None]) | ~allowed.any(2, keepdims=True)).all())
+    return real if is_plain and call.attention.masks_padding else np.ones_like(real)
 
 
 def _on_keys(spaces: Spaces, mask: np.ndarray | None, keys: np.ndarray) -> np.ndarray | None:
     """The model's attention_mask, moved as the tokens were."""
-    if mask is None:
+    if mask is None or not mask.any():
         return None
     found = spaces.among(keys)
     if len(found) == 1 and found[0].shape == mask.shape:

@@ -18,7 +18,7 @@ def token_ids(layout: Layout) -> np.ndarray:
     """-1 for a node that is no token."""
     tokens = np.full(len(layout.ids) + 1, -1)  # the last place takes the padding
     for forward in layout.passes:
-        for ids, values in forward.inputs.tokens:
+        for ids, values in reversed(forward.inputs.tokens):  # so the outermost module has the last word
             tokens[layout.numbers(ids)] = values
     return tokens[:-1]
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .flows import Operation, unwrapped, with_tensors
 from .places import Places, combined, compressed, finest, merged, reshaped, varies, widened
-from .spaces import NOWHERE, PADDING, Spaces
+from .spaces import NOWHERE, PADDING, Spaces, is_node, root_of
 
 
 def reshape(spaces: Spaces, operation: Operation) -> list[Places]:
@@ -152,6 +152,8 @@ def write(spaces: Spaces, operation: Operation) -> list[Places]:
         ids = np.full((1,) * value.ndim, NOWHERE)
     if len(old) > 1 and operation.flows[0].trail is not None:  # some logits were overwritten
         return [old]
+    if before is not None and _fills_placeholders(operation, before, ids):
+        return [old]
     before = np.full((1,) * target.ndim, NOWHERE) if before is None else before
     target_shape, value_shape = list(target.shape), list(value.shape)
     if (
@@ -164,6 +166,12 @@ def write(spaces: Spaces, operation: Operation) -> list[Places]:
     changed = _as_tensor(before, target_shape).clone()
     results = _run(operation, {id(target): changed, id(value): _as_tensor(ids, value_shape)})
     return [(results[0] if results else compressed(changed.numpy()),)]
+
+
+def _fills_placeholders(operation: Operation, before: np.ndarray, written: np.ndarray) -> bool:
+    """Whether a mask picks tokens that stand for another input, such as an image. They stay those tokens."""
+    has_mask = any(operand.dtype == torch.bool for operand in operation.operands)
+    return has_mask and bool(is_node(before).all()) and not np.isin(root_of(written), root_of(before)).any()
 
 
 def written_through(view: Tensor, places: Places, base: Tensor, old: Places) -> Places:

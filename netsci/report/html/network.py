@@ -38,7 +38,7 @@ def network(graph: Graph, references: np.ndarray) -> Section:
     groups = np.zeros(len(nodes), int)
     with suppress(UndefinedError):
         groups = communities(graph).membership[nodes]
-    names = short(graph.node_names[nodes])
+    names = short(graph.node_data.get("text", graph.node_names)[nodes])
     if len(set(names)) < len(names):  # as atoms and tokens are
         names = [f"{name} ({number})" for name, number in zip(names, nodes, strict=True)]
     node = Control("node", "Node", names, int(received[nodes].argmax()))

@@ -45,7 +45,8 @@ class Orders:
 
     @property
     def params(self) -> list[Chart]:
-        names = [short(self._graph.node_names[order]) for order in self._orders if self._has_named_axes]
+        texts = self._graph.node_data.get("text", self._graph.node_names)
+        names = [short(texts[order]) for order in self._orders if self._has_named_axes]
         return [self.control.param, *constants(sorted_names=names)]
 
     @property

@@ -31,6 +31,8 @@ PRIOR = "The prior is the attention that the model's mask and bias alone would g
 
 def run_sections(run: Run, table: pd.DataFrame, request: Request, sample: int | None) -> Iterator[Section]:
     """`table` has a row for each chain of layers."""
+    if run._record.warnings:
+        yield Section("Warnings from the recording", points=run._record.warnings)
     records = records_of(table)
     chains = [f": {record['stack']} layers" if len(records) > 1 else "" for record in records]
     for record, chain in zip(records, chains, strict=True):

@@ -51,8 +51,9 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
         graphs = [request.graph(alone, Part({}, tuple(chain))) for chain in views.values()]
         shades = np.column_stack([_times_even(graph, is_text) for graph in (*graphs, graphs[0].prior)])
         drawn = graphs[0]._input if is_text else on_input_nodes(graphs[0])._input
+        texts = drawn.node_data.get("text", drawn.names)
         if is_text:
-            places = list(_in_lines(short(drawn.names)))
+            places = list(_in_lines(short(texts)))
         else:
             points, pairs = skeleton(drawn)
             points = (points / max(2.0, np.abs(points).max()) / 2.2 + 0.5) * _SKELETON
@@ -62,7 +63,7 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
                 for a, b in pairs
             ]
         motif = drawn.node_data.get(request.options["motif"], np.zeros(drawn.size)) == 1
-        for place, name, shade, marked in zip(places, short(drawn.names), shades, motif, strict=True):
+        for place, name, shade, marked in zip(places, short(texts), shades, motif, strict=True):
             marks.append(
                 {
                     "sample": len(names),
@@ -73,7 +74,7 @@ def samples(run: Run, request: Request, first: int, layers: Sequence[int]) -> Se
                 }
             )
         facts = [f"{name} {plain([column[number]])[0]}" for name, column in nodes.sample_data.items()]
-        words = " ".join(short(drawn.names[:8])) if is_text else f"{drawn.size} nodes"
+        words = " ".join(short(texts[:8])) if is_text else f"{drawn.size} nodes"
         names.append(f"{number}: {', '.join([words, *facts[:4]])}")
     if not names:
         return None

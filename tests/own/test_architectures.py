@@ -1,0 +1,18 @@
+"""Each row of the table in docs/architectures.md is what recording that architecture gives."""
+
+from pathlib import Path
+
+import pytest
+from own.architectures.table import ARCHITECTURES, row
+
+PAGE = Path(__file__).parents[2] / "docs/architectures.md"
+ROWS = [line for line in PAGE.read_text().splitlines() if line.startswith("| ")][2:]
+
+
+@pytest.mark.parametrize(("library", "name"), ARCHITECTURES)
+def test_the_weights_are_the_models_own_or_the_refusal_is_the_documented_one(library, name):
+    assert row(library, name) in ROWS
+
+
+def test_the_page_has_no_other_rows():
+    assert len(ROWS) == len(ARCHITECTURES) >= 40
