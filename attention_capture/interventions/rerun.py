@@ -48,11 +48,19 @@ class Rerun(ABC):
         flipped, fall, moved = np.where(has_output, [flipped, fall, moved], np.nan)
         return Outcome(*self._scores(np.concatenate(predictions), own_scores), flipped, fall, moved)
 
-    def predicted_classes(self) -> np.ndarray | None:
-        """The number of each row's top logit, or None if the outputs are not those of classes."""
-        if self.task.kind != "classes":
+    def likeness_order(self) -> np.ndarray | None:
+        """A rank for each row that puts like predictions side by side: by class, then by its lead.
+
+        It is None for states, which predict nothing.
+        """
+        if self.task.kind == "states":
             return None
-        return np.concatenate([spooled.read().argmax(axis=1) for spooled in self._unchanged])
+        classes, leads = [], []
+        for spooled in self._unchanged:
+            best = torch.tensor(spooled.read()).topk(min(2, spooled.shape[1]), dim=1)
+            classes.append(best.indices[:, 0])
+            leads.append(best.values[:, 0] - best.values[:, 1:].sum(dim=1))
+        return np.lexsort((torch.cat(leads).numpy(), torch.cat(classes).numpy())).argsort()
 
     def output_nodes(self) -> np.ndarray:
         """True for the nodes that have an output: all but, for instance, an encoder's before a decoder."""

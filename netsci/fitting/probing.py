@@ -17,23 +17,20 @@ def group_count(nodes: int | np.integer) -> int:
     return int(np.clip(2 * (nodes // (2 * _FEWEST_A_GROUP)), 2, MOST_GROUPS))
 
 
-def group_nodes(size: int, classes: np.ndarray | None) -> np.ndarray:
-    """The group of each node of one sample. Groups 2k and 2k + 1 are siblings, and hold like nodes.
+def group_nodes(size: int, ranks: np.ndarray | None) -> np.ndarray:
+    """The group of each node of one sample. Groups 2k and 2k + 1 are siblings.
 
-    Nodes with one predicted class go together, because their gradients point the same way and so add up.
-    Without classes the nodes are dealt out in turn, which parts those that are next to each other.
+    Nodes with like predictions, which have close `ranks`, go together: their gradients point the same way,
+    and so add up. Without predictions the nodes are dealt out in turn, which parts those next to each other.
 
     >>> group_nodes(12, None)
     array([0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3])
-    >>> group_nodes(12, np.array([1] * 6 + [0] * 6))
-    array([2, 3, 2, 3, 2, 3, 0, 1, 0, 1, 0, 1])
+    >>> group_nodes(12, -np.arange(12))
+    array([3, 3, 3, 2, 2, 2, 1, 1, 1, 0, 0, 0])
     """
-    count, places = group_count(size), np.arange(size)
-    if classes is None:
-        return places % count
-    groups = np.empty(size, int)
-    groups[np.argsort(classes, kind="stable")] = 2 * (places * (count // 2) // size) + places % 2
-    return groups
+    if ranks is None:
+        return np.arange(size) % group_count(size)
+    return ranks.argsort().argsort() * group_count(size) // size
 
 
 @dataclass(frozen=True)

@@ -37,11 +37,11 @@ def measure_readouts(
 
 
 def probe(samples: Samples, model: Rerunnable, seed: int) -> Probes:
-    classes, has_output = model.predicted_classes(), model.output_nodes()
+    ranks, has_output = model.likeness_order(), model.output_nodes()
     groups = np.full(samples.run.size, -1)
     for start, stop in zip(samples.offsets, samples.offsets[1:], strict=False):
         nodes = start + np.flatnonzero(has_output[start:stop])
-        groups[nodes] = group_nodes(len(nodes), None if classes is None else classes[nodes])
+        groups[nodes] = group_nodes(len(nodes), None if ranks is None else ranks[nodes])
     return model.probe(groups, seed)
 
 
