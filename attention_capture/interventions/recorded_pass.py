@@ -93,6 +93,8 @@ class RecordedPass:
 
         def swap(tensor: Tensor) -> Tensor:
             entry = next((each for each in self._entries if each.tensor is tensor), None)
+            if tensor.is_inference():  # it was made under inference_mode, and autograd would refuse it
+                tensor = tensor.clone()
             return tensor if entry is None else _tapped(tensor, entry.nodes, change, taps)
 
         with ExitStack() as stack:
