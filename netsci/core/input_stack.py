@@ -18,7 +18,7 @@ _LARGEST_SEARCHED_BY_PRODUCTS = 64  # nodes; each hop costs their cube
 class InputStack:
     """What an `InputGraph` is to one graph. The samples have their extra tokens in the same places."""
 
-    samples: int
+    numbers: np.ndarray  # of the samples, in their run
     size: int
     node_data: Mapping[str, np.ndarray]  # each (samples, size)
     given_adjacency: np.ndarray | None  # (samples, size, size)
@@ -36,7 +36,11 @@ class InputStack:
             for adjacency, sample, start in zip(given, samples, starts, strict=True):
                 sources, targets = whole.edges[:, whole.sample_edges(sample)] - start
                 adjacency[sources, targets] = True
-        return cls(len(samples), size, node_data, given, whole.direction)
+        return cls(samples, size, node_data, given, whole.direction)
+
+    @property
+    def samples(self) -> int:
+        return len(self.numbers)
 
     @cached_property
     def names(self) -> np.ndarray:
@@ -83,4 +87,4 @@ class InputStack:
         real, given = self.real_nodes, self.given_adjacency
         node_data = {name: column[:, real] for name, column in self.node_data.items()}
         given = None if given is None else given.take(real, axis=1).take(real, axis=2)
-        return InputStack(self.samples, len(real), node_data, given, self.direction)
+        return InputStack(self.numbers, len(real), node_data, given, self.direction)

@@ -89,7 +89,7 @@ class Stack(Graph):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return {"aggregate": self.aggregate}
+        return {"aggregate": self.aggregate, "sample": self.inputs.numbers[self.sample_of]}
 
     @property
     def origin(self) -> Origin:

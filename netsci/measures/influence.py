@@ -22,14 +22,14 @@ _NOT_SCORED = {"fitted": "too few rows were measured to fit", "identity": "the r
 
 def _influence(name: str, field: str, meaning: str, **traits: Any) -> Column:
     def measure(graph: Graph) -> float:
-        table = graph.origin.run.verification.influence.set_index("aggregate")
-        if name not in table.index:
+        scores = graph.origin.run.verification.scores_by_aggregate.get(name)
+        if scores is None:
             raise UndefinedError("its results are from before there was this score: verify it again")
-        if math.isnan(table.distance[name]):
+        if math.isnan(scores["distance"]):
             raise UndefinedError(_NOT_SCORED.get(name, "no prediction has a gradient"))
-        if math.isnan(table[field][name]):
+        if math.isnan(scores[field]):
             raise UndefinedError("the weights are constant")
-        return float(table[field][name])
+        return scores[field]
 
     return Column(
         f"influence_{field}_{name}",
@@ -37,6 +37,7 @@ def _influence(name: str, field: str, meaning: str, **traits: Any) -> Column:
         measure,
         baseline=False,
         any_rows=True,
+        stacks=True,
         **traits,
     )
 
@@ -52,5 +53,6 @@ COLUMNS = [
         kind=str,
         identifies=True,
         any_rows=True,
+        stacks=True,
     ),
 ]

@@ -28,18 +28,14 @@ _NO_VALUE = {
 
 def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -> Column:
     def measure(graph: Graph) -> float:
-        table = graph.origin.run.verification.knockouts
-        rows = table[table.knockout == name.replace("worst_head", "head")]
-        if not len(rows):  # no layer adds to the product's reference nodes
-            rows = table[table.knockout == name.removeprefix("layer_")]
-        if not len(rows):
-            raise UndefinedError(
-                "there is no input graph" if name == "quasi" else "there is no reference node"
-            )
-        worst = rows.sort_values(["accuracy_change", "flipped", "moved"], ascending=[True, False, False])
-        if math.isnan(value := worst[field].iloc[0]):
+        worst = graph.origin.run.verification.worst_by_knockout
+        # Where no layer adds to the product's reference nodes, there is no second pair of rows.
+        row = worst.get(name.removeprefix("worst_")) or worst.get(name.removeprefix("layer_"))
+        if row is None:
+            raise UndefinedError("there is no input graph" if name == "quasi" else "there is no reference node")
+        if math.isnan(row[field]):
             raise UndefinedError(_NO_VALUE[field])
-        return float(value)
+        return row[field]
 
     return Column(
         f"knockout_{name}_{suffix}",
@@ -47,6 +43,7 @@ def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -
         measure,
         baseline=False,
         any_rows=True,
+        stacks=True,
         **traits,
     )
 

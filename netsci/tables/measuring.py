@@ -81,7 +81,8 @@ def _affordable_view(graph: Graph) -> Graph:
 
 def _outcome(column: Column, graph: Graph, keywords: Mapping[str, Any]) -> _Outcome:
     measure = column.measure
-    if not (column.any_rows or isinstance(measure, ByRow)):
+    is_estimable = isinstance(measure, ByRow) and not graph.provenance.get("readout_only")
+    if not (column.any_rows or is_estimable):
         require_all_rows(graph)
     try:
         value = _plain(measure(graph, **keywords))

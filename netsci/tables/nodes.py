@@ -61,8 +61,9 @@ def node_table(graph: Graph, *, measures: OwnMeasures | None = None) -> pd.DataF
 
 def nodes_of_all_samples(run: Run, measures: OwnMeasures | None = None, **options: Any) -> pd.DataFrame:
     """`node_table` for each graph of a run, one below the other. `options` are those of `Run.graph`."""
+    samples = run._with_weights(np.arange(run.samples), options.get("aggregate", "product"))
     tables = {
         sample: node_table(run.graph(sample=sample, **options), measures=measures)
-        for sample in track(range(run.samples), "measuring graphs")
+        for sample in track(samples, "measuring graphs")
     }
     return pd.concat(tables, names=["sample"]).reset_index("sample").reset_index(drop=True)

@@ -94,7 +94,8 @@ class Request:
 
     @property
     def columns(self) -> list[Column]:
-        return columns_of(self.families) + self.own_columns
+        built_in = [c for c in columns_of(self.families) if self.verified or not c.once_verified]
+        return built_in + self.own_columns
 
     @property
     def identifiers(self) -> set[str]:
@@ -124,18 +125,22 @@ class Request:
             chosen &= table[name] == (str(value) if is_text else pd.to_numeric(value, errors="coerce"))
         if not chosen.any():
             raise UsageError(f"none of its graphs has {self.condition}")
-        return np.flatnonzero(chosen).tolist()
+        return run._with_weights(np.flatnonzero(chosen), self.aggregate)
 
     def parts(self, run: Run) -> Iterator[Part]:
         if not run.layers:
             names = {"layer": ["layer", "layer_name"], "head": ["layer", "layer_name", "head"]}
             yield Part(dict.fromkeys(["stack", *names.get(self.by, ["aggregated_layers"])]), ())
             return
-        for chain in map(run._layer_numbers, run.stacks.values() if self.layer is None else [self.layer]):
-            first = run._record.layers[chain[0]]
-            stack: dict[str, Any] = {"stack": first.stack}
-            if first.sequence is not None:
-                stack["nodes"] = np.count_nonzero(run._record.graph.node_data["sequence"] == first.sequence)
+        chains: Iterable[list[int] | None] = run.stacks.values()
+        is_one_graph = AGGREGATES[self.aggregate].spans_chains and self.by not in ("layer", "head")
+        if self.layer is not None or is_one_graph:
+            chains = [self.layer]
+        for chain in (run._layer_numbers(layers, self.aggregate) for layers in chains):
+            stacks = dict.fromkeys(run._record.layers[layer].stack for layer in chain)
+            stack: dict[str, Any] = {"stack": " and ".join(stacks)}
+            if (sequence := run._sequence_of(chain)) is not None:
+                stack["nodes"] = np.count_nonzero(run._record.graph.node_data["sequence"] == sequence)
             if self.by not in ("layer", "head"):
                 yield Part(stack | {"aggregated_layers": ",".join(map(str, chain))}, chain)
                 continue

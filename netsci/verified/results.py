@@ -1,6 +1,8 @@
 """The results of verifying a run."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,10 @@ class TrueInfluence:
         entries = values[rows, places], (nodes[rows], starts[rows] + places)
         return cls(SparseMatrix.from_scipy(sparse.csr_array(entries, (size, size))), is_pooled, offsets)
 
+    @cached_property
+    def column_sums(self) -> np.ndarray:
+        return self.weights.left_times(np.ones(self.weights.size))
+
     @property
     def samples(self) -> int:
         return len(self.offsets) - 1
@@ -66,7 +72,7 @@ class Results:
         """Whether a prediction is about a whole sample, so that its influence is one row."""
         return self._task.of_samples
 
-    @property
+    @cached_property
     def nearest(self) -> str:
         """The aggregate nearest to true influence. `fitted` has to be 0.01 nearer than the plain ones."""
         distances = self._distances.drop(list(BASELINES), errors="ignore").fillna(np.inf)
@@ -74,11 +80,27 @@ class Results:
             distances["fitted"] += _CLEARLY_NEARER
         return distances.idxmin()
 
-    @property
+    @cached_property
     def trusted(self) -> str | None:
         """`nearest`, if it misplaces at most a quarter of the influence and no baseline is 0.01 nearer."""
         limit = min(_MOST_MISPLACED, self._distances.filter(BASELINES).min() + _CLEARLY_NEARER)
         return self.nearest if self._distances[self.nearest] <= limit else None
+
+    # A report asks for the following once for each graph, and pandas would take most of its time.
+
+    @cached_property
+    def scores_by_aggregate(self) -> dict[str, dict[str, float]]:
+        return self.influence.set_index("aggregate").to_dict("index")
+
+    @cached_property
+    def worst_by_knockout(self) -> dict[str, dict[str, Any]]:
+        """The row of each kind of knock-out. Of the single heads, it is that of the most needed one."""
+        by_effect = self.knockouts.sort_values(["accuracy_change", "flipped", "moved"], ascending=[True, False, False])
+        return by_effect.drop_duplicates("knockout").set_index("knockout").to_dict("index")
+
+    def readout_influence(self, samples: np.ndarray | int, size: int) -> np.ndarray:
+        """The one row of each of these samples, which all have `size` nodes. It is 0 if not measured."""
+        return self._truth.column_sums[self._truth.offsets[samples, None] + np.arange(size)]
 
     @property
     def _distances(self) -> pd.Series:
