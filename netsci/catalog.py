@@ -45,7 +45,7 @@ AGGREGATES = {
 HEAD_RULES = ("mean", "max")
 
 # When a report has each family. `measures/<its name>.py` lists the family's COLUMNS.
-FAMILIES: dict[str, Literal["always", "on request", "once verified"]] = {
+FAMILIES: dict[str, Literal["always", "where nodes have an order", "on request", "once verified"]] = {
     "self_loops": "always",
     "centrality": "always",
     "locality": "always",
@@ -55,6 +55,8 @@ FAMILIES: dict[str, Literal["always", "on request", "once verified"]] = {
     "similarity": "always",
     "motifs": "always",
     "patterns": "always",
+    "collapse": "always",
+    "positions": "where nodes have an order",
     "references": "on request",
     "nulls": "on request",
     "knockouts": "once verified",
@@ -105,6 +107,11 @@ OPTIONS = {
 
 def families_given(when: str) -> list[str]:
     return [name for name, its_turn in FAMILIES.items() if its_turn == when]
+
+
+def check_from_zero(what: str, value: float) -> None:
+    if not 0 <= value < math.inf:
+        raise UsageError(f"the {what} must be a number from 0 up, not {value}")
 
 
 def check_options(**values: Any) -> None:

@@ -39,9 +39,13 @@ Families = Annotated[
         "--only",
         metavar="FAMILY,...",
         help=f"Of {', '.join(families_given('always'))}; "
+        f"where nodes have an order {', '.join(families_given('where nodes have an order'))}; "
         f"on request {', '.join(families_given('on request'))}; "
         f"once verified {', '.join(families_given('once verified'))}. With --measure, also none.",
     ),
+]
+Where = Annotated[
+    str | None, Option(metavar="NAME=VALUE,...", help="Only a run's graphs that match, as in target=0.")
 ]
 Measures = Annotated[
     list[str] | None,

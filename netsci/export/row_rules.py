@@ -11,6 +11,7 @@ from attngraph_store.support.errors import UsageError
 
 from ..core.blocks import entries_at, reciprocal, row_of_each_entry, scale_rows, values_of, with_values
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows
 from ..measures.ties import TIE
 
 
@@ -104,7 +105,12 @@ def _prior_at(graph: Graph, rows: Rows, block: Block) -> np.ndarray:
         next(prior.blocks())  # forms it, or each block of a product would take a pass over its factors
         found = prior.rows(rows)
         return values_of(found if isinstance(found, np.ndarray) else found.toarray())
-    first, values = row_numbers(rows, graph.size)[0], []
+    numbers = row_numbers(rows, graph.size)
+    if even := even_rows(prior):
+        queries = numbers[row_of_each_entry(block)]
+        is_seen, is_own = block.indices < even.spans[queries], block.indices == queries
+        return even.shares[queries] * is_seen + even.self_weight * is_own
+    first, values = numbers[0], []
     widths = np.full(block.shape[0], 1 if prior.storage.is_sparse else graph.size)
     for part in split_rows(widths, graph.storage.block_entries):  # the prior can be dense where this is not
         some, found = block[part], prior.rows(slice(first + part.start, first + part.stop))

@@ -135,7 +135,7 @@ def _from_pairs(
     layers = []
     for index, (name, (_, array)) in zip(indexes, pairs.items(), strict=True):
         queries, keys = index if mending.transpose else index[::-1]
-        weights = array.read(...).astype(np.float64).reshape(len(keys), *array.shape[1:] or (1,))
+        weights = array.read(...).astype(np.float64).reshape(len(keys), *array.shape[1:2] or (1,))
         if mending.softmax:
             order = np.argsort(queries, kind="stable")
             for group in np.split(order, np.flatnonzero(np.diff(queries[order])) + 1):

@@ -1,5 +1,6 @@
 """Which of a file's arrays are the attention, and in what order its layers come."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -34,9 +35,7 @@ def edge_layers(
         n: a for n, a in arrays.items() if a.kind in "iu" and a.shape[:-1] == (2,) and not _is_tokens(n)
     }
     lengths, among = {index.shape[1:] for index in indexes.values()}, chosen or arrays
-    weights = {
-        n: a for n, a in among.items() if a.kind == "f" and len(a.shape) <= 2 and a.shape[:1] in lengths
-    }
+    weights = {n: a for n, a in among.items() if _may_be_on_edges(a) and a.shape[:1] in lengths}
     if not weights or any(_is_square(array) and name not in weights for name, array in among.items()):
         return {}
     weights = weights if chosen else _as_layers(weights)
@@ -49,6 +48,11 @@ def edge_layers(
             f"cannot pair each edge_index with its weights: choose with --key from {listing(arrays)}"
         )
     return {name: (index, array) for index, (name, array) in zip(ordered, weights.items(), strict=True)}
+
+
+def _may_be_on_edges(array: Array) -> bool:
+    """(edges,) or (edges, heads), or with a last axis of length 1 as DGL gives them."""
+    return array.kind == "f" and math.prod(array.shape[2:]) == 1
 
 
 def square_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | None) -> dict[str, Array]:

@@ -97,7 +97,7 @@ def own_measures(measures: OwnMeasures | None) -> tuple[OwnMeasure, ...]:
 
 def require_free_names(measures: Collection[OwnMeasure], taken: Collection[str]) -> None:
     """Neither a measure's column nor those that come with it may replace another."""
-    endings = ("", "_prior", "_std", "_prior_std", "_low", "_high")
+    endings = ("", "_prior", "_std", "_prior_std", "_low", "_high", "_prior_low", "_prior_high")
     used = {name + ending for name in taken for ending in endings}
     for measure in measures:
         its_own = {measure.name + ending for ending in endings}

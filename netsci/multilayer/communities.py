@@ -1,14 +1,15 @@
 """Communities that keep their number from layer to layer."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from attngraph_store.support.errors import UsageError, require_count
+from attngraph_store.support.errors import require_count
 
+from ..catalog import check_from_zero
 from ..core.graph import Graph
 from ..run import Run
+from ..solvers.partition import numbered_by_size
 from .partition import find_layer_partition
 
 
@@ -50,10 +51,7 @@ def layer_communities(
 
 
 def partition_layers(layers: Sequence[Graph], coupling: float, resolution: float, seed: int) -> np.ndarray:
-    for name, value in (("coupling", coupling), ("resolution", resolution)):
-        if not 0 <= value < math.inf:
-            raise UsageError(f"the {name} must be a number from 0 up, not {value}")
+    check_from_zero("coupling", coupling)
+    check_from_zero("resolution", resolution)
     seed = require_count("the seed", seed, 0)
-    found = find_layer_partition(layers, float(coupling), float(resolution), seed)
-    _, first, codes, sizes = np.unique(found, return_index=True, return_inverse=True, return_counts=True)
-    return np.argsort(np.lexsort((first, -sizes)))[codes].reshape(found.shape)
+    return numbered_by_size(find_layer_partition(layers, float(coupling), float(resolution), seed))

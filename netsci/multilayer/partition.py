@@ -16,9 +16,9 @@ from attngraph_store.support.errors import UndefinedError
 
 from ..core.blocks import without_diagonal
 from ..core.graph import Graph
-from ..solvers.partition import _links as links
-from ..solvers.partition import _strengths as strengths
-from ..solvers.partition import _thinned as thinned
+from ..core.shortcuts import require_bytes_a_node
+from ..core.workspace import BYTES_A_NODE
+from ..solvers.partition import strengths, thinned, worth_of_joining
 
 _MOST_DIRECT_EDGES = 2**17  # over all layers
 _MOST_REFINED = 64  # communities
@@ -29,6 +29,7 @@ def find_layer_partition(
     layers: Sequence[Graph], coupling: float, resolution: float, seed: int
 ) -> np.ndarray:
     """The community of each node in each layer, as (layers, nodes)."""
+    require_bytes_a_node(layers[0], 2 * len(layers) * BYTES_A_NODE, "finding communities through the layers")
     attending = {}  # by depth. In the other layers only the coupling counts.
     for depth, layer in enumerate(layers):
         with suppress(UndefinedError):
@@ -133,7 +134,7 @@ def _refined(
         members = membership[..., None] == largest
         worth = np.zeros(members.shape)
         for depth, layer in layers.items():
-            worth[depth] = _worth(layer, members[depth], resolution)
+            worth[depth] = worth_of_joining(layer, members[depth], resolution)
         own, staying = (worth * members).sum(axis=(0, 2)), (membership[1:] == membership[:-1]).sum(axis=0)
         score = own.sum() / 2 + coupling * staying.sum()  # each pair of nodes is in `own` twice
         if score > best_score:
@@ -148,14 +149,6 @@ def _refined(
             (gains > 1e-9) & (rng.random(len(gains)) < moving_share), largest[courses], best
         )
     return best
-
-
-def _worth(layer: Graph, members: np.ndarray, resolution: float) -> np.ndarray:
-    """What each node would add to each community, if the others stayed."""
-    outgoing, incoming = strengths(layer)
-    expected = np.outer(outgoing, incoming @ members) + np.outer(incoming, outgoing @ members)
-    expected -= 2 * (outgoing * incoming)[:, None] * members
-    return links(layer, members) - resolution * expected / outgoing.sum()
 
 
 def _best_courses(worth: np.ndarray, coupling: float) -> tuple[np.ndarray, np.ndarray]:

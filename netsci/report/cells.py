@@ -11,11 +11,16 @@ PRIOR = "prior: the same measure on the attention that the mask and bias alone w
 _MOST_DECIMALS = {"spectral_gap": 4, "reference_nodes": 1, "communities": 1}
 
 
+def is_estimated(record: TableRow, name: str) -> bool:
+    """From sampled rows. A mean over samples has bounds too, but is exact."""
+    return record.get(f"{name}_low") is not None and name in record.get("estimated", "").split(", ")
+
+
 def cell(record: TableRow, name: str) -> str:
     if name not in record:
         return ""
     value, spread = record[name], record.get(f"{name}_std")
-    if record.get(f"{name}_low") is not None:
+    if is_estimated(record, name):
         return f"~{number(value)} [{number(record[f'{name}_low'])}, {number(record[f'{name}_high'])}]"
     shown = number(value)
     if isinstance(value, float) and name.removesuffix("_prior") in _MOST_DECIMALS:
@@ -34,9 +39,9 @@ def cell(record: TableRow, name: str) -> str:
 def with_interval(record: TableRow, name: str) -> str:
     """The value, and its interval over the samples if it has one."""
     low, high = record.get(f"{name}_low"), record.get(f"{name}_high")
-    if low is None or number(low) == number(high):
-        return number(record[name])
-    return f"{number(record[name])} [{number(low)}, {number(high)}]"
+    if low is None or number(low) == number(high) or is_estimated(record, name):
+        return cell(record, name)
+    return f"{cell(record, name)} [{number(low)}, {number(high)}]"
 
 
 def symbols(records: Sequence[TableRow], columns: Sequence[Column]) -> list[str]:

@@ -10,19 +10,19 @@ from .igraph_seed import seeded_igraph
 METHODS = ("leiden", "louvain")
 
 
-def detect(edges: sparse.csr_array, method: str, seed: int) -> np.ndarray:
+def detect(edges: sparse.csr_array, method: str, seed: int, resolution: float = 1.0) -> np.ndarray:
     size, edges = edges.shape[0], edges.tocsr()
     if method == "louvain":
         from sknetwork.clustering import Louvain
 
-        louvain = Louvain(modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False)
+        louvain = Louvain(resolution, modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False)
         matrix = sparse.csr_matrix((_rounded(edges.data), edges.indices, edges.indptr), edges.shape)
         return np.asarray(louvain.fit_predict(matrix))
     sources = np.repeat(np.arange(size), np.diff(edges.indptr))
-    return _Network(size, sources, edges.indices).leiden(edges.data, seed)
+    return _Network(size, sources, edges.indices).leiden(edges.data, seed, resolution)
 
 
-def leiden_of_each(weights: np.ndarray, seed: int) -> np.ndarray:
+def leiden_of_each(weights: np.ndarray, seed: int, resolution: float = 1.0) -> np.ndarray:
     """What `detect` gives for each of (count, n, n) matrices without its diagonal; 0 if that is empty."""
     size = weights.shape[-1]
     patterns = (weights > 0) & ~np.eye(size, dtype=bool)
@@ -32,7 +32,7 @@ def leiden_of_each(weights: np.ndarray, seed: int) -> np.ndarray:
         pattern = patterns[place]
         if network is None or pattern.tobytes() != last:  # most have the edges of the one before
             network, last = _Network(size, *pattern.nonzero()), pattern.tobytes()
-        memberships[place] = network.leiden(weights[place][pattern], seed)
+        memberships[place] = network.leiden(weights[place][pattern], seed, resolution)
     return memberships
 
 
@@ -46,7 +46,7 @@ class _Network:
         ends = zip(sources.tolist(), targets.tolist(), strict=True)  # igraph reads an array far more slowly
         self._graph: Any = igraph.GraphBase(size, ends, directed=True)
 
-    def leiden(self, weights: np.ndarray, seed: int) -> np.ndarray:
+    def leiden(self, weights: np.ndarray, seed: int, resolution: float) -> np.ndarray:
         weights = _rounded(weights)
         with seeded_igraph(seed):
             # Left to itself igraph ignores in-strength and loops, so the null model is given in full.
@@ -54,7 +54,7 @@ class _Network:
                 edge_weights=weights.tolist(),
                 node_weights=np.bincount(self._sources, weights, self._size).tolist(),
                 node_in_weights=np.bincount(self._targets, weights, self._size).tolist(),
-                resolution=1 / weights.sum(),
+                resolution=resolution / weights.sum(),
                 normalize_resolution=False,
                 n_iterations=2,
             )

@@ -34,27 +34,34 @@ _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
 
 
 @cached_per_graph
-def find_partition(graph: Graph, method: str, seed: int) -> np.ndarray:
-    if _is_uniform(graph):
-        return np.zeros(graph.size, int)
-    _strengths(graph)  # raises if modularity is undefined
+def find_partition(graph: Graph, method: str, seed: int, *, resolution: float = 1.0) -> np.ndarray:
+    if _is_uniform(graph):  # every pair of nodes gains as much from being together, or loses as much
+        is_together = resolution * (graph.size - 1) <= graph.size
+        return np.zeros(graph.size, int) if is_together else np.arange(graph.size)
+    strengths(graph)  # raises if modularity is undefined
     if isinstance(graph, Stack):
-        return graph.per_matrix(leiden_of_each, seed)
+        return graph.per_matrix(leiden_of_each, seed, resolution)
     require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
     if graph.storage.entries <= _MOST_DIRECT_EDGES:
         blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
         edges = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks)
         edges.eliminate_zeros()
-        return detect(edges, method, seed)
+        return detect(edges, method, seed, resolution)
     rng = np.random.default_rng(seed)
-    membership = detect(_thinned(graph, rng), method, seed)
+    membership = detect(thinned(graph, rng), method, seed, resolution)
     for _ in range(2):
-        membership, between = _move_nodes(graph, membership, rng)
-        merged = detect(between, method, seed)
+        membership, between = _move_nodes(graph, membership, resolution, rng)
+        merged = detect(between, method, seed, resolution)
         if len(np.unique(merged)) == len(merged):
             break
         membership = merged[membership]
     return membership
+
+
+def numbered_by_size(groups: np.ndarray) -> np.ndarray:
+    """The same groups, numbered from the largest. Of equal ones, the earlier comes first."""
+    _, first, codes, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    return np.argsort(np.lexsort((first, -sizes)))[codes].reshape(groups.shape)
 
 
 def partition_of_input(graph: Graph) -> np.ndarray:
@@ -83,7 +90,7 @@ def modularity(graph: Graph, membership: np.ndarray) -> np.ndarray:
     if _is_uniform(graph):
         shares = np.bincount(membership) / graph.size
         return (shares @ shares - 1) / (graph.size - 1)
-    outgoing, incoming = _strengths(graph)
+    outgoing, incoming = strengths(graph)
     total, within = outgoing.sum(axis=-1), np.zeros(())
     for rows, block in graph.blocks():
         sums = sums_within_groups(without_diagonal(block, rows), rows, membership)
@@ -100,7 +107,7 @@ def _is_uniform(graph: Graph) -> bool:
 
 
 @cached_per_graph
-def _strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+def strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """Out- and in-strength without self-loops. Subtracting the diagonal would lose a faint remainder."""
     by_block, incoming = [], np.zeros(())
     for rows, block in graph.blocks():
@@ -112,9 +119,9 @@ def _strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return outgoing, incoming
 
 
-def _thinned(graph: Graph, rng: np.random.Generator) -> sparse.csr_array:
+def thinned(graph: Graph, rng: np.random.Generator) -> sparse.csr_array:
     """Each weight rounded at random to a whole number of its row's unit, a power of two."""
-    outgoing, blocks = _strengths(graph)[0], []
+    outgoing, blocks = strengths(graph)[0], []
     units = 2 ** np.floor(np.log2(np.maximum(outgoing, 1e-30) / _DRAWS_A_ROW))
     for rows, block in graph.blocks():
         others = without_diagonal(block, rows)
@@ -133,20 +140,16 @@ def _thinned(graph: Graph, rng: np.random.Generator) -> sparse.csr_array:
 
 
 def _move_nodes(
-    graph: Graph, membership: np.ndarray, rng: np.random.Generator
+    graph: Graph, membership: np.ndarray, resolution: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, sparse.csr_array]:
     """Move nodes between the heaviest communities while that gains. Also gives the graph between them."""
-    outgoing, incoming = _strengths(graph)
+    outgoing, incoming = strengths(graph)
     total = outgoing.sum()
     heaviest = np.argsort(-np.bincount(membership, outgoing + incoming), kind="stable")[:_MOST_REFINED]
     best, best_score, moving_share = membership, -np.inf, 1.0
     for _ in range(_MOST_SWEEPS):
         members = membership[:, None] == heaviest
-        expected = np.outer(outgoing, incoming @ members) + np.outer(incoming, outgoing @ members)
-        # Twice a node's part in the modularity, if it were in each community and the others stayed.
-        worth = (
-            _links(graph, members) - (expected - 2 * (outgoing * incoming)[:, None] * members) / total
-        ) / total
+        worth = worth_of_joining(graph, members, resolution) / total
         score = worth[members].sum() / 2
         if score > best_score:
             best, best_score, choices = membership, score, worth.argmax(axis=1)
@@ -158,6 +161,14 @@ def _move_nodes(
         membership = np.where((gains > 0) & (rng.random(graph.size) < moving_share), heaviest[choices], best)
     best = np.unique(best, return_inverse=True)[1]
     return best, _between(graph, best)
+
+
+def worth_of_joining(graph: Graph, members: np.ndarray, resolution: float) -> np.ndarray:
+    """The weight beyond the expected that each node would add to each community, if the others stayed."""
+    outgoing, incoming = strengths(graph)
+    expected = np.outer(outgoing, incoming @ members) + np.outer(incoming, outgoing @ members)
+    expected -= 2 * (outgoing * incoming)[:, None] * members
+    return _links(graph, members) - resolution * expected / outgoing.sum()
 
 
 def _links(graph: Graph, members: np.ndarray) -> np.ndarray:

@@ -3,12 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from statistics import stdev
 from typing import Any
 
+import numpy as np
+
+from ..measures.column import Column
+from .intervals import BatchTotals
 from .row import Row
+
+BOUNDS = ("_low", "_high")
 
 
 @dataclass
@@ -38,27 +44,31 @@ class _Total:
 class RunningMean:
     """The unweighted mean over the rows where each value is defined. It keeps no rows, so it stays small.
 
-    Of `identifiers` it keeps the value, or the names, that more than half of the rows have.
+    Of `identifiers` it keeps the value, or the names, that more than half of the rows have. With `batches`,
+    each mean gets an interval.
     """
 
-    def __init__(self, identifiers: set[str]) -> None:
-        self._identifiers = identifiers
+    def __init__(self, identifiers: set[str], batches: BatchTotals | None = None) -> None:
+        self._identifiers, self._batches = identifiers, batches
         self._rows = 0
         self._totals: dict[str, _Total] = {}
         self._estimated: dict[str, None] = {}
         self._remarks: dict[str, None] = {}
 
-    def add(self, rows: Sequence[Row]) -> None:
+    def add(self, rows: Sequence[Row], batch_of_row: np.ndarray | None = None) -> None:
         self._rows += len(rows)
         self._estimated |= dict.fromkeys(name for row in rows for name in row.estimated)
         self._remarks |= dict.fromkeys(remark for row in rows for remark in row.remarks)
         values = [row.values for row in rows]
         for name in dict.fromkeys(chain.from_iterable(values)):
             total = self._totals.setdefault(name, _Total())
-            defined = [value for line in values if (value := line.get(name)) is not None]
+            each = [line.get(name) for line in values]
+            defined = [value for value in each if value is not None]
             total.count += len(defined)
             if name not in self._identifiers:
                 total.add_numbers(defined)
+                if defined and self._batches is not None and batch_of_row is not None:
+                    self._batches.add(name, each, batch_of_row)
             elif defined:
                 total.add_votes(defined)
         for (name, reason), count in Counter(chain.from_iterable(r.reasons.items() for r in rows)).items():
@@ -68,6 +78,8 @@ class RunningMean:
         self._rows += later._rows
         self._estimated |= later._estimated
         self._remarks |= later._remarks
+        if self._batches is not None and later._batches is not None:
+            self._batches.merge(later._batches)
         for name, other in later._totals.items():
             total = self._totals.setdefault(name, _Total())
             total.count += other.count
@@ -90,15 +102,36 @@ class RunningMean:
                 mean.reasons[name] = total.reasons.most_common(1)[0][0]
                 if 0 < total.count < self._rows:
                     mean.reasons[name] += f" (the mean is of {total.count} of {self._rows} {unit})"
+        if self._batches is not None:
+            self._add_intervals(mean, self._batches)
         return mean
+
+    def _add_intervals(self, mean: Row, batches: BatchTotals) -> None:
+        """They go after all means. An estimate keeps the bounds that it has."""
+        taken = {f"{name}{end}" for name in mean.estimated for end in ("", *BOUNDS)} | self._identifiers
+        means = {name: value for name, value in mean.values.items() if value is not None and name not in taken}
+        for name, ends in batches.intervals(means).items():
+            mean.values |= {name + bound: end for bound, end in zip(BOUNDS, ends, strict=True)}
+
+
+def with_derived(mean: Row, columns: Sequence[Column]) -> Row:
+    """A word that follows from other columns is taken from their means, since a vote would hide it where
+    most rows lack one of those."""
+    for column in columns:
+        if column.of_means is not None and (word := column.of_means(mean.values)) is not None:
+            mean.values[column.name] = word
+            mean.reasons.pop(column.name, None)
+    return mean
 
 
 def mean_over_seeds(rows: Sequence[Row], identifiers: set[str]) -> Row:
-    """With the standard deviation of each number after it."""
+    """With the standard deviation of each number after it, in place of one run's interval over its samples."""
+    if len(rows) > 1:
+        rows = list(map(_without_intervals_over_samples, rows))
     running = RunningMean(identifiers)
     running.add(rows)
     mean = running.row("runs")
-    bounds = {f"{name}_{end}" for name in mean.estimated for end in ("low", "high")}
+    bounds = {f"{name}_{end}" for name in mean.values for end in ("low", "high")}
     values = {}
     for name, value in mean.values.items():
         values[name] = value
@@ -107,3 +140,8 @@ def mean_over_seeds(rows: Sequence[Row], identifiers: set[str]) -> Row:
             values[f"{name}_std"] = stdev(defined) if len(defined) > 1 else None
     mean.labels, mean.values = dict(rows[0].labels), values
     return mean
+
+
+def _without_intervals_over_samples(row: Row) -> Row:
+    bounds = {name + bound for name in row.values if name not in row.estimated for bound in BOUNDS}
+    return replace(row, values={name: value for name, value in row.values.items() if name not in bounds})

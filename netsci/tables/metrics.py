@@ -1,5 +1,6 @@
 """The report as a DataFrame."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -18,7 +19,7 @@ from .means import mean_over_seeds
 from .pieces import Piece, pieces_of
 from .request import Request
 from .row import Row
-from .run_rows import measure_piece, rows_of_pieces
+from .run_rows import PartResult, finished_rows, measure_piece, merge_piece
 
 _COUNTS = (
     *("layers", "heads", "k", "position_width", "width", "batch_size", "warmup"),
@@ -69,8 +70,9 @@ def metrics(
 
     Returns:
         A DataFrame. A measure's baseline is the column `<name>_prior`, and its spread over seeds
-        `<name>_std`. A run of many graphs gives the unweighted mean over them. An undefined value is null,
-        and `notes` says why. `estimated` names the columns that have `_low` and `_high` bounds.
+        `<name>_std`. A run of many graphs gives the unweighted mean over them, with a seeded 95% interval
+        from `<name>_low` to `<name>_high`. An undefined value is null, and `notes` says why. `estimated`
+        names the columns whose bounds come from sampled rows instead.
     """
     request = Request.of(
         by=by,
@@ -130,14 +132,18 @@ def _measure_runs(
 ) -> dict[tuple[RunHandle, ...], list[Row] | Exception]:
     pieces = {job: [Piece(job)] if executor is None else _pieces(request, job) for job in jobs}
     every_piece = [piece for own in pieces.values() for piece in own]
-    results = dict(run_jobs(partial(measure_piece, request), every_piece, executor, "measuring"))
-    outcomes: dict[tuple[RunHandle, ...], list[Row] | Exception] = {}
-    for job, own in pieces.items():
-        found = [results[piece] for piece in own]
-        errors = [result for result in found if isinstance(result, Exception)]
-        finished = [result for result in found if not isinstance(result, Exception)]
-        outcomes[job] = errors[0] if errors else rows_of_pieces(finished)
-    return outcomes
+    waiting, arrived = {job: deque(own) for job, own in pieces.items()}, {}
+    results: dict[tuple[RunHandle, ...], dict[int, PartResult]] = {job: {} for job in jobs}
+    errors: dict[tuple[RunHandle, ...], Exception] = {}
+    for piece, result in run_jobs(partial(measure_piece, request), every_piece, executor, "measuring"):
+        arrived[piece], job = result, piece.handles
+        while waiting[job] and waiting[job][0] in arrived:  # in their order, and at once, to keep memory flat
+            found = arrived.pop(waiting[job].popleft())
+            if isinstance(found, Exception):
+                errors.setdefault(job, found)
+            else:
+                merge_piece(results[job], found)
+    return {job: errors.get(job) or finished_rows(results[job], request) for job in jobs}
 
 
 def over_seeds(group: RowsByRun, request: Request) -> list[Row]:

@@ -61,3 +61,13 @@ def test_ties_that_are_kept_whole_or_are_zero_do_not_warn(caplog):
 def test_an_impossible_rule_is_refused(keep):
     with pytest.raises(netsci.UsageError, match="cannot keep"):
         examples.graph_of(np.eye(2)).to_scipy(keep=keep)
+
+
+@pytest.mark.parametrize("mask", [None, "causal"])
+def test_excess_on_a_sparse_graph_whose_prior_is_a_formula(mask):
+    weights = np.tril(examples.attention("empty rows", 300))
+    allowed = np.tril(np.ones((300, 300))) if mask else np.ones((300, 300))
+    run = netsci.from_arrays([sparse.csr_array(weights)], mask=mask)
+    mixed, prior = (0.2 * np.eye(300) + 0.8 * examples.normalised(each) for each in (weights, allowed))
+    kept = run.graph(aggregate="rollout", residual=0.2).to_scipy(keep="excess:2")
+    assert np.allclose(kept.toarray(), mixed * (mixed >= 2 * prior))

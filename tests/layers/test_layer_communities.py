@@ -99,3 +99,14 @@ def test_layers_in_which_no_node_attends_to_another():
     with pytest.raises(netsci.UndefinedError, match="no node attends"):
         netsci.layer_communities(netsci.from_arrays([np.eye(4)] * 2))
     assert netsci.persistence(netsci.from_arrays([[[1.0]]])).by_layer["communities"].isna().all()
+
+
+@pytest.mark.parametrize(("size", "method"), [(48, "leiden"), (48, "louvain"), (400, "leiden")])
+def test_the_resolution_of_one_graph_chooses_between_nested_groups(size, method):
+    fine = np.arange(size) % 4
+    coarse = fine % 2
+    graph = examples.graph_of(examples.normalised(1 + 8 * (coarse[:, None] == coarse) + 4 * (fine[:, None] == fine)))
+    for resolution, expected in ((0.05, 0 * fine), (1, coarse), (1.9, fine)):
+        found = netsci.communities(graph, method=method, resolution=resolution)
+        assert np.array_equal(found.membership, expected)
+    assert netsci.communities(graph.prior, resolution=2).count == size

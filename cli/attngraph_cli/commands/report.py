@@ -27,9 +27,7 @@ def report(
     aggregate: options.Aggregate = "product",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
-    where: Annotated[
-        str | None, Option(metavar="NAME=VALUE,...", help="Only a run's graphs that match, as in target=0.")
-    ] = None,
+    where: options.Where = None,
     exact: Annotated[
         bool, Option("--exact", help="Past 30,000 nodes, neither estimate nor leave out any measure.")
     ] = False,
@@ -50,6 +48,7 @@ def report(
     import netsci
     from netsci.measures.own import measures_in_files
     from netsci.report.pages import render_report
+    from netsci.report.profile import profiles_of
     from netsci.tables.metrics import count_pieces
     from netsci.tables.request import Request
 
@@ -82,5 +81,6 @@ def report(
         if form == "html":
             deliver(netsci.html_report(paths, sample=sample, executor=executor, **choices), output, overwrite)
         elif len(table := netsci.metrics(paths, by=by, executor=executor, **choices)):
-            deliver(render_report(table, form, request.own_columns), output, overwrite)
+            profiles = profiles_of(table, request) if form in ("text", "markdown") else []
+            deliver(render_report(table, form, request.own_columns, profiles), output, overwrite)
     failures.exit_if_any()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from ...formats.numbers import number
 from ...formats.tables import TableRow
 from ..captions import knockout_scope, layers_add_references
+from ..cells import is_estimated
 
 _CLEAR_F1 = 0.02
 _PATTERNS = {
@@ -45,7 +46,7 @@ def findings(record: TableRow) -> Iterator[str]:
         return has(name, f"{name}_prior")
 
     def share(name: str) -> str:
-        return f"about {percent(record[name])}" if has(f"{name}_low") else percent(record[name])
+        return f"about {percent(record[name])}" if is_estimated(record, name) else percent(record[name])
 
     def value(name: str) -> str:
         return number(round(record[name], 3))

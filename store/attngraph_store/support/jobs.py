@@ -21,7 +21,7 @@ def run_jobs(
     futures = {executor.submit(job, item): item for item in items}
     try:
         for _, future in zip(track(items, description), as_completed(futures), strict=True):
-            yield futures[future], outcome_of(lambda done: done.result(), future)
+            yield futures.pop(future), outcome_of(lambda done: done.result(), future)
     finally:
         for future in futures:
             future.cancel()

@@ -1,0 +1,54 @@
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from .. import options
+from ..output import check_output, deliver
+
+
+@options.with_measure_flags
+def contrast(
+    run: options.RunPath,
+    attribute: Annotated[
+        str,
+        Argument(
+            metavar="ATTRIBUTE",
+            help="What tells the groups apart, such as target, or correct for right and wrong predictions.",
+            show_default=False,
+        ),
+    ],
+    values: Annotated[
+        str | None, Option(metavar="FIRST,SECOND", help="Its value in each group, if it has more than two.")
+    ] = None,
+    by: Annotated[str, Option(metavar="run|layer|head", help="What is compared.")] = "run",
+    only: options.Families = None,
+    measure: options.Measures = None,
+    layer: options.Layer = None,
+    aggregate: options.Aggregate = "product",
+    where: options.Where = None,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    overwrite: options.Overwrite = False,
+    memory: options.Memory = "2GB",
+    **measure_options: Any,
+) -> None:
+    """Compare two groups of a run's graphs or sentences, measure by measure."""
+    import netsci
+    from netsci.measures.own import measures_in_files
+    from netsci.report.contrast import render_contrast
+
+    form = options.table_format(form, output)
+    check_output(output, overwrite)
+    table = netsci.contrast(
+        netsci.load(run, memory=memory),
+        attribute,
+        None if values is None else [value.strip() for value in values.split(",")],
+        by=by,
+        only=only,
+        measures=measures_in_files(measure),
+        layer=options.layer_range(layer),
+        aggregate=aggregate,
+        where=options.conditions(where),
+        **measure_options,
+    )
+    deliver(render_contrast(table, form, attribute), output, overwrite)

@@ -1,0 +1,182 @@
+"""Where attention goes among nodes that have an order, such as tokens, or a place, such as patches."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.matrices.matrix import Block, Rows, row_numbers
+from attngraph_store.support.errors import UndefinedError
+
+from ..core.blocks import entries_at, reciprocal, row_of_each_entry
+from ..core.caching import cached_per_graph
+from ..core.graph import Graph
+from ..core.undefined import require
+from .by_row import ByRow, row_terms
+from .column import Column
+
+NO_ROLE = "none"
+# The first that holds names a head: its share, and how much of the way from its prior to 1 that must go. A
+# repeated token is only sometimes a cue, so those heads rest on the first token for the other queries.
+_ROLES = {
+    "previous token": ("previous_share", 0.5),
+    "induction": ("induction_share", 0.25),
+    "duplicate token": ("duplicate_share", 0.25),
+    "first token": ("first_share", 0.5),
+}
+_NEARBY = 0.5  # of the prior's distance
+ROLE_MEASURES = {role: name for role, (name, _) in _ROLES.items()} | {"nearby patches": "patch_distance"}
+
+
+def _sums(block: Block, rows: Rows, factor: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    """Each row's sum of its weights times `factor(queries, keys)`, whose arguments broadcast."""
+    numbers = row_numbers(rows, block.shape[-1])
+    if isinstance(block, np.ndarray):
+        return np.vecdot(block, factor(numbers[:, None], np.arange(block.shape[-1])[None]).astype(block.dtype))
+    owners = row_of_each_entry(block)
+    return np.bincount(owners, block.data * factor(numbers[owners], block.indices), len(numbers))
+
+
+def _require_order(graph: Graph) -> None:
+    is_text = graph.origin.is_causal or "token_id" in graph.node_data
+    if graph.has_input_graph and not is_text:
+        raise UndefinedError("the nodes of a graph have no order")
+    if graph.origin.nodes is not None:
+        raise UndefinedError("nodes were removed from the order")
+
+
+def _place_terms(graph: Graph, key_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    _require_order(graph)
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        queries, row_sums = row_numbers(rows, graph.size), graph.margins.row_sums[..., rows]
+        counts = (queries > 0) & (row_sums > 0)
+        weights = entries_at(block, np.arange(len(queries)), key_of(queries))
+        return [weights * reciprocal(row_sums) * counts, counts]
+
+    return row_terms(graph, of_block)
+
+
+def _tokens(graph: Graph) -> np.ndarray:
+    """A number for each node, which is equal for equal tokens."""
+    tokens = graph.node_data.get("token_id", graph.node_data.get("name"))
+    if tokens is None:
+        raise UndefinedError("the tokens are not known")
+    codes = pd.factorize(tokens.ravel())[0].reshape(tokens.shape)
+    # A node without a token, such as a patch among words, or a register, repeats no other.
+    is_token = graph.node_data.get("token_role", "") != "register"
+    if "token_id" in graph.node_data:
+        is_token &= tokens >= 0
+    return np.where(is_token, codes, -1 - np.arange(graph.size)).astype(np.int32)
+
+
+def _came_before(tokens: np.ndarray) -> np.ndarray:
+    order, repeats = np.argsort(tokens, kind="stable"), np.zeros(tokens.shape, bool)
+    is_as_last = np.diff(np.take_along_axis(tokens, order, axis=-1)) == 0
+    np.put_along_axis(repeats, order[..., 1:], is_as_last, axis=-1)
+    return repeats
+
+
+@cached_per_graph
+def _repeat_terms(graph: Graph) -> np.ndarray:
+    """For each row: its share on its token's earlier places, that just after them, and whether it counts."""
+    _require_order(graph)
+    tokens = _tokens(graph)
+    repeats = _came_before(tokens)
+
+    def is_earlier(queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        return (tokens[..., keys] == tokens[..., queries]) & ((keys >= 0) & (keys < queries))
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        scale = reciprocal(graph.margins.row_sums[..., rows])
+        on_them = _sums(block, rows, is_earlier)
+        after_them = _sums(block, rows, lambda queries, keys: is_earlier(queries, keys - 1))
+        return [on_them * scale, after_them * scale, repeats[..., rows] & (scale > 0)]
+
+    return row_terms(graph, of_block)
+
+
+@cached_per_graph
+def _distance_terms(graph: Graph) -> np.ndarray:
+    if not {"patch_row", "patch_column"} <= set(graph.node_data):
+        raise UndefinedError("the nodes are no patches on a grid")
+    down, across = graph.node_data["patch_row"], graph.node_data["patch_column"]
+
+    def are_patches(queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        return (down[..., queries] >= 0) & (down[..., keys] >= 0)
+
+    def distance(queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        squares = [(place[..., queries] - place[..., keys]).astype(float) ** 2 for place in (down, across)]
+        return np.sqrt(sum(squares)) * are_patches(queries, keys)
+
+    def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
+        on_patches = _sums(block, rows, are_patches)
+        return [_sums(block, rows, distance) * reciprocal(on_patches), on_patches > 0]
+
+    return row_terms(graph, of_block)
+
+
+_NO_LATER_QUERY, _NO_REPEAT = "no query but the first attends", "no token comes twice"
+_MEASURES = {
+    "first_share": ByRow(partial(_place_terms, key_of=np.zeros_like), _NO_LATER_QUERY),
+    "previous_share": ByRow(partial(_place_terms, key_of=lambda queries: queries - 1), _NO_LATER_QUERY),
+    "duplicate_share": ByRow(_repeat_terms, _NO_REPEAT, lambda totals: totals[0] / totals[2]),
+    "induction_share": ByRow(_repeat_terms, _NO_REPEAT, lambda totals: totals[1] / totals[2]),
+    "patch_distance": ByRow(_distance_terms, "no patch attends to a patch"),
+}
+
+
+def _role_of_values(values: Mapping[str, Any]) -> Any:
+    """From the other columns and their priors, of which any may be absent, None or NaN."""
+
+    def pair(name: str) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(values.get(name), float), np.array(values.get(f"{name}_prior"), float)
+
+    holds = {}
+    for role, (name, least) in _ROLES.items():
+        share, prior = pair(name)
+        holds[role] = (share - prior >= least * (1 - prior)) & (prior < 1 - 1e-6)
+    distance, prior = pair("patch_distance")
+    holds["nearby patches"] = (distance <= _NEARBY * prior) & (prior > 0)
+    return np.select(np.broadcast_arrays(*holds.values()), list(holds), NO_ROLE)
+
+
+def _role_of_means(means: Mapping[str, Any]) -> str | None:
+    return None if means.get("first_share") is None else str(_role_of_values(means))
+
+
+def _role(graph: Graph) -> np.ndarray:
+    _require_order(graph)
+    values = {}
+    for name, measure in _MEASURES.items():
+        with suppress(UndefinedError), np.errstate(all="ignore"):
+            for label, subject in ((name, graph), (f"{name}_prior", graph.prior)):
+                values[label] = measure.combine(measure.terms(subject).sum(axis=-1))
+    require(np.isfinite(values["first_share"]), _NO_LATER_QUERY)
+    return _role_of_values(values)
+
+
+_MEANINGS = {
+    "first_share": "share of attention to the first token",
+    "previous_share": "share of attention to the token just before",
+    "duplicate_share": "share that a repeated token gives its earlier places",
+    "induction_share": "share that it gives the places just after those",
+    "patch_distance": "mean distance attended, in patches",
+}
+COLUMNS = [
+    *(Column(name, meaning, _MEASURES[name], stacks=True) for name, meaning in _MEANINGS.items()),
+    Column(
+        "role",
+        "previous, duplicate or first token, induction, nearby patches or none",
+        _role,
+        kind=str,
+        baseline=False,
+        shown="if defined",
+        identifies=True,
+        of_means=_role_of_means,
+        stacks=True,
+    ),
+]

@@ -1,0 +1,171 @@
+"""What each layer shows, and whether the aggregate of the layers hides it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.support.errors import TooLargeError, UndefinedError
+
+from ..catalog import OPTIONS
+from ..core.sampled import LARGEST_EXACT
+from ..formats.tables import TableRow
+from ..measures import columns_of
+from ..measures.column import Column
+from ..run import NO_LAYERS, Run
+from ..study import RunHandle
+from ..tables.measuring import measure_row
+from ..tables.pieces import Piece
+from ..tables.request import Request
+from ..tables.row import Row
+from ..tables.run_rows import finished_rows, measure_piece
+from .findings import findings_of, hidden_layers
+from .some_rows import ROWS, SomeRows
+
+MEASURES = (
+    *("row_diversity", "self_loop_mass", "reference_nodes", "modularity", "motif_share", "pattern"),
+    "reference_node_names",
+)
+_LARGEST_WHOLE = 1024  # nodes
+_MOST_SAMPLES, _MOST_ENTRIES = 200, 2**22  # the entries of one layer, over all samples
+_LEAST_EXCESS_IN_SOME_ROWS = 0.04  # below it, a few rows that happen to share a key would make it a reference
+
+
+@dataclass(frozen=True)
+class LayerProfile:
+    """One chain of layers, each measured alone with its heads averaged.
+
+    Attributes:
+        table: For each `layer`, a few of the report's measures with their priors.
+        findings: For each kind of finding that any layer has, such as "reference nodes", those layers.
+        row_diversity: How far the aggregate's rows are from their mean.
+        hidden_layers: If its rows are nearly all alike, the layers whose rows are not, or that have a finding
+            which it lacks.
+        collapsed: Whether there are any such layers.
+        note: Empty if all was measured, and else which samples or rows were.
+    """
+
+    table: pd.DataFrame
+    findings: dict[str, list[int]]
+    row_diversity: float
+    hidden_layers: list[int]
+    collapsed: bool
+    note: str
+
+
+def layer_profile(
+    run: Run,
+    *,
+    layer: int | Iterable[int] | None = None,
+    aggregate: str = "product",
+    residual: float = 0.5,
+    where: Mapping[str, Any] | None = None,
+) -> LayerProfile:
+    """The short profile by layer that the text report shows, and its test for a collapsed aggregate.
+
+    To stay quick it takes at most 200 seeded samples, and of a graph of over 1024 nodes only seeded rows.
+    `metrics(run, by="layer")` measures all.
+
+    Args:
+        run: The run.
+        layer: Several layers of one chain, in rising order. By default, all.
+        aggregate: The aggregate to test, as for `Run.graph`.
+        residual: The weight of the identity in rollout.
+        where: Only the graphs whose `Run.sample_data` match, as in `{"target": 0}`.
+
+    Returns:
+        The `table` by layer, the layers of each of its `findings`, and whether the aggregate has `collapsed`.
+
+    >>> from netsci import from_arrays
+    >>> found = layer_profile(from_arrays([np.full((8, 8), 1 / 8), [[1] + [0] * 7] * 8]))
+    >>> found.collapsed, found.findings
+    (True, {'reference nodes': [1]})
+    """
+    if not run.layers:
+        raise UndefinedError(NO_LAYERS)
+    layers = run._layer_numbers(layer, aggregate)
+    return profile_of(run, Request.of(layer=layers, aggregate=aggregate, residual=residual, where=where), {})
+
+
+def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
+    """`request` names the layers. `whole` is the report's row on their aggregate, if there is one."""
+    sizes = run._record.graph.sample_sizes
+    samples = np.array(request.samples(run))
+    if sizes[samples].max() > LARGEST_EXACT:
+        raise TooLargeError(f"past {LARGEST_EXACT} nodes the layers are not profiled: report --by layer does that")
+    shuffled = np.random.default_rng(0).permutation(samples)[:_MOST_SAMPLES]
+    few = np.sort(shuffled[: max(1, np.count_nonzero(np.cumsum(sizes[shuffled] ** 2) <= _MOST_ENTRIES))])
+    notes = [f"means of {len(few)} seeded graphs of {len(samples)}"] if len(few) < len(samples) else []
+    options = {name: request.options[name] for name in OPTIONS} | {"without_references": False}
+    brief = _Brief(
+        layer=request.layer, combine_heads=request.combine_heads, options=options, chosen=few.tolist()
+    )
+    measure = _rows
+    if sizes[few].max() > _LARGEST_WHOLE:
+        measure, brief = _rows_from_some_rows, replace(brief, chosen=brief.chosen[:1])
+        notes = [f"estimates from {ROWS} seeded rows" + (f" of graph {few[0]}" if run.samples > 1 else "")]
+        notes[0] += f", which miss reference nodes under {_LEAST_EXCESS_IN_SOME_ROWS:.0%}"
+    rows = []
+    for chain in _chains(run, request):
+        rows += measure(run, replace(brief, by="layer", layer=chain))
+    if not {"row_diversity", "pattern", "reference_nodes", "motif_share"} <= set(whole):
+        [row] = measure(run, replace(brief, aggregate=request.aggregate, residual=request.residual))
+        whole = row.values
+    records = [{"layer": row.labels["layer"]} | _own_values(row) for row in rows]
+    records.sort(key=lambda record: record["layer"])
+    hidden, diversity = hidden_layers(whole, records), whole["row_diversity"]
+    return LayerProfile(
+        pd.DataFrame(records),
+        findings_of(records),
+        np.nan if diversity is None else diversity,
+        hidden,
+        bool(hidden),
+        "".join(notes),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Brief(Request):
+    """The profile's measures alone, on the `chosen` samples."""
+
+    chosen: list[int]
+
+    @property
+    def families(self) -> list[str]:
+        return []
+
+    @property
+    def columns(self) -> list[Column]:
+        families = ("collapse", "centrality", "communities", "motifs", "patterns")
+        known = {column.name: column for column in columns_of(families)}
+        return [known[name] for name in MEASURES]
+
+    def samples(self, run: Run) -> list[int]:
+        return self.chosen
+
+
+def _chains(run: Run, request: Request) -> list[list[int]]:
+    """The fitted aggregate may span several."""
+    chains = [[n for n in chain if n in (request.layer or chain)] for chain in run.stacks.values()]
+    return [chain for chain in chains if chain]
+
+
+def _rows(run: Run, brief: _Brief) -> list[Row]:
+    return finished_rows(measure_piece(brief, Piece((RunHandle(run),))), brief)
+
+
+def _rows_from_some_rows(run: Run, brief: _Brief) -> list[Row]:
+    options = {**brief.options, "min_excess": max(brief.options["min_excess"], _LEAST_EXCESS_IN_SOME_ROWS)}
+    columns: Sequence[Column] = [column for column in brief.columns if not column.passes]
+    alone, rows = run._sample(brief.chosen[0]), []
+    for part in brief.parts(run):
+        rows.append(measure_row(SomeRows.of(brief.graph(alone, part)), columns, options, ()))
+        rows[-1].labels = part.labels
+    return rows
+
+
+def _own_values(row: Row) -> dict[str, Any]:
+    """Without the run's scores."""
+    return {name: value for name, value in row.flat().items() if name.startswith(MEASURES)}

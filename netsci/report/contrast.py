@@ -1,0 +1,42 @@
+"""The table of `contrast`, for people."""
+
+import pandas as pd
+
+from ..formats.numbers import number
+from ..formats.page import Page
+from ..formats.tables import records_of, render_table
+
+_MOST_ROWS = 40
+
+
+def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
+    if form in ("csv", "json"):
+        return render_table(table, form)
+    first, second = (table[f"{side}_group"].iloc[0] for side in ("first", "second"))
+    counts = table["first_samples"].max(), table["second_samples"].max()
+    above = [f"{counts[1]} graphs with {attribute} {second}, against {counts[0]} with {attribute} {first}."]
+    below = [
+        "Brackets hold a 95% interval. p is adjusted for all measures tested.",
+        "prior: the difference that the mask and bias alone would give, as through the graphs' sizes. "
+        "p beyond it: the same test once each graph's prior is subtracted.",
+    ]
+    if len(table) > _MOST_ROWS:
+        below.append(f"These are the {_MOST_ROWS} of {len(table)} rows with the lowest p. CSV and JSON have all.")
+    labels = [name for name in ("stack", "layer", "head") if name in table and table[name].nunique() > 1]
+    rows = [
+        [
+            *(str(record[name]) for name in (*labels, "measure")),
+            *(number(record[name]) for name in ("first", "second")),
+            f"{number(record['difference'])} [{number(record['low'])}, {number(record['high'])}]",
+            _p(record["p_adjusted"]),
+            number(record["difference_prior"]),
+            _p(record["p_beyond_prior"]),
+        ]
+        for record in records_of(table.sort_values("p", kind="stable").head(_MOST_ROWS).sort_index())
+    ]
+    headings = [*labels, "measure", str(first), str(second), "difference", "p", "prior", "p beyond\nit"]
+    return Page(headings, rows, above, below).render(form)
+
+
+def _p(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else number(value)

@@ -1,0 +1,154 @@
+"""Two groups of one run's samples, compared measure by measure."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
+from attngraph_store.support.progress import track
+
+from ..measures.column import Column
+from ..measures.own import OwnMeasures
+from ..run import NO_LAYERS, Run
+from ..study import RunHandle
+from ..tables.keywords import takes_measure_options
+from ..tables.pieces import chunks_of
+from ..tables.request import Part, Request
+from ..tables.sample_rows import rows_of_samples
+from .significance import difference_of, holm
+
+CORRECT = "correct"
+
+
+@takes_measure_options
+def contrast(
+    run: Run,
+    attribute: str | Sequence[Any] | np.ndarray,
+    values: Sequence[Any] | None = None,
+    *,
+    by: str = "run",
+    only: str | Iterable[str] | None = None,
+    measures: OwnMeasures | None = None,
+    layer: int | Iterable[int] | None = None,
+    aggregate: str = "product",
+    where: dict[str, Any] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """How attention differs between two groups of samples, such as mutagens and other molecules.
+
+    Args:
+        run: A run of many graphs or sentences.
+        attribute: What tells the groups apart: a name of `Run.sample_data` such as "target"; "correct", for
+            whether `prediction` equals `target`; or your own list with a value for each sample.
+        values: Its value in the first group and in the second. By default the two that it has, in order.
+        by: Compare the aggregate of the "run", each "layer", or each "head".
+        only: Families of measures, as for `metrics`.
+        measures: Your own, as for `metrics`.
+        layer: One layer, or several in rising order. By default, all.
+        aggregate: How layers are combined, as for `Run.graph`.
+        where: Only the graphs whose `Run.sample_data` match, as in `{"split": "test"}`.
+        **options: Those of the measures.
+
+    Returns:
+        A row for each `measure` that both groups have: their means, `first` and `second`, over
+        `first_samples` and `second_samples`; the `difference`, second less first, with Welch's 95% interval
+        from `low` to `high`; its `p`, and `p_adjusted` by Holm's rule for all rows. `difference_prior` is the
+        same difference under the prior, and `p_beyond_prior` the adjusted p once each sample's prior is
+        subtracted.
+    """
+    if not run.layers:
+        raise UndefinedError(NO_LAYERS)
+    require_choice("level", by, ("run", "layer", "head"))
+    request = Request.of(
+        by=by, only=only, measures=measures, layer=layer, aggregate=aggregate, where=where, **options
+    ).on([RunHandle(run)])
+    samples = np.array(request.samples(run))
+    groups, pair = _groups(_attribute(run, attribute)[samples], values)
+    samples, is_second = samples[groups >= 0], groups[groups >= 0] == 1
+    columns = [column for column in request.columns if column.kind is not str and not column.identifies]
+    parts = list(request.parts(run))
+    rows = []
+    for part, measured in zip(parts, _values(request, run, parts, samples, columns), strict=True):
+        labels = {name: part.labels[name] for name in ("stack", "layer", "head") if name in part.labels}
+        labels |= {"first_group": pair[0], "second_group": pair[1]}
+        rows += [labels | row for column in columns if (row := _row(column, measured, is_second))]
+    if not rows:
+        raise UndefinedError("no measure has a value in both groups")
+    table = pd.DataFrame(rows)
+    table.insert(table.columns.get_loc("p") + 1, "p_adjusted", holm(table["p"].to_numpy()))
+    return table.assign(p_beyond_prior=holm(table["p_beyond_prior"].to_numpy()))
+
+
+def _attribute(run: Run, attribute: str | Sequence[Any] | np.ndarray) -> np.ndarray:
+    if run.samples == 1:
+        raise UsageError("this run holds one graph: to compare models over their seeds, use compare")
+    if not isinstance(attribute, str):
+        given = np.asarray(attribute)
+        if given.shape != (run.samples,):
+            raise UsageError(f"give a value for each of the {run.samples} samples, not shape {given.shape}")
+        return given
+    known = run.sample_data
+    if {"target", "prediction"} <= set(known) and known["prediction"].dtype.kind != "f":  # not a regression
+        known.setdefault(CORRECT, known["target"] == known["prediction"])
+    if attribute not in known:
+        raise UsageError(f"its graphs have no attribute {attribute!r}, only: {', '.join(known) or 'none'}")
+    return known[attribute]
+
+
+def _groups(column: np.ndarray, values: Sequence[Any] | None) -> tuple[np.ndarray, list[Any]]:
+    """0 for the first group, 1 for the second and -1 for neither; and the two values."""
+    present = pd.Series(column).dropna().drop_duplicates().sort_values().tolist()
+    listed = ", ".join(map(str, present[:8])) + (", ..." if len(present) > 8 else "")
+    wanted = present if values is None else list(values)
+    # On the command line every value is text.
+    pair = [
+        own for value in wanted for own in present if own == value or str(own) == value or _spells(own, value)
+    ]
+    if len(wanted) != 2 or len(pair) != 2 or pair[0] == pair[1]:
+        raise UsageError(f"choose two different values of the attribute with --values: it has {listed}")
+    return np.select([pd.Series(column).isin([own]) for own in pair], [0, 1], -1), pair
+
+
+def _spells(own: Any, value: Any) -> bool:
+    if isinstance(own, str) or not isinstance(value, str):
+        return False
+    return str(own).lower() == value.lower() or own == pd.to_numeric(value, errors="coerce")
+
+
+def _values(
+    request: Request, run: Run, parts: Sequence[Part], samples: np.ndarray, columns: Sequence[Column]
+) -> list[dict[str, np.ndarray]]:
+    """For each part and column, each sample's value or NaN."""
+    names = [name for column in columns for name in column.names]
+    chunks = [
+        [
+            np.array([[row.values.get(name) for name in names] for row in rows], float)
+            for rows in rows_of_samples(request, run, parts, chunk)
+        ]
+        for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of graphs")
+    ]
+    return [dict(zip(names, np.concatenate(own).T, strict=True)) for own in zip(*chunks, strict=True)]
+
+
+def _row(column: Column, measured: dict[str, np.ndarray], is_second: np.ndarray) -> dict[str, Any]:
+    """Empty if a group has no value."""
+    own = measured[column.name]
+    first, second = own[~is_second & ~np.isnan(own)], own[is_second & ~np.isnan(own)]
+    if not len(first) or not len(second):
+        return {}
+    prior = np.where(np.isnan(own), np.nan, measured.get(f"{column.name}_prior", np.nan))
+    excess = np.where(np.isclose(own, prior, rtol=1e-6, atol=1e-9), 0, own - prior)  # rounding is no finding
+    of_prior, beyond = (difference_of(v[~is_second], v[is_second], paired=False) for v in (prior, excess))
+    return {
+        "measure": column.name,
+        "first_samples": len(first),
+        "second_samples": len(second),
+        "first": first.mean(),
+        "second": second.mean(),
+        **asdict(difference_of(first, second, paired=False)),
+        "difference_prior": of_prior.difference,
+        "p_beyond_prior": beyond.p,
+    }
