@@ -30,6 +30,9 @@ def _terms(graph: Graph) -> np.ndarray:
 
 
 ROW_DIVERSITY = Column(
-    "row_diversity", "how far rows are from their mean (0 = all alike)", ByRow(_terms, NO_ATTENTION), stacks=True
+    "row_diversity",
+    "how far rows are from their mean (0 = all alike)",
+    ByRow(_terms, NO_ATTENTION),
+    stacks=True,
 )
 COLUMNS = [ROW_DIVERSITY]

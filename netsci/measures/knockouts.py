@@ -32,7 +32,9 @@ def _knockout(name: str, field: str, suffix: str, meaning: str, **traits: Any) -
         # Where no layer adds to the product's reference nodes, there is no second pair of rows.
         row = worst.get(name.removeprefix("worst_")) or worst.get(name.removeprefix("layer_"))
         if row is None:
-            raise UndefinedError("there is no input graph" if name == "quasi" else "there is no reference node")
+            raise UndefinedError(
+                "there is no input graph" if name == "quasi" else "there is no reference node"
+            )
         if math.isnan(row[field]):
             raise UndefinedError(_NO_VALUE[field])
         return row[field]

@@ -35,7 +35,9 @@ def _sums(block: Block, rows: Rows, factor: Callable[[np.ndarray, np.ndarray], n
     """Each row's sum of its weights times `factor(queries, keys)`, whose arguments broadcast."""
     numbers = row_numbers(rows, block.shape[-1])
     if isinstance(block, np.ndarray):
-        return np.vecdot(block, factor(numbers[:, None], np.arange(block.shape[-1])[None]).astype(block.dtype))
+        return np.vecdot(
+            block, factor(numbers[:, None], np.arange(block.shape[-1])[None]).astype(block.dtype)
+        )
     owners = row_of_each_entry(block)
     return np.bincount(owners, block.data * factor(numbers[owners], block.indices), len(numbers))
 

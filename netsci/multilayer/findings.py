@@ -38,7 +38,9 @@ FINDINGS: dict[str, Callable[[TableRow], bool]] = {
 
 
 def findings_of(layers: Sequence[TableRow]) -> dict[str, list[int]]:
-    found = {name: [record["layer"] for record in layers if holds(record)] for name, holds in FINDINGS.items()}
+    found = {
+        name: [record["layer"] for record in layers if holds(record)] for name, holds in FINDINGS.items()
+    }
     return {name: numbers for name, numbers in found.items() if numbers}
 
 

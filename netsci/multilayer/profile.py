@@ -94,7 +94,9 @@ def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
     sizes = run._record.graph.sample_sizes
     samples = np.array(request.samples(run))
     if sizes[samples].max() > LARGEST_EXACT:
-        raise TooLargeError(f"past {LARGEST_EXACT} nodes the layers are not profiled: report --by layer does that")
+        raise TooLargeError(
+            f"past {LARGEST_EXACT} nodes the layers are not profiled: report --by layer does that"
+        )
     shuffled = np.random.default_rng(0).permutation(samples)[:_MOST_SAMPLES]
     few = np.sort(shuffled[: max(1, np.count_nonzero(np.cumsum(sizes[shuffled] ** 2) <= _MOST_ENTRIES))])
     notes = [f"means of {len(few)} seeded graphs of {len(samples)}"] if len(few) < len(samples) else []

@@ -49,7 +49,9 @@ def _of_sample(heads: Sequence[Matrix], priors: Sequence[Matrix]) -> list[np.nda
         rows = part if len(chosen) == size else chosen[part]
         own, of_priors = _shares(heads, rows), _shares(distinct, rows)
         attending += np.count_nonzero(own.any(axis=(0, 2)))
-        from_prior = [np.abs(line - of_priors[place]).sum() for line, place in zip(own, prior_of, strict=True)]
+        from_prior = [
+            np.abs(line - of_priors[place]).sum() for line, place in zip(own, prior_of, strict=True)
+        ]
         found = _between(own), _between(of_priors)[np.ix_(prior_of, prior_of)], np.array(from_prior)
         sums = [total + more for total, more in zip(sums, found, strict=True)]
     return [total / (2 * max(attending, 1)) for total in sums]

@@ -18,7 +18,9 @@ class SomeRows(Graph):
 
     @classmethod
     def of(cls, graph: Graph) -> "SomeRows":
-        return cls(graph._lazy, graph._lazy_prior, graph._input, graph._workspace, graph.origin, graph.provenance)
+        return cls(
+            graph._lazy, graph._lazy_prior, graph._input, graph._workspace, graph.origin, graph.provenance
+        )
 
     def blocks(self, *, dense: bool = False) -> Iterator[tuple[Rows, Block]]:
         yield self._chosen, self._block

@@ -21,7 +21,9 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
         "p beyond it: the same test once each graph's prior is subtracted.",
     ]
     if len(table) > _MOST_ROWS:
-        below.append(f"These are the {_MOST_ROWS} of {len(table)} rows with the lowest p. CSV and JSON have all.")
+        below.append(
+            f"These are the {_MOST_ROWS} of {len(table)} rows with the lowest p. CSV and JSON have all."
+        )
     labels = [name for name in ("stack", "layer", "head") if name in table and table[name].nunique() > 1]
     rows = [
         [

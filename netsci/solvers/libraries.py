@@ -15,7 +15,9 @@ def detect(edges: sparse.csr_array, method: str, seed: int, resolution: float = 
     if method == "louvain":
         from sknetwork.clustering import Louvain
 
-        louvain = Louvain(resolution, modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False)
+        louvain = Louvain(
+            resolution, modularity="dugue", shuffle_nodes=True, random_state=seed, return_probs=False
+        )
         matrix = sparse.csr_matrix((_rounded(edges.data), edges.indices, edges.indptr), edges.shape)
         return np.asarray(louvain.fit_predict(matrix))
     sources = np.repeat(np.arange(size), np.diff(edges.indptr))

@@ -48,4 +48,8 @@ class BatchTotals:
         # Rounded, so that the last digits do not depend on how the samples were shared among workers.
         ends = np.array(interval_of_totals(sums, counts, _SEED), np.float32).astype(float)
         low, high = np.where(np.abs(ends - centres) <= _ROUNDING * np.abs(centres), centres, ends).tolist()
-        return {name: pair for name, pair in zip(names, zip(low, high, strict=True), strict=True) if not np.isnan(pair[0])}
+        return {
+            name: pair
+            for name, pair in zip(names, zip(low, high, strict=True), strict=True)
+            if not np.isnan(pair[0])
+        }

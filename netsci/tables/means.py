@@ -109,7 +109,9 @@ class RunningMean:
     def _add_intervals(self, mean: Row, batches: BatchTotals) -> None:
         """They go after all means. An estimate keeps the bounds that it has."""
         taken = {f"{name}{end}" for name in mean.estimated for end in ("", *BOUNDS)} | self._identifiers
-        means = {name: value for name, value in mean.values.items() if value is not None and name not in taken}
+        means = {
+            name: value for name, value in mean.values.items() if value is not None and name not in taken
+        }
         for name, ends in batches.intervals(means).items():
             mean.values |= {name + bound: end for bound, end in zip(BOUNDS, ends, strict=True)}
 

@@ -95,7 +95,9 @@ class Results:
     @cached_property
     def worst_by_knockout(self) -> dict[str, dict[str, Any]]:
         """The row of each kind of knock-out. Of the single heads, it is that of the most needed one."""
-        by_effect = self.knockouts.sort_values(["accuracy_change", "flipped", "moved"], ascending=[True, False, False])
+        by_effect = self.knockouts.sort_values(
+            ["accuracy_change", "flipped", "moved"], ascending=[True, False, False]
+        )
         return by_effect.drop_duplicates("knockout").set_index("knockout").to_dict("index")
 
     def readout_influence(self, samples: np.ndarray | int, size: int) -> np.ndarray:

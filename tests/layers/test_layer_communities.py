@@ -105,7 +105,9 @@ def test_layers_in_which_no_node_attends_to_another():
 def test_the_resolution_of_one_graph_chooses_between_nested_groups(size, method):
     fine = np.arange(size) % 4
     coarse = fine % 2
-    graph = examples.graph_of(examples.normalised(1 + 8 * (coarse[:, None] == coarse) + 4 * (fine[:, None] == fine)))
+    graph = examples.graph_of(
+        examples.normalised(1 + 8 * (coarse[:, None] == coarse) + 4 * (fine[:, None] == fine))
+    )
     for resolution, expected in ((0.05, 0 * fine), (1, coarse), (1.9, fine)):
         found = netsci.communities(graph, method=method, resolution=resolution)
         assert np.array_equal(found.membership, expected)

@@ -20,7 +20,9 @@ def run_of(self_loops, **sample_data):
 def test_the_interval_is_near_that_of_scipy_though_the_samples_are_sorted(samples):
     shares = np.sort(np.random.default_rng(0).beta(1, 3, samples))
     table = netsci.metrics(run_of(shares), only="self_loops")
-    expected = stats.bootstrap([shares], np.mean, method="percentile", n_resamples=2000, rng=0).confidence_interval
+    expected = stats.bootstrap(
+        [shares], np.mean, method="percentile", n_resamples=2000, rng=0
+    ).confidence_interval
     ends = table.loc[0, ["self_loop_mass_low", "self_loop_mass_high"]].tolist()
     assert ends == pytest.approx(expected, abs=0.12 * (expected.high - expected.low))
     assert table.loc[0, ["self_loop_mass_prior_low", "self_loop_mass_prior_high"]].tolist() == [0.5, 0.5]
@@ -47,10 +49,16 @@ def test_two_groups_differ_as_by_welch(attngraph):
     target, prediction = rng.integers(2, size=(2, 80))
     shares = np.float32(rng.uniform(0.1, 0.5, 80) + 0.2 * target).astype(float)
     run = run_of(shares, target=target, prediction=prediction)
-    for attribute, second in (("target", target == 1), ("correct", target == prediction), (target * 2, target == 1)):
+    for attribute, second in (
+        ("target", target == 1),
+        ("correct", target == prediction),
+        (target * 2, target == 1),
+    ):
         [row] = netsci.contrast(run, attribute, only="self_loops").itertuples()
         test = stats.ttest_ind(shares[second], shares[~second], equal_var=False)
-        assert (row.low, row.high, row.p) == pytest.approx((*test.confidence_interval(), test.pvalue), rel=1e-4)
+        assert (row.low, row.high, row.p) == pytest.approx(
+            (*test.confidence_interval(), test.pvalue), rel=1e-4
+        )
         assert (row.second_samples, row.difference_prior) == (second.sum(), 0)
     assert netsci.contrast(run, "target", (1, 0), only="self_loops")["difference"][0] < -0.1
     run.save("run.h5")
@@ -69,7 +77,12 @@ def test_a_difference_that_the_sizes_explain_does_not_go_beyond_the_prior():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["kind"], "it has 0, 1, 2"), (["kind", (0, 5)], "it has"), (["age"], "only: kind"), ([[0, 1]], "each of the 3")],
+    [
+        (["kind"], "it has 0, 1, 2"),
+        (["kind", (0, 5)], "it has"),
+        (["age"], "only: kind"),
+        ([[0, 1]], "each of the 3"),
+    ],
 )
 def test_groups_that_are_not_two_are_refused(arguments, message):
     with pytest.raises(netsci.UsageError, match=message):

@@ -57,10 +57,15 @@ def sentences(texts):
     from attngraph_store.records.schema import Record
 
     run = netsci.import_attention(
-        [np.float32([planted_heads(text) for text in texts])], axes=["batch", "head"], mask="causal", padding="none"
+        [np.float32([planted_heads(text) for text in texts])],
+        axes=["batch", "head"],
+        mask="causal",
+        padding="none",
     )
     graph, names = run._record.graph, np.array([*"".join(texts)], object)
-    return netsci.Run(Record(InputGraph(graph.size, offsets=graph.offsets, node_data={"name": names}), run._record.layers))
+    return netsci.Run(
+        Record(InputGraph(graph.size, offsets=graph.offsets, node_data={"name": names}), run._record.layers)
+    )
 
 
 def test_planted_heads_get_their_roles_in_the_default_report():
@@ -98,11 +103,15 @@ def test_the_distance_on_a_grid_leaves_out_the_extra_token(form):
     row = netsci.metrics(netsci.from_arrays([form(weights)], node_data=grid)).iloc[0]
     all_pairs = 14 * 1 + 4 * 2 + 8 * 2**0.5 + 4 * 5**0.5
     assert (row["patch_distance"], row["patch_distance_prior"]) == pytest.approx((1, all_pairs / 36))
-    assert netsci.metrics(netsci.from_arrays([form(np.eye(7))], node_data=grid))["role"][0] == "nearby patches"
+    assert (
+        netsci.metrics(netsci.from_arrays([form(np.eye(7))], node_data=grid))["role"][0] == "nearby patches"
+    )
 
 
 def test_the_nodes_of_a_graph_have_no_order():
-    run = netsci.from_arrays([examples.attention("asymmetric")], adjacency=examples.adjacency(), node_names=TOKENS)
+    run = netsci.from_arrays(
+        [examples.attention("asymmetric")], adjacency=examples.adjacency(), node_names=TOKENS
+    )
     assert "role" not in netsci.metrics(run)
     [row] = netsci.metrics(run, only="positions").itertuples()
     assert np.isnan(row.previous_share) and "have no order" in row.notes

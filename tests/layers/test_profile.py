@@ -45,7 +45,9 @@ def test_a_motif_in_the_last_layer_is_placed():
     assert found.table["motif_share"].tolist() == pytest.approx([1 / 3, 2 / 3])
 
 
-@pytest.mark.parametrize("layers", [[UNIFORM] * 2, [SINK] * 2, [SINK, UNIFORM], [BLOCKS] * 2, [np.eye(12)] * 3])
+@pytest.mark.parametrize(
+    "layers", [[UNIFORM] * 2, [SINK] * 2, [SINK, UNIFORM], [BLOCKS] * 2, [np.eye(12)] * 3]
+)
 def test_an_aggregate_that_hides_nothing_has_not_collapsed(attngraph, layers):
     text = report(attngraph, layers)
     assert "collapsed" not in text and "Each layer alone" in text
@@ -58,7 +60,9 @@ def test_no_profile_of_one_layer_or_of_other_families(attngraph):
 
 def test_a_large_graph_is_profiled_on_some_rows_without_inventing_sinks():
     size, rng = 1100, np.random.default_rng(0)
-    sharp = sparse.eye_array(size, format="csr")[rng.integers(size, size=size)]  # each picks one key at random
+    sharp = sparse.eye_array(size, format="csr")[
+        rng.integers(size, size=size)
+    ]  # each picks one key at random
     with_sink = 0.5 * sparse.eye_array(size) + 0.5 * sparse.eye_array(size, format="csr")[[7] * size]
     found = netsci.layer_profile(netsci.from_arrays([sharp, with_sink]))
     assert found.findings == {"reference nodes": [1], "attention to self": [1]}
