@@ -13,7 +13,7 @@ from torch_geometric.data import Data as PygData
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.records.schema import Layer, Record
-from attngraph_store.support.atomic import clear_leftovers, refuse_existing
+from attngraph_store.support.atomic import clear_leftovers, require_place
 from attngraph_store.support.errors import UsageError, require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 
@@ -22,6 +22,7 @@ from .datasets.dataset import PARTS, Dataset
 from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
+from .seeding import in_float32
 from .training.epochs import Checkpoint, Trained
 from .training.many_graphs import saved_samples, train_set
 from .training.one_graph import train
@@ -33,6 +34,7 @@ Data = Dataset | GraphSet
 
 
 @torch.inference_mode(False)  # it turns gradients on too, in a notebook that has them off
+@in_float32()
 def capture(
     dataset: Data | PygData | StrPath,
     config: Config,
@@ -67,8 +69,7 @@ def capture(
     dense = choose_encoding(config, data, encoding) == "dense"
     identity = identity_of(config, data, split)
     require_device(device)
-    if not overwrite:
-        refuse_existing(path)
+    require_place(path, overwrite=overwrite)
     if isinstance(data, GraphSet):
         _require_room_for_set(config, data, split, path)
         trained = train_set(config, data, split, device, checkpoint)

@@ -12,7 +12,7 @@ from torch_geometric.data import Data as PygData
 
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.hdf5.run_file import RunFile
-from attngraph_store.support.atomic import clear_leftovers
+from attngraph_store.support.atomic import clear_leftovers, require_writable
 from attngraph_store.support.errors import AttngraphError, UsageError, one_line
 from attngraph_store.support.jobs import outcome_of, run_jobs
 from attngraph_store.support.progress import log
@@ -80,6 +80,9 @@ def sweep(
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
     if Path(folder).is_file():
         raise UsageError(f"{folder} is a file: name a folder for the runs")
+    for path in paths.values():
+        if overwrite or not path.exists():  # finished runs are reused from a read-only folder too
+            require_writable(path)
     if executor is None:  # a cluster's workers may have a device that this machine lacks
         require_device(device)
     _announce_encodings(paths, dataset, encoding)

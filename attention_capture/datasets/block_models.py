@@ -1,6 +1,6 @@
 """PATTERN and CLUSTER (Dwivedi et al. 2020), and seeded generators of sets of their kind."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +11,29 @@ from torch_geometric import datasets
 from attngraph_store.support.errors import require_choice
 
 from .dataset import PARTS
+from .downloads import Counts, Download
 from .graph_set import GraphSet
-from .pyg import open_pyg
+from .pyg import load_with_pyg
 from .recipes import BLOCK_MODELS
 
 DEFAULT_GRAPHS = 1200
 _SIZES = 5, 35  # of a community or a pattern; the upper end is excluded
 _PATTERNS = 100
+_PUBLISHED = {"pattern": Counts(graphs=14_000), "cluster": Counts(graphs=12_000)}
 
 
 def load_block_model(name: str, root: Path) -> GraphSet:
-    source = datasets.GNNBenchmarkDataset
-    by_part = [open_pyg(source, name, root, source.__name__, name.upper(), split=part) for part in PARTS]
-    parts = np.repeat(PARTS, [len(graphs) for graphs in by_part])
-    graphs = [graph for graphs in by_part for graph in graphs]
-    data = GraphSet.from_pyg(name, graphs, metric="balanced_accuracy", parts=parts, recipe=BLOCK_MODELS)
+    source, pyg_name = datasets.GNNBenchmarkDataset, name.upper()
+    raw, url = root / source.__name__ / pyg_name / "raw", source.urls[pyg_name]
+    archive = Download(url, [f"{Path(url).stem}.pt"], inside="")
+
+    def convert(open_pyg: Callable[..., Any]) -> GraphSet:
+        by_part = [open_pyg(pyg_name, split=part) for part in PARTS]
+        parts = np.repeat(PARTS, [len(graphs) for graphs in by_part])
+        graphs = [graph for graphs in by_part for graph in graphs]
+        return GraphSet.from_pyg(name, graphs, metric="balanced_accuracy", parts=parts, recipe=BLOCK_MODELS)
+
+    data = load_with_pyg(name, source, raw, [archive], _PUBLISHED[name], convert)
     return replace(data, features=data.features.argmax(axis=1, keepdims=True))
 
 

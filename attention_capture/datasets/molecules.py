@@ -1,8 +1,9 @@
 """The molecule sets: TUDataset's Mutagenicity and MUTAG, and ZINC."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch_geometric import datasets
@@ -10,22 +11,34 @@ from torch_geometric import datasets
 from attngraph_store.records.input_graph import InputGraph
 
 from .dataset import PARTS
+from .downloads import Counts, Download
 from .graph_set import GraphSet
-from .pyg import open_pyg
+from .pyg import load_with_pyg
 from .recipes import MUTAGENICITY, ZINC
 
-# The atom types of each set, in the order of their codes.
+# PyG's name for each set, its atom types in the order of their codes, and its published counts.
 _TU_SETS = {
-    "mutagenicity": ("Mutagenicity", "C O Cl H N F Br S P I Na K Li Ca"),
-    "mutag": ("MUTAG", "C N O F I Cl Br"),
+    "mutagenicity": (
+        "Mutagenicity",
+        "C O Cl H N F Br S P I Na K Li Ca",
+        Counts(131_488, 266_894, graphs=4337),
+    ),
+    "mutag": ("MUTAG", "C N O F I Cl Br", Counts(3371, 7442, graphs=188)),
 }
+_TU_FILES = ("A", "graph_indicator", "graph_labels", "node_labels", "edge_labels")
 _ZINC_ATOMS = "C O N F C S Cl O N Br N N N N S I P O N O S"  # types differ in charge and hydrogens too
 
 
 def load_tu(name: str, root: Path) -> GraphSet:
-    pyg_name, elements = _TU_SETS[name]
-    graphs = open_pyg(datasets.TUDataset, name, root, "TUDataset", pyg_name)
-    data = GraphSet.from_pyg(name, graphs, recipe=MUTAGENICITY)
+    pyg_name, elements, published = _TU_SETS[name]
+    source, raw = datasets.TUDataset, root / "TUDataset" / pyg_name / "raw"
+    files = [f"{pyg_name}_{part}.txt" for part in _TU_FILES]
+
+    def convert(open_pyg: Callable[..., Any]) -> GraphSet:
+        return GraphSet.from_pyg(name, open_pyg(pyg_name), recipe=MUTAGENICITY)
+
+    archive = Download(f"{source.url}/{pyg_name}.zip", files, inside=pyg_name)
+    data = load_with_pyg(name, source, raw, [archive], published, convert)
     assert data.edge_features is not None
     atoms, bonds = (one_hot.argmax(axis=1, keepdims=True) for one_hot in (data.features, data.edge_features))
     data = named_by_element(replace(data, features=atoms, edge_features=bonds), elements.split())
@@ -34,10 +47,19 @@ def load_tu(name: str, root: Path) -> GraphSet:
 
 
 def load_zinc(name: str, root: Path) -> GraphSet:
-    by_part = [open_pyg(datasets.ZINC, name, root, "ZINC", subset=True, split=part) for part in PARTS]
-    parts = np.repeat(PARTS, [len(graphs) for graphs in by_part])
-    graphs = [graph for graphs in by_part for graph in graphs]
-    data = GraphSet.from_pyg(name, graphs, metric="mae", parts=parts, recipe=ZINC)
+    source = datasets.ZINC
+    downloads = [
+        Download(source.url, [f"{part}.pickle" for part in PARTS], inside="molecules"),
+        Download(source.split_url.rpartition("/")[0], [f"{part}.index" for part in PARTS]),
+    ]
+
+    def convert(open_pyg: Callable[..., Any]) -> GraphSet:
+        by_part = [open_pyg(subset=True, split=part) for part in PARTS]
+        parts = np.repeat(PARTS, [len(graphs) for graphs in by_part])
+        graphs = [graph for graphs in by_part for graph in graphs]
+        return GraphSet.from_pyg(name, graphs, metric="mae", parts=parts, recipe=ZINC)
+
+    data = load_with_pyg(name, source, root / "ZINC" / "raw", downloads, Counts(graphs=12_000), convert)
     return named_by_element(data, _ZINC_ATOMS.split())
 
 

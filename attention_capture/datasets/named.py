@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from torch_geometric import datasets
-
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.support.errors import require_choice
 from attngraph_store.support.progress import log
@@ -17,19 +15,7 @@ from .graph_set import GraphSet
 from .molecules import load_tu, load_zinc
 from .own import load_own
 from .planted import planted_graph
-from .pyg import open_pyg
-
-# name: (folder under the data root, PyG's class, PyG's name)
-_SINGLE_GRAPHS = {
-    "cora": ("Planetoid", datasets.Planetoid, "Cora"),
-    "citeseer": ("Planetoid", datasets.Planetoid, "CiteSeer"),
-    **{name: ("WebKB", datasets.WebKB, name) for name in ("cornell", "texas", "wisconsin")},
-    **{name: ("WikipediaNetwork", datasets.WikipediaNetwork, name) for name in ("chameleon", "squirrel")},
-    **{
-        name: ("HeterophilousGraphs", datasets.HeterophilousGraphDataset, name)
-        for name in ("roman-empire", "amazon-ratings", "minesweeper", "tolokers", "questions")
-    },
-}
+from .single_graphs import PUBLISHED, load_single_graph
 
 
 def load_dataset(name: StrPath, data_root: StrPath | None = None) -> Dataset | GraphSet:
@@ -53,15 +39,9 @@ def load_dataset(name: StrPath, data_root: StrPath | None = None) -> Dataset | G
     return _LOADERS[name](name, root)
 
 
-def _load_single_graph(name: str, root: Path) -> Dataset:
-    folder, source, pyg_name = _SINGLE_GRAPHS[name]
-    data = open_pyg(source, name, root, folder, pyg_name)[0]
-    return Dataset(name, data.x.numpy(), data.y.numpy(), data.edge_index.numpy())
-
-
 _LOADERS: dict[str, Callable[[str, Path], Dataset | GraphSet]] = {
     "planted": lambda *_: planted_graph(),
-    **dict.fromkeys(_SINGLE_GRAPHS, _load_single_graph),
+    **dict.fromkeys(PUBLISHED, load_single_graph),
     **dict.fromkeys(("mutagenicity", "mutag"), load_tu),
     "zinc": load_zinc,
     **dict.fromkeys(("pattern", "cluster"), load_block_model),

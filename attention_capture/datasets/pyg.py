@@ -1,33 +1,70 @@
-"""Open one of PyG's datasets quietly, with one clear line if it cannot be had."""
+"""Read a benchmark's raw files with PyG's class for it, but with our own download and cache."""
 
-from contextlib import redirect_stderr
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from attngraph_store.support.errors import AttngraphError
+import torch_geometric
+
+from ..seeding import in_float32
+from .downloads import Counts, Data, Download, load_published
+
+_CACHE = "attngraph-cache"
 
 
-def open_pyg(source: Any, name: str, root: Path, folder: str, *arguments: Any, **options: Any) -> Any:
-    """`source(root / folder, *arguments, **options)`. PyG downloads what is missing."""
+def load_with_pyg(
+    name: str,
+    source: Any,
+    raw: Path,
+    downloads: Sequence[Download],
+    published: Counts,
+    convert: Callable[[Callable[..., Any]], Data],
+) -> Data:
+    """`convert` is given the PyG class `source` as a function of its arguments after the root."""
 
-    def download(self: Any) -> None:
-        try:
-            source.download(self)
-        except Exception as error:  # urllib, fsspec and aiohttp each raise their own kinds
-            missing = [Path(path).name for path in self.raw_paths if not Path(path).exists()]
-            origin = getattr(self, "url", None) or self.urls[self.name]
-            raise AttngraphError(
-                f"{name} is not in {root} and could not be downloaded: put {', '.join(missing)} "
-                f"(from {origin}) in {self.raw_dir}, or name another folder with --data-root"
-            ) from error
+    def read_through(processed: Path) -> Data:
+        # With `download` in place, PyG would empty the raw folder if it missed a file.
+        members = {"raw_dir": str(raw), "processed_dir": str(processed), "download": lambda self: None}
+        reader = type(source.__name__, (source,), members)
+        with redirect_stderr(StringIO()), in_float32():  # PyG narrates each step
+            return convert(lambda *arguments, **options: reader(str(raw.parent), *arguments, **options))
 
+    def read() -> Data:
+        files = [raw / file for download in downloads for file in download.files]
+        return _cached(read_through, raw.parent / _CACHE / _key_of(files))
+
+    return load_published(name, raw, downloads, read, published)
+
+
+def _key_of(files: Sequence[Path]) -> str:
+    """PyG's own processed/ folder outlives the files that it was made of, so it is not used."""
+    key = hashlib.sha256(torch_geometric.__version__.encode())
+    for path in files:
+        with path.open("rb") as file:
+            key.update(hashlib.file_digest(file, "sha256").digest())
+    return key.hexdigest()[:16]
+
+
+def _cached(read_through: Callable[[Path], Data], cache: Path) -> Data:
+    """`read_through` fills a folder, or uses what it holds. The folder becomes `cache` once it is whole."""
+    if cache.is_dir():
+        with suppress(Exception):  # a damaged cache is made again, and any other fault shows again below
+            return read_through(cache)
+    for stale in cache.parent.glob("[0-9a-f]" * len(cache.name)):
+        shutil.rmtree(stale, ignore_errors=True)
     try:
-        with redirect_stderr(StringIO()):  # PyG narrates each step
-            return type(source.__name__, (source,), {"download": download})(
-                str(root / folder), *arguments, **options
-            )
-    except AttngraphError:
-        raise
-    except Exception as error:  # a damaged raw file fails in any way that PyG's parser happens to
-        raise AttngraphError(f"cannot load {name} from {root / folder}: {error!r}") from error
+        cache.parent.mkdir(exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".", dir=cache.parent)
+    except OSError:  # a read-only data root
+        scratch = tempfile.TemporaryDirectory()
+    with scratch:
+        processed = Path(scratch.name) / "processed"
+        data = read_through(processed)
+        with suppress(OSError):  # read-only, or another process was faster
+            processed.rename(cache)
+    return data

@@ -17,7 +17,7 @@ from attngraph_store.support.text import counted
 
 from ..config import Config
 from ..runs import require_device
-from ..seeding import seeded
+from ..seeding import in_float32, seeded
 from ..training.objectives import ERRORS, score_of
 from .batch import Batch, Taps
 from .choices import chosen_heads, chosen_keys
@@ -30,6 +30,7 @@ _SAME_VALUE = 1e-3  # other batches than in training round differently
 
 
 @torch.inference_mode(False)
+@in_float32()
 def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
     """The built-in model of a run, from its file alone, once it is seen to give the saved predictions.
 

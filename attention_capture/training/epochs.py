@@ -1,5 +1,6 @@
 """What all trainings share: the loop over epochs, the best weights, and a checkpoint to resume from."""
 
+import io
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -107,8 +108,10 @@ def _save(path: Path, model: Any, optimiser: torch.optim.Optimizer, state: dict[
     generators = [torch.get_rng_state()]
     if model.device.type == "cuda":
         generators.append(torch.cuda.get_rng_state(model.device))
+    saved = io.BytesIO()  # writing to a file itself, torch would hide the cause of a failure
+    torch.save([model.state_dict(), optimiser.state_dict(), generators, state], saved)
     with atomic_file(path, overwrite=True) as file:
-        torch.save([model.state_dict(), optimiser.state_dict(), generators, state], file)
+        file.write(saved.getbuffer())
 
 
 def _restore(path: Path, model: Any, optimiser: torch.optim.Optimizer) -> dict[str, Any] | None:
@@ -121,6 +124,8 @@ def _restore(path: Path, model: Any, optimiser: torch.optim.Optimizer) -> dict[s
         optimiser.load_state_dict(moments)
     except FileNotFoundError:
         return None
+    except PermissionError as error:
+        raise AttngraphError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # zip, pickle and torch each raise their own kinds
         raise AttngraphError(f"cannot resume from {path}: delete it to train from the start") from error
     torch.set_rng_state(generators[0])

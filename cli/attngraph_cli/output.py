@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 from tqdm import tqdm
 
-from attngraph_store.support.atomic import refuse_existing, write_text
+from attngraph_store.support.atomic import require_place, write_text
 from attngraph_store.support.errors import AttngraphError, UsageError, one_line
 from attngraph_store.support.text import printable
 
@@ -44,8 +44,8 @@ def check_output(path: Path | None, overwrite: bool) -> None:
         path is not None and path.suffix == ".h5"
     ):  # with --overwrite, a slip would replace a run by its report
         raise UsageError(f"{path} is named like a run file: give the output another suffix")
-    if path is not None and not overwrite:
-        refuse_existing(path)
+    if path is not None:
+        require_place(path, overwrite=overwrite)
 
 
 def deliver(text: str, path: Path | None = None, overwrite: bool = False) -> None:

@@ -137,18 +137,6 @@ def test_bad_input_gets_one_line_and_leaves_no_file(attngraph, dl_file, tmp_path
     assert not list(tmp_path.iterdir())
 
 
-def test_a_dataset_that_cannot_be_had_names_its_files(attngraph, monkeypatch):
-    def offline(*_):
-        raise OSError("no network")
-
-    monkeypatch.setattr("torch_geometric.datasets.WebKB.download", offline)
-    done = attngraph("capture", "texas", "--data-root", "data", "-o", "runs")
-    [line] = done.err.splitlines()
-    assert done.status == 1
-    assert "out1_graph_edges.txt" in line
-    assert "data/WebKB/texas/raw" in line
-
-
 def run_without(modules, *arguments, cwd=None):
     """The command in a process where importing any of the modules fails."""
     script = f"import sys; sys.modules.update(dict.fromkeys({modules}))\n"

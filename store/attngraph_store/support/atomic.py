@@ -4,6 +4,7 @@ import glob
 import os
 import secrets
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,33 @@ def refuse_existing(path: Path) -> None:
         raise AttngraphError(
             f"{path} exists already: choose another name, or pass --overwrite (in Python, overwrite=True)"
         )
+
+
+def require_writable(path: Path) -> None:
+    """Refuse before the work what `atomic_file` would refuse after it. Nothing is left behind."""
+    try:
+        if path.is_dir():
+            raise AttngraphError(f"cannot write {path}: it is a folder")
+        nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+        if not nearest.is_dir():
+            raise AttngraphError(f"cannot write {path}: {nearest} is not a folder")
+        with suppress(FileNotFoundError):  # raises if the hidden name would be too long
+            (nearest / f".{path.name}.12345678.partial").stat()
+        with tempfile.TemporaryFile(dir=nearest) as trial:  # permissions say nothing of quotas and full disks
+            os.write(trial.fileno(), b"\0")
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+
+
+def require_place(path: Path, *, overwrite: bool) -> None:
+    """Refuse before the work, if `path` cannot be written or must not be replaced."""
+    require_writable(path)
+    if not overwrite:
+        refuse_existing(path)
+
+
+def _cannot_write(path: Path, error: OSError) -> AttngraphError:
+    return AttngraphError(f"cannot write {path}: {error.strerror or error}")
 
 
 @contextmanager
@@ -35,7 +63,7 @@ def atomic_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
                 os.fsync(file.fileno())
             _publish(partial, path, overwrite)
     except OSError as error:
-        raise AttngraphError(f"cannot write {path}: {error.strerror or error}") from error
+        raise _cannot_write(path, error) from error
 
 
 def write_text(path: Path, text: str, *, overwrite: bool) -> None:
