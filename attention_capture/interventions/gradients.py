@@ -33,7 +33,7 @@ class Linearised:
         self._shifts: list[Tensor] = []  # zeros that are added to the embedded input, to differentiate by
         self._nodes: list[Tensor] = []
         self._lengths: list[Tensor] = []
-        self.gates = [torch.ones(self._size, heads, requires_grad=True) for heads in heads_by_layer]
+        self.gates = [torch.ones(self._size, heads).float().requires_grad_() for heads in heads_by_layer]
         with torch.enable_grad():
             values = batch.run(Change(), Taps(self._keep_inputs, self.gates or None)).values
             self._top = values.argmax(dim=1, keepdim=True)

@@ -40,7 +40,7 @@ class Structure:
     @cached_property
     def degree_scale(self) -> Tensor:
         degrees = np.bincount(self._pairs[0], minlength=self.graph.size)
-        return (1.0 + self._tensor(degrees)[:, None]).rsqrt()
+        return (1 + self._tensor(degrees)[:, None]).float().rsqrt()
 
     @cached_property
     def subgraphs(self) -> Subgraphs:
