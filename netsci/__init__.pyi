@@ -24,7 +24,9 @@ from .measures.similarity import similarity
 from .measures.sinks import reference_nodes
 from .measures.spectra import laplacian_spectrum, singular_values, spectrum, stable_rank
 from .multilayer.communities import layer_communities
+from .multilayer.heads import head_roles
 from .multilayer.persistence import persistence
+from .multilayer.profile import layer_profile
 from .multilayer.recovery import head_recovery
 from .multilayer.routes import routes
 from .plots.dynamics import plot_dynamics
@@ -34,6 +36,7 @@ from .reproduction.output import reproduce
 from .run import Run, load
 from .seeds.compare import compare
 from .seeds.comparison import Comparison
+from .seeds.contrast import contrast
 from .seeds.stability import stability
 from .study import average_runs
 from .tables.metrics import metrics
@@ -58,8 +61,10 @@ __all__ = [
     "communities",
     "compare",
     "concentration",
+    "contrast",
     "from_arrays",
     "head_recovery",
+    "head_roles",
     "homophily",
     "html_report",
     "hubs_and_authorities",
@@ -68,6 +73,7 @@ __all__ = [
     "label_agreement_null",
     "laplacian_spectrum",
     "layer_communities",
+    "layer_profile",
     "load",
     "metrics",
     "modularity_null",

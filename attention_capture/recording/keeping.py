@@ -33,9 +33,9 @@ class Keeper:
             values = found.prior()
             prior = self._prior(values)
             masks_padding = bool(values.sum((1, 2)).all()) or found.masks_padding()
-        lines, weights = self._lines(nodes), self._dense(found, nodes)
+        lines, dense = self._lines(nodes), self._dense(found, nodes)
         return Attention(
-            lines, found.heads, weights, prior, found.is_prior_assumed, found.padding, masks_padding
+            lines, found.heads, dense, prior, found.is_prior_assumed, found.padding, masks_padding
         )
 
     def _dense(self, found: Found, lines: Lines) -> Spooled | Factors:

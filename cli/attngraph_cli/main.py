@@ -9,8 +9,10 @@ from attngraph_store.support.errors import AttngraphError, UsageError, one_line
 
 from .commands.capture import capture
 from .commands.compare import compare
+from .commands.contrast import contrast
 from .commands.demo import demo
 from .commands.export import export
+from .commands.heads import heads
 from .commands.import_ import import_
 from .commands.info import info
 from .commands.layers import layers
@@ -41,11 +43,13 @@ for command in (
     report,
     nodes,
     layers,
+    heads,
     routes,
     recover,
     export,
     plot,
     compare,
+    contrast,
     stability,
     verify,
     reproduce,

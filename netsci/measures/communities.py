@@ -9,11 +9,12 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 
+from ..catalog import check_from_zero
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.undefined import NO_INPUT_GRAPH, require
 from ..solvers.libraries import METHODS
-from ..solvers.partition import find_partition, modularity, partition_of_input
+from ..solvers.partition import find_partition, modularity, numbered_by_size, partition_of_input
 from .by_row import require_all_rows
 from .column import Column
 from .cross import require_same_nodes
@@ -37,7 +38,9 @@ class Communities:
 
 
 @cached_per_graph
-def communities(graph: Graph, *, method: str = "leiden", seed: int = 0) -> Communities:
+def communities(
+    graph: Graph, *, method: str = "leiden", seed: int = 0, resolution: float = 1.0
+) -> Communities:
     """A partition of high directed weighted modularity.
 
     Self-loops are left out, as they would shatter the communities. A node that has no other attention,
@@ -47,6 +50,8 @@ def communities(graph: Graph, *, method: str = "leiden", seed: int = 0) -> Commu
         graph: An attention graph, or its prior.
         method: "leiden" (igraph) or "louvain" (scikit-network).
         seed: Of the search. Another seed gives another partition of about the same modularity.
+        resolution: Above 1 the search prefers smaller communities, and below 1 larger ones. The
+            `modularity` that comes back is always the plain one, at resolution 1.
 
     Returns:
         Each node's `membership`, numbered from the largest community, their `count` and `modularity`, and
@@ -60,8 +65,9 @@ def communities(graph: Graph, *, method: str = "leiden", seed: int = 0) -> Commu
     """
     require_same_nodes(graph)
     require_choice("community method", method, METHODS)
+    check_from_zero("resolution", resolution)
     require_all_rows(graph)
-    return score_partition(graph, find_partition(graph, method, seed))
+    return score_partition(graph, find_partition(graph, method, seed, resolution=float(resolution)))
 
 
 def score_partition(graph: Graph, membership: Sequence[Any] | np.ndarray) -> Communities:
@@ -81,14 +87,14 @@ def score_partition(graph: Graph, membership: Sequence[Any] | np.ndarray) -> Com
         raise UsageError(
             f"a partition must list the group of each of the {graph.size} nodes, as in [0, 0, 1, ...]"
         )
-    _, first, codes, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    codes = np.argsort(np.lexsort((first, -sizes)))[codes]
+    codes = numbered_by_size(groups)
     with_labels = with_input = [np.nan, np.nan]
     with suppress(UndefinedError):
         with_labels = agreement(codes, _labels(graph)).tolist()
     with suppress(UndefinedError):
         with_input = agreement(codes, _input_communities(graph)).tolist()
-    return Communities(codes, len(sizes), float(modularity(graph, codes)), *with_labels, *with_input)
+    count = int(codes.max()) + 1
+    return Communities(codes, count, float(modularity(graph, codes)), *with_labels, *with_input)
 
 
 def _labels(graph: Graph) -> np.ndarray:
@@ -123,7 +129,7 @@ def _renumbered(groups: np.ndarray) -> list[int]:
 
 def _partition(graph: Graph) -> np.ndarray:
     require_same_nodes(graph)
-    return find_partition(graph, "leiden", 0)
+    return find_partition(graph, "leiden", 0, resolution=1.0)
 
 
 @cached_per_graph

@@ -51,7 +51,7 @@ def modularity_null(graph: Graph, *, permutations: int = 99, seed: int = 0) -> N
 
     def draw(rng: np.random.Generator) -> float:
         shuffled = graph.with_weights(_shuffled_columns(weights, rng))
-        return float(modularity(shuffled, find_partition(shuffled, "leiden", 0)))
+        return float(modularity(shuffled, find_partition(shuffled, "leiden", 0, resolution=1.0)))
 
     return _test(observed, draw, permutations, seed)
 

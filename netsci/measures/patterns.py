@@ -82,7 +82,7 @@ def _uniform_terms(graph: Graph) -> np.ndarray:
     is_causal, places = graph.origin.is_causal, np.arange(graph.size)
     if (even := even_rows(graph)) and even.is_causal == is_causal:
         return np.stack([even.self_weight * (1 - 1 / even.spans), np.ones(graph.size)])
-    keys = max(1, np.count_nonzero(is_key(graph))) if graph.origin.is_cross else graph.size
+    keys = max(1, int(is_key(graph).sum())) if graph.origin.is_cross else graph.size
 
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         row_sums = graph.margins.row_sums[..., rows]

@@ -1,6 +1,6 @@
 """Where attention goes among nodes that have an order, such as tokens, or a place, such as patches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from ..core.graph import Graph
 from ..core.undefined import require
 from .by_row import ByRow, row_terms
 from .column import Column
+from .cross import require_same_nodes
 
 NO_ROLE = "none"
 # The first that holds names a head: its share, and how much of the way from its prior to 1 that must go. A
@@ -42,9 +43,14 @@ def _sums(block: Block, rows: Rows, factor: Callable[[np.ndarray, np.ndarray], n
     return np.bincount(owners, block.data * factor(numbers[owners], block.indices), len(numbers))
 
 
+def has_order(has_input_graph: bool, is_causal: bool, attributes: Container[str]) -> bool:
+    """The numbers of a graph's nodes mean nothing, but a text keeps its order when it is given a parse."""
+    return not has_input_graph or is_causal or "token_id" in attributes
+
+
 def _require_order(graph: Graph) -> None:
-    is_text = graph.origin.is_causal or "token_id" in graph.node_data
-    if graph.has_input_graph and not is_text:
+    require_same_nodes(graph)
+    if not has_order(graph.has_input_graph, graph.origin.is_causal, graph.node_data):
         raise UndefinedError("the nodes of a graph have no order")
     if graph.origin.nodes is not None:
         raise UndefinedError("nodes were removed from the order")

@@ -92,7 +92,7 @@ def _moments_of_cross_heads(graph: Graph) -> np.ndarray:
     """Over the pairs of a query and a key. The other entries are zero in every head, which is no likeness."""
     run, (layer,) = graph.origin.run, graph.origin.layers
     moments = _moments([run.graph(layer=layer, head=head) for head in range(run.heads[layer])])
-    scale = graph.size**2 / max(1, np.count_nonzero(is_query(graph)) * np.count_nonzero(is_key(graph)))
+    scale = graph.size**2 / max(1, int(is_query(graph).sum() * is_key(graph).sum()))
     means, products = scale * moments[0], scale * (moments[1:] + np.outer(moments[0], moments[0]))
     return np.vstack([means, products - np.outer(means, means)])
 

@@ -25,7 +25,7 @@ def head_roles(
     """Name each head, and group the heads that attend alike over the samples.
 
     The distance of two heads is the share of a row's attention that they put in different places (total
-    variation), averaged over rows and then samples. Of a graph of over 1024 nodes, 1024 seeded rows are taken.
+    variation), averaged over rows and then samples. A larger graph gives 1024 seeded rows.
 
     Args:
         run: The run.

@@ -20,7 +20,7 @@ _PANEL_ENTRIES = 2**22
 
 @dataclass(frozen=True)
 class HeadDistances:
-    """Mean total variations between rows: (heads, heads) for attention and priors, and each from its prior."""
+    """Mean total variations of rows: between heads, between their priors, and of each from its prior."""
 
     between: np.ndarray
     between_priors: np.ndarray
@@ -48,7 +48,7 @@ def _of_sample(heads: Sequence[Matrix], priors: Sequence[Matrix]) -> list[np.nda
     for part in split_rows(np.full(len(chosen), size * len(heads)), _PANEL_ENTRIES):
         rows = part if len(chosen) == size else chosen[part]
         own, of_priors = _shares(heads, rows), _shares(distinct, rows)
-        attending += np.count_nonzero(own.any(axis=(0, 2)))
+        attending += int(own.any(axis=(0, 2)).sum())
         from_prior = [
             np.abs(line - of_priors[place]).sum() for line, place in zip(own, prior_of, strict=True)
         ]

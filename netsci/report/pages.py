@@ -10,6 +10,7 @@ from ..formats.tables import TableRow, records_of, render_table, wrap_name
 from ..measures import columns_of
 from ..measures.column import Column
 from ..measures.knockouts import KNOCKOUTS
+from ..multilayer.profile import LayerProfile
 from .captions import (
     describe_method,
     describe_run,
@@ -18,9 +19,10 @@ from .captions import (
     row_labels,
     row_names,
 )
-from .cells import cell, symbols
+from .cells import PRIOR, cell, symbols, with_interval
+from .profile import collapse_warning, profile_page
 
-_PRIOR = "prior: the same measure on the attention that the mask and bias alone would give."
+_INTERVALS = "Brackets hold the mean's 95% interval over the graphs."
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
 _EFFECTS = {
     "change": ("test accuracy moves", "+z.3f"),
@@ -29,9 +31,18 @@ _EFFECTS = {
 }
 
 
-def render_report(table: pd.DataFrame, form: str, own: Sequence[Column] = ()) -> str:
-    """`table` comes from `metrics`, and `own` are the columns of the user's measures in it."""
-    return render_table(table, form) if form in ("csv", "json") else report_page(table, own).render(form)
+def render_report(
+    table: pd.DataFrame, form: str, own: Sequence[Column] = (), profiles: Sequence[LayerProfile] = ()
+) -> str:
+    """`table` comes from `metrics`, and `own` are the columns of the user's measures in it.
+
+    The `profiles` of a single run's layers follow its table. If one has collapsed, that is said first.
+    """
+    if form in ("csv", "json"):
+        return render_table(table, form)
+    page = report_page(table, own)
+    page.above[:0] = [collapse_warning(each, table["aggregate"][0]) for each in profiles if each.collapsed]
+    return "\n".join(each.render(form) for each in (page, *map(profile_page, profiles)))
 
 
 def report_page(table: pd.DataFrame, own: Sequence[Column] = (), *, as_study: bool = False) -> Page:
@@ -57,8 +68,10 @@ def _run_page(record: TableRow, columns: Sequence[Column]) -> Page:
     # The notes name what has no value, and say why.
     valued = [c for c in numeric if record[c.name] is not None or record.get(f"{c.name}_prior") is not None]
     rows = [
-        [c.name, cell(record, c.name), cell(record, f"{c.name}_prior"), c.meaning] for c in valued or numeric
+        [c.name, with_interval(record, c.name), cell(record, f"{c.name}_prior"), c.meaning]
+        for c in valued or numeric
     ]
+    has_intervals = any(with_interval(record, c.name) != cell(record, c.name) for c in numeric)
     most = ""
     if record["runs"] > 1:
         most = ", in most runs"
@@ -68,7 +81,8 @@ def _run_page(record: TableRow, columns: Sequence[Column]) -> Page:
     below = [
         *named,
         *_verified(record, columns),
-        _PRIOR,
+        PRIOR,
+        *([_INTERVALS] if has_intervals else []),
         *symbols([record], numeric),
         *_notes([record], numeric, [""]),
     ]
@@ -128,7 +142,7 @@ def _study_page(records: Sequence[TableRow], columns: Sequence[Column], own: Seq
         f"{column.name + ':':{width + 1}} {column.meaning[0].lower()}{column.meaning[1:]}"
         for column in columns
     ]
-    below = [*legend, _PRIOR, *symbols(records, columns), *_notes(records, columns, row_names(labels))]
+    below = [*legend, PRIOR, *symbols(records, columns), *_notes(records, columns, row_names(labels))]
     if any(record.get("trusted_aggregate") for record in records) and "trusted_aggregate" not in names:
         below.append("For the results of verify, add --only knockouts or --only influence.")
     return Page([*labels, "", *map(wrap_name, headings)], rows, [describe_method(records)], below)
@@ -156,7 +170,8 @@ def _notes(records: Sequence[TableRow], columns: Sequence[Column], names_of_rows
             else f" on {len(rows)} of {len(records)} rows"
         )
 
-    return [
-        f"{'Warning' if note.startswith('warning: ') else 'Note'}{scope(rows)}: {note.removeprefix('warning: ')}."
-        for note, rows in rows_by_note.items()
-    ]
+    def sentence(note: str, rows: list[str]) -> str:
+        kind = "Warning" if note.startswith("warning: ") else "Note"
+        return f"{kind}{scope(rows)}: {note.removeprefix('warning: ')}."
+
+    return [sentence(note, rows) for note, rows in rows_by_note.items()]

@@ -29,7 +29,7 @@ _HEADINGS = {
 
 
 def profiles_of(table: pd.DataFrame, request: Request) -> list[LayerProfile]:
-    """If `table` is the report of one run with the family `collapse`: one for each chain of several layers."""
+    """One for each chain of several layers, if `table` reports on one run with the family `collapse`."""
     files = set(table["file"])
     if request.by != "run" or "row_diversity" not in table or len(files) > 1 or table["runs"].max() > 1:
         return []
@@ -55,13 +55,11 @@ def layers_text(layers: Sequence[int]) -> str:
 
 
 def collapse_warning(profile: LayerProfile, aggregate: str) -> str:
-    """Empty if the aggregate has not collapsed."""
-    if not profile.collapsed:
-        return ""
+    layers, diversity = layers_text(profile.table["layer"].tolist()), number(profile.row_diversity)
     return (
-        f"The {aggregate} of {layers_text(profile.table['layer'].tolist())} has collapsed: its rows are nearly "
-        f"all alike (row_diversity {number(profile.row_diversity)}), so its measures hide what is in "
-        f"{layers_text(profile.hidden_layers)}. Read the layers at the end, or add --layer or --by layer."
+        f"The {aggregate} of {layers} has collapsed: its rows are nearly all alike (row_diversity "
+        f"{diversity}), so its measures hide what is in {layers_text(profile.hidden_layers)}. Read the "
+        "layers at the end, or add --layer or --by layer."
     )
 
 

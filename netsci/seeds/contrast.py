@@ -72,7 +72,9 @@ def contrast(
     parts = list(request.parts(run))
     rows = []
     for part, measured in zip(parts, _values(request, run, parts, samples, columns), strict=True):
-        labels = {name: part.labels[name] for name in ("stack", "layer", "head") if name in part.labels}
+        labels: dict[str, Any] = {
+            name: part.labels[name] for name in ("stack", "layer", "head") if name in part.labels
+        }
         labels |= {"first_group": pair[0], "second_group": pair[1]}
         rows += [labels | row for column in columns if (row := _row(column, measured, is_second))]
     if not rows:

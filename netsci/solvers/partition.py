@@ -34,7 +34,7 @@ _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
 
 
 @cached_per_graph
-def find_partition(graph: Graph, method: str, seed: int, *, resolution: float = 1.0) -> np.ndarray:
+def find_partition(graph: Graph, method: str, seed: int, *, resolution: float) -> np.ndarray:
     if _is_uniform(graph):  # every pair of nodes gains as much from being together, or loses as much
         is_together = resolution * (graph.size - 1) <= graph.size
         return np.zeros(graph.size, int) if is_together else np.arange(graph.size)

@@ -127,7 +127,7 @@ def with_derived(mean: Row, columns: Sequence[Column]) -> Row:
 
 
 def mean_over_seeds(rows: Sequence[Row], identifiers: set[str]) -> Row:
-    """With the standard deviation of each number after it, in place of one run's interval over its samples."""
+    """Each number's standard deviation follows it, in place of one run's interval over its samples."""
     if len(rows) > 1:
         rows = list(map(_without_intervals_over_samples, rows))
     running = RunningMean(identifiers)

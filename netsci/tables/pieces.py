@@ -32,6 +32,7 @@ class Piece:
 
 
 def pieces_of(request: Request, handles: tuple[RunHandle, ...], run: Run) -> list[Piece]:
+    request = request.for_run(run)
     samples, parts = request.samples(run), list(request.parts(run))
     seconds = _seconds(request, run, parts)[samples]
     if seconds.sum() < _SECONDS_WORTH_SHARING:

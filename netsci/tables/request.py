@@ -15,6 +15,7 @@ from ..graph import AttentionGraph
 from ..measures import columns_of
 from ..measures.column import Column
 from ..measures.own import OwnMeasure, OwnMeasures, own_measures, require_free_names
+from ..measures.positions import has_order
 from ..measures.sinks import REFERENCE_OPTIONS, reference_nodes
 from ..run import Run, listed_layers
 from ..study import RunHandle
@@ -50,6 +51,7 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)  # a value for each of catalog.OPTIONS
     measures: tuple[OwnMeasure, ...] = ()
     verified: bool = False
+    ordered: bool = True  # false for a run whose nodes have no order
 
     @classmethod
     def of(
@@ -79,11 +81,18 @@ class Request:
     def on(self, handles: Iterable[RunHandle]) -> "Request":
         return replace(self, verified=any(handle.is_verified for handle in handles))
 
+    def for_run(self, run: Run) -> "Request":
+        nodes = run._record.graph
+        is_causal = any(layer.prior.kind == "causal" for layer in run._record.layers)
+        return replace(self, ordered=has_order(nodes.edges is not None, is_causal, nodes.node_data))
+
     @property
     def families(self) -> list[str]:
         wanted = self.only
         if wanted is None:
             wanted = families_given("always")
+            if self.ordered:
+                wanted += families_given("where nodes have an order")
             if self.verified:
                 wanted += families_given("once verified")
         return [name for name in FAMILIES if name in wanted]

@@ -8,10 +8,12 @@ import numpy as np
 
 from attngraph_store.support.progress import track
 
+from ..measures.column import Column
 from ..measures.own import require_free_names
 from ..run import Run
 from ..study import open_together
-from .means import RunningMean
+from .intervals import BatchTotals, batch_of_each
+from .means import RunningMean, with_derived
 from .pieces import Piece, chunks_of
 from .request import Part, Request
 from .row import Row
@@ -35,8 +37,8 @@ class PartResult:
         if self.mean is not None and later.mean is not None:
             self.mean.merge(later.mean)
 
-    def finished(self) -> list[Row]:
-        rows = self.rows if self.mean is None else [self.mean.row("graphs")]
+    def finished(self, columns: Sequence[Column]) -> list[Row]:
+        rows = self.rows if self.mean is None else [with_derived(self.mean.row("graphs"), columns)]
         for row in rows:
             row.labels = self.heading.labels | row.labels | self.method
             row.values = self.heading.values | row.values
@@ -47,15 +49,17 @@ class PartResult:
 def measure_piece(request: Request, piece: Piece) -> dict[int, PartResult]:
     """By the part's place among the run's."""
     run = open_together(piece.handles, request.memory)
+    request = request.for_run(run)
     chosen, all_parts = np.array(request.samples(run)), list(request.parts(run))
     samples = chosen if piece.samples is None else chosen[piece.samples]
     places = range(len(all_parts)) if piece.parts is None else piece.parts
     parts = [all_parts[place] for place in places]
     results = _empty_results(request, run, parts, len(chosen))
+    batches = batch_of_each(len(chosen))
     for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of graphs"):
         for result, rows in zip(results, rows_of_samples(request, run, parts, chunk), strict=True):
             if result.mean is not None:
-                result.mean.add(rows)
+                result.mean.add(rows, batches[np.searchsorted(chosen, chunk)])
                 continue
             for sample, row in zip(chunk.tolist(), rows, strict=True):
                 row.labels = _sample_labels(run, sample) | row.labels if request.by == "sample" else {}
@@ -63,14 +67,18 @@ def measure_piece(request: Request, piece: Piece) -> dict[int, PartResult]:
     return dict(zip(places, results, strict=True))
 
 
-def rows_of_pieces(pieces: Sequence[dict[int, PartResult]]) -> list[Row]:
-    """The pieces of one run, in their order."""
-    results: dict[int, PartResult] = {}
-    for piece in pieces:
-        for place, result in piece.items():
-            if results.setdefault(place, result) is not result:
-                results[place].merge(result)
-    return [row for result in results.values() for row in result.finished()]
+def merge_piece(results: dict[int, PartResult], piece: dict[int, PartResult]) -> None:
+    """Add a run's next piece to the `results` of those before it."""
+    for place, result in piece.items():
+        if place in results:
+            results[place].merge(result)
+        else:
+            results[place] = result
+
+
+def finished_rows(results: dict[int, PartResult], request: Request) -> list[Row]:
+    columns = request.columns
+    return [row for result in results.values() for row in result.finished(columns)]
 
 
 def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: int) -> list[PartResult]:
@@ -86,7 +94,8 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
         if any(run._record.layers[layer].prior.assumed for layer in part.layers):
             heading.remarks.append(ASSUMED_PRIOR)
         heading.remarks += [f"warning: {text}" for text in run._record.warnings]
-        results.append(PartResult(heading, method, RunningMean(identifiers) if is_mean else None))
+        mean = RunningMean(identifiers, BatchTotals(samples)) if is_mean else None
+        results.append(PartResult(heading, method, mean))
     return results
 
 

@@ -60,9 +60,8 @@ def test_no_profile_of_one_layer_or_of_other_families(attngraph):
 
 def test_a_large_graph_is_profiled_on_some_rows_without_inventing_sinks():
     size, rng = 1100, np.random.default_rng(0)
-    sharp = sparse.eye_array(size, format="csr")[
-        rng.integers(size, size=size)
-    ]  # each picks one key at random
+    random_keys = rng.integers(size, size=size)
+    sharp = sparse.eye_array(size, format="csr")[random_keys]
     with_sink = 0.5 * sparse.eye_array(size) + 0.5 * sparse.eye_array(size, format="csr")[[7] * size]
     found = netsci.layer_profile(netsci.from_arrays([sharp, with_sink]))
     assert found.findings == {"reference nodes": [1], "attention to self": [1]}
