@@ -1,22 +1,33 @@
-"""Print the tables of docs/performance.md. Datasets come from $ATTNGRAPH_DATA, or are downloaded."""
+"""Print the docs' measured tables. Datasets come from $ATTNGRAPH_DATA, or are downloaded."""
 
 import argparse
+import multiprocessing
 import tempfile
 from pathlib import Path
-
-from . import analysis, graph_sets, many_graphs, scale, sparse_run, training
+from pkgutil import resolve_name
 
 PARTS = {
-    "training": training.run,
-    "analysis": analysis.run,
-    "many": many_graphs.run,
-    "memory": many_graphs.memory,
-    "sparse": sparse_run.run,
-    "capture": scale.capture,
-    "growth": scale.growth,
-    "sampled": scale.sampled,
-    "sets": graph_sets.run,
+    "training": "training:run",
+    "analysis": "analysis:run",
+    "many": "many_graphs:run",
+    "memory": "many_graphs:memory",
+    "recording": "recording:run",
+    "sparse": "sparse_run:run",
+    "capture": "scale:capture",
+    "growth": "scale:growth",
+    "sampled": "scale:sampled",
+    "sets": "graph_sets:run",
+    "fitted-graphs": "fitted:graphs",
+    "fitted-texts": "fitted:language_models",
+    "verify": "fitted:duration",
+    "gpt2-sink": "sinks:gpt2",
+    "vit-tokens": "sinks:vit",
 }
+
+
+def run_part(part, folder):
+    resolve_name(f"benchmarks.{PARTS[part]}")(folder)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
@@ -25,4 +36,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in arguments.only:
-            PARTS[part](arguments.keep or Path(scratch))
+            # A process each: the memory that one part took would count toward the commands of the next.
+            process = multiprocessing.get_context("fork").Process(
+                target=run_part, args=(part, arguments.keep or Path(scratch))
+            )
+            process.start()
+            process.join()
+            if process.exitcode:
+                raise SystemExit(f"{part} failed")

@@ -3,7 +3,7 @@
 import sys
 import time
 from dataclasses import replace
-from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,8 @@ LANGUAGE_MODELS = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "openai-community/gpt2",
 )
-COLUMNS = ["product", "rollout", "uniform", "fitted", "as stated", "no probes", "no attention"]
+COLUMNS = ["product", "rollout", "uniform", "fitted", "as stated"]
+WITHOUT = ["no forward probes", "no probes", "no message channels", "no attention"]
 
 
 def graphs(folder):
@@ -43,7 +44,8 @@ def graphs(folder):
             paths = [each.path for each in attention_capture.sweep(dataset, configs, folder / "fitted")]
             found = [errors(path, attention_capture.rebuild(path), seen=32, unseen=64) for path in paths]
             rows.append([dataset, variant, *map("{:.3f}".format, pd.DataFrame(found).mean())])
-    show("Total variation on 64 other rows, with 32 measured", ["graph", "model", *COLUMNS], rows)
+            print(*rows[-1], file=sys.stderr)
+    show("Total variation on 64 other rows, with 32 measured", ["graph", "model", *COLUMNS, *WITHOUT], rows)
 
 
 def language_models(folder):
@@ -56,7 +58,8 @@ def language_models(folder):
         found = errors(folder / "text.h5", replay, seen=64, unseen=32)
         size = netsci.load(folder / "text.h5").size
         rows.append([name.split("/")[1], f"{what}, {size} tokens", *map("{:.3f}".format, found.values())])
-    show("Total variation on 32 other rows, with 64 measured", ["model", "input", *COLUMNS], rows)
+        print(*rows[-1], file=sys.stderr)
+    show("Total variation on 32 other rows, with 64 measured", ["model", "input", *COLUMNS, *WITHOUT], rows)
 
 
 def duration(folder):
@@ -91,10 +94,18 @@ def errors(path, model, seen, unseen):
         return on_fresh.set_index("aggregate").distance, trained
 
     found, trained = distances(samples, probes)
+    no_forward_probes = no_message_channels = np.nan
+    if probes.received is not None:
+        no_forward_probes = distances(samples, replace(probes, received=None))[0].fitted
+    if run.graph(sample=0).has_input_graph:
+        with mock.patch("netsci.fitting.channels._may_pass_messages", return_value=False):
+            no_message_channels = distances(samples, probes)[0].fitted
     return {
         **found[COLUMNS[:4]],
         "as stated": agreement(samples, known, trained).set_index("aggregate").distance.fitted,
+        "no forward probes": no_forward_probes,
         "no probes": distances(samples, None)[0].fitted,
+        "no message channels": no_message_channels,
         "no attention": distances(Samples(_priors_only(run), model.output_nodes()), probes)[0].fitted,
     }
 
@@ -131,9 +142,3 @@ def _seconds(work, *arguments):
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    {"graphs": graphs, "language-models": language_models, "duration": duration}[sys.argv[1]](
-        Path(sys.argv[2])
-    )

@@ -1,10 +1,7 @@
 """What `record` and `save` cost, in forward passes of the same model on the same input."""
 
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 from .measuring import show
 
@@ -47,8 +44,3 @@ def _seconds(work, texts):
     start = time.perf_counter()
     work(texts)
     return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        run(Path(sys.argv[1] if sys.argv[1:] else scratch))

@@ -1,8 +1,5 @@
 """Do predictions depend on GPT-2's first token, and on ViT's high-norm tokens? For docs/findings.md."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -107,7 +104,3 @@ def _photographs():
 
 def _cells(values):
     return [[name, f"{value:.3f}"] for name, value in values.items()]
-
-
-if __name__ == "__main__":
-    {"gpt2": gpt2, "vit": vit}[sys.argv[1]](Path(sys.argv[2]))
