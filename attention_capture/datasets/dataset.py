@@ -87,7 +87,10 @@ class Dataset(Encoded):
             raise UsageError(
                 f"{self.name} needs one class, counted from 0, for each of its {self.size} nodes"
             )
-        for seed, part in product(range(1 if self.splits is None else len(self.splits)), PARTS):
+        needed = (
+            PARTS if self.splits is None else ("train", "test")
+        )  # the last epoch is kept, so val is optional
+        for seed, part in product(range(1 if self.splits is None else len(self.splits)), needed):
             if part not in self.split(seed):
                 cause = (
                     "too few labelled nodes to split" if self.splits is None else "a split that is incomplete"

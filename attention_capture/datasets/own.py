@@ -1,7 +1,7 @@
 """A user's own graph as a dataset: from tables, GraphML, an .npz or PyG's `Data`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -16,40 +16,51 @@ from scipy import sparse
 from attngraph_store.records.input_graph import is_labelled, label_column
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import log
+from attngraph_store.support.text import listed
 from attngraph_store.user_tables.cells import Cells, read_cells
-from attngraph_store.user_tables.graph_tables import (
-    distinct_edges,
-    edge_columns,
-    node_columns,
-    refuse_totals,
-    require_distinct,
-)
+from attngraph_store.user_tables.choices import TableChoices
+from attngraph_store.user_tables.edges import EdgeTable, distinct_edges, read_edges
+from attngraph_store.user_tables.labels import describe_labels, labels_of
+from attngraph_store.user_tables.nodes import NodeTable
 
 from .dataset import PARTS, Dataset
+from .features import LARGEST, features_and_attributes
 
-_NOT_FEATURES = ("name", "display_name", "label", "split")
-_LARGEST = float(np.finfo(np.float32).max)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def load_own(path: Path) -> Dataset:
+def load_own(path: Path, choices: TableChoices) -> Dataset:
     name = re.sub(r"[^\w.-]+", "_", path.resolve().name if path.is_dir() else path.stem).lstrip(".")
     if path.is_dir():
-        return _from_tables(name, read_cells(path / "nodes.csv"), read_cells(path / "edges.csv"))
+        nodes = NodeTable.of(read_cells(_table_in(path, "nodes")), choices)
+        return _from_tables(
+            name, nodes, read_edges(_table_in(path, "edges"), choices, set(nodes.ids).__contains__)
+        )
     if not path.exists():
         raise AttngraphError(f"there is no file or folder {path}")
     if path.suffix.lower() == ".graphml":
-        return _from_tables(name, *_graphml_tables(path))
+        if choices.edge_columns is not None:
+            raise UsageError("--edge-columns does not apply: GraphML names the ends of its edges")
+        node_cells, edge_cells = _graphml_tables(path)
+        nodes, edges = NodeTable.of(node_cells, choices), EdgeTable(edge_cells, ("source", "target"))
+        return _from_tables(name, nodes, edges, nodes_by_key=node_cells.words("id"))
     if path.suffix.lower() != ".npz":
         raise UsageError(
             f"{path} is no dataset: give a folder with nodes.csv and edges.csv, .graphml or .npz"
         )
+    choices.refuse_all_but(["unlabelled"], f"{path} holds arrays, not tables")
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            return _from_arrays(name, dict(arrays), str(path))
+            return _from_arrays(name, dict(arrays), str(path), choices.unlabelled)
     except AttngraphError:
         raise
     except (ValueError, TypeError, EOFError, BadZipFile) as error:
         raise AttngraphError(f"{path} is not an .npz of plain arrays, or is damaged") from error
+
+
+def _table_in(folder: Path, stem: str) -> Path:
+    paths = [folder / f"{stem}{suffix}" for suffix in _TABLE_SUFFIXES]
+    return next((path for path in paths if path.exists()), paths[0])
 
 
 def from_pyg(data: Any, name: str = "graph") -> Dataset:
@@ -103,34 +114,39 @@ def _graphml_tables(path: Path) -> tuple[Cells, Cells]:
     )
 
 
-def _from_tables(name: str, nodes: Cells, edges: Cells) -> Dataset:
-    nodes.need("label", "class", "y")
-    columns = node_columns(nodes)
-    require_distinct(nodes, columns["name"])
-    pairs, edge_data = edge_columns(edges, columns["name"], nodes.source)
-    refuse_totals(nodes, columns["name"], pairs)
-    others = [key for key in columns if key not in _NOT_FEATURES]
-    features = {key: columns.pop(key) for key in others if columns[key].dtype != object}
-    for key, values in features.items():
-        nodes.refuse(~(abs(values) < _LARGEST), key, "is missing or too large, and a feature needs a number")
-    splits = columns.pop("split")[None] if "split" in columns else None
-    masks = [features.pop(mask, None) if (mask := nodes.find(f"{part}mask")) else None for part in PARTS]
-    if splits is None and any(mask is not None for mask in masks):
-        splits = _splits(masks, len(nodes.text), by_column=False, source=nodes.source)
-    log.info(
-        "%s: features are %s", name, _listed(list(features)) or "none, so each node gets its own embedding"
-    )
-    if unused := [key for key in others if key not in features] + list(edge_data):
-        log.info("%s: kept as attributes, but not used in training: %s", name, _listed(unused))
+def _from_tables(
+    name: str, nodes: NodeTable, edges: EdgeTable, nodes_by_key: np.ndarray | None = None
+) -> Dataset:
+    """`nodes_by_key` is what the edges call the nodes, if that may be other than their ids."""
+    cells = nodes.cells
+    if nodes.label is None:
+        raise AttngraphError(
+            f"{cells.source} has no column that is clearly the label, such as 'label': name one of "
+            f"{cells.header} with --label-column"
+        )
+    columns = nodes.columns()
+    nodes.require_distinct()
+    keys = nodes.ids if nodes_by_key is None else nodes_by_key
+    pairs, edge_data = edges.among(keys, cells.source, nodes.choices.decimal)
+    nodes.refuse_totals(pairs)
+    labels, splits = columns.pop("label"), columns.pop("split")[None] if "split" in columns else None
+    log.info("%s: the label is the column %r, with %s", name, nodes.label, describe_labels(labels))
+    mask_names = [cells.find(f"{part}mask") for part in PARTS]
+    if splits is None and any(mask_names):
+        masks = [None if mask is None else nodes.attribute(mask) for mask in mask_names]
+        splits = _splits(masks, len(labels), by_column=False, source=cells.source)
+    others = [other for other in nodes.others if other not in mask_names]
+    features, attributes = features_and_attributes(nodes, others, labels)
+    log.info("%s: features are %s", name, listed([*features]) or "none, so each node gets its own embedding")
+    if unused := [*attributes, *edge_data]:
+        log.info("%s: kept as attributes, but not used in training: %s", name, listed(unused))
     matrix = np.column_stack(list(features.values())) if features else None
-    return _dataset(name, matrix, columns.pop("label"), pairs, splits, columns, edge_data)
+    return _dataset(name, matrix, labels, pairs, splits, columns | nodes.renamed(attributes), edge_data)
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:4])}, ... {names[-1]} ({len(names)})"
-
-
-def _from_arrays(name: str, arrays: Mapping[str, np.ndarray], source: str) -> Dataset:
+def _from_arrays(
+    name: str, arrays: Mapping[str, np.ndarray], source: str, unlabelled: Sequence[str] | None = None
+) -> Dataset:
     def first(*keys: str) -> np.ndarray | None:
         return next((arrays[key] for key in keys if key in arrays), None)
 
@@ -154,16 +170,35 @@ def _from_arrays(name: str, arrays: Mapping[str, np.ndarray], source: str) -> Da
     names = first("node_names", "name")
     node_data = {} if names is None else {"name": names.astype(str).astype(object)}
     features = first("node_features", "x", "features")
-    return _dataset(name, features, label_column(labels), distinct_edges(pairs, {})[0], splits, node_data, {})
+    labels = _labels_of_array(labels, unlabelled, source)
+    log.info("%s: %s", name, describe_labels(labels))
+    return _dataset(name, features, labels, distinct_edges(pairs, {})[0], splits, node_data, {})
+
+
+def _labels_of_array(labels: np.ndarray, unlabelled: Sequence[str] | None, source: str) -> np.ndarray:
+    """In arrays any negative number means no label, as torch's -100 does, unless they are -1 and +1."""
+    labels = label_column(labels)
+    values = set() if labels.dtype == object else set(labels[labels == labels].tolist())
+    if unlabelled is None and values != {-1, 1}:
+        if values == {-1, 0, 1}:
+            log.warning(
+                "%s: the label -1 is read as no label; if it is a class, number the classes from 0", source
+            )
+        return labels
+    words = ["" if label != label else str(label) for label in labels.tolist()]
+    return labels_of(np.array(words, object), unlabelled, source)
 
 
 def _splits(masks: list[Any], size: int, *, by_column: bool, source: str) -> np.ndarray:
+    train, val, test = masks
+    if val is None and train is not None:
+        masks = [train, np.zeros(train.shape, bool), test]
     rows: list[Any] = [
         None if mask is None else np.atleast_2d(mask.T if by_column else mask) for mask in masks
     ]
     if any(row is None or row.shape[1] != size or not np.isin(row, (0, 1)).all() for row in rows):
         raise AttngraphError(
-            f"{source} needs true/false masks of {size} nodes for train, val and test, or none"
+            f"{source} needs true/false masks of {size} nodes for train, test and perhaps val, or none"
         )
     chosen = np.stack(np.broadcast_arrays(*rows)).astype(bool)
     if (chosen.sum(axis=0) > 1).any():
@@ -185,11 +220,14 @@ def _dataset(
     if not 2 <= len(classes) <= max(2, labelled.sum() / 2):
         found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
         raise AttngraphError(
-            f"{name} has {found} on {labelled.sum()} labelled nodes "
-            "(-1 is no label): training needs two or more classes that nodes share"
+            f"{name} has {found} on {labelled.sum()} labelled nodes: training needs two or more classes that "
+            "nodes share. In a table, --label-column names their column"
         )
-    if features is not None and (features.shape[:-1] != labels.shape or not (abs(features) < _LARGEST).all()):
+    if features is not None and (features.shape[:-1] != labels.shape or not (abs(features) < LARGEST).all()):
         raise AttngraphError(f"{name} needs a row of finite features for each of its {len(labels)} nodes")
+    if splits is not None:
+        sizes = ", ".join(f"{np.count_nonzero(splits[0][labelled] == part)} {part}" for part in PARTS)
+        log.info("%s: the split has %s", name, sizes)
     loops = np.count_nonzero(edges[0] == edges[1])
     if edges.shape[1] > loops and np.unique(np.sort(edges, axis=0), axis=1).shape == edges.shape:
         log.info("%s: no edge is listed both ways; if the graph is undirected, use --direction both", name)

@@ -45,9 +45,12 @@ def train(
 
     attention: list[Described] = []
     predictions, weights = predict(attention), copy_weights(model)
-    scores = {f"{part}_accuracy": accuracy(predictions, part) for part in PARTS}
-    model.load_state_dict(fitted.best_weights)
-    scores |= {"test_accuracy_best_val": accuracy(predict(), "test"), "best_val_epoch": fitted.best_epoch}
+    scores = {f"{part}_accuracy": accuracy(predictions, part) for part in PARTS if part in split}
+    curve = {"train_loss": fitted.losses}
+    if "val" in split:
+        model.load_state_dict(fitted.best_weights)
+        scores |= {"test_accuracy_best_val": accuracy(predict(), "test"), "best_val_epoch": fitted.best_epoch}
+        curve["val_accuracy"] = fitted.scores
     results = {
         "label": dataset.named(dataset.labels),
         "split": split,
@@ -56,7 +59,6 @@ def train(
     graph = replace(
         model.graph, node_data=side_by_side(dataset.node_data, results), edge_data=dataset.edge_data
     )
-    curve = {"train_loss": fitted.losses, "val_accuracy": fitted.scores}
     return Trained(graph, attention, _inputs(config, dataset), as_arrays(weights), curve, scores)
 
 
@@ -83,7 +85,8 @@ def threads_for(dataset: Dataset) -> Iterator[None]:
 
 
 def _fit(model: Model, labels: torch.Tensor, split: np.ndarray, checkpoint: Checkpoint | None) -> Fitted:
-    training, validation = (model.scope(np.flatnonzero(split == part)) for part in ("train", "val"))
+    training = model.scope(np.flatnonzero(split == "train"))
+    validation = model.scope(np.flatnonzero(split == "val")) if "val" in split else None
     optimiser = torch.optim.Adam(model.parameters(), model.config.learning_rate, fused=True)
     opening: object = None  # an evaluation hands it on to the next step
 
@@ -95,6 +98,8 @@ def _fit(model: Model, labels: torch.Tensor, split: np.ndarray, checkpoint: Chec
         loss.backward()
         optimiser.step()
         opening = model.opening()
+        if validation is None:
+            return loss.item(), np.nan
         correct = _predict(model, opening, validation) == validation.pick(labels)
         return loss.item(), int(correct.sum()) / len(correct)
 

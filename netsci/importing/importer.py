@@ -19,6 +19,7 @@ from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import AttngraphError, UsageError, require_choice
 from attngraph_store.support.progress import log
 from attngraph_store.support.resources import require_disk
+from attngraph_store.user_tables.choices import TableChoices
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
@@ -26,7 +27,7 @@ from .checks import check_attention, require_logits, require_within_mask
 from .padding import real_positions
 from .selection import chosen_by, edge_layers, square_layers
 from .sources import Array, arrays_in
-from .user_graph import listed_nodes, with_tables
+from .user_graph import read_nodes, with_tables
 
 
 def import_attention(
@@ -42,6 +43,12 @@ def import_attention(
     transpose: bool | None = None,
     softmax: bool = False,
     nan_as_zero: bool = False,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    split_column: str | None = None,
+    edge_columns: Sequence[str] | None = None,
+    unlabelled: Sequence[str | int] | str | int | None = None,
+    decimal: str | None = None,
 ) -> Run:
     """A checked run from attention that another program saved.
 
@@ -62,17 +69,32 @@ def import_attention(
         transpose: Whether the queries are the columns. It must be said if they seem to be.
         softmax: The values are logits, so apply a softmax to each row.
         nan_as_zero: Read NaN, as fully masked rows have, as no attention.
+        id_column: The column of `nodes` that names them. By default `id`, `node_id`, `node` or `name`.
+        label_column: Its column of classes. By default `label`, `class` or `y`.
+        split_column: Its column of "train", "val" and "test". By default `split`.
+        edge_columns: The columns of `edges` that hold the sources and the targets.
+        unlabelled: The labels that mean no label, as for `attention_capture.load_dataset`.
+        decimal: The tables' decimal mark, "." or ",". The other may then group thousands.
 
     Returns:
         The `Run`. Its weights stay where they are until `Run.save` streams them to a file.
     """
     if mask is not None:
         require_choice("mask", mask, ("causal", "graph"))
+    choices = TableChoices.of(
+        id_column=id_column,
+        label_column=label_column,
+        split_column=split_column,
+        edge_columns=edge_columns,
+        unlabelled=unlabelled,
+        decimal=decimal,
+    )
+    node_table = read_nodes(nodes, edges, choices)
     source = Path(tensors) if isinstance(tensors, str | PathLike) else tensors
     arrays, mending = dict(arrays_in(source)), Mending(transpose, softmax, nan_as_zero)
     chosen = chosen_by(arrays, [keys] if isinstance(keys, str) else keys) if keys else None
     if pairs := edge_layers(arrays, chosen):
-        graph, layers = _from_pairs(pairs, listed_nodes(nodes), mending)
+        graph, layers = _from_pairs(pairs, None if node_table is None else len(node_table.ids), mending)
     else:
         squares = square_layers(arrays, chosen)
         listed = len(squares) > 1 or next(iter(squares)).rpartition(".")[2].isdigit()
@@ -84,7 +106,7 @@ def import_attention(
         graph, layers = _from_squares(
             found, real_positions(found, arrays, padding, mending, guess), mending, mask
         )
-    graph = with_tables(replace(graph, direction=direction or graph.direction), nodes, edges)
+    graph = with_tables(replace(graph, direction=direction or graph.direction), node_table, edges, choices)
     if mask == "graph" and graph.edges is None:
         raise UsageError("--mask graph needs the graph: pass --edges")
     record = Record(graph, layers, {"imported_from": source.name} if isinstance(source, Path) else {})

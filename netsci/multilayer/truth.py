@@ -1,5 +1,6 @@
 """A graph that the user gives afterwards, in any usual form, as a true/false matrix for each sample."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from attngraph_store.support.errors import UsageError, require_index
-from attngraph_store.user_tables.cells import read_cells
+from attngraph_store.support.errors import AttngraphError, UsageError, require_index
+from attngraph_store.user_tables.cells import Cells
+from attngraph_store.user_tables.choices import TableChoices
+from attngraph_store.user_tables.edges import read_edges
+from attngraph_store.user_tables.values import may_be_thousands, whole_number_in
 
 from ..core.graph import Graph
 
@@ -91,14 +95,28 @@ def _from_pairs(pairs: list[Any], size: int, *, is_directed: bool) -> sparse.csr
     return edges if is_directed else edges + edges.T
 
 
-def read_truth(path: Path) -> pd.DataFrame:
+def read_truth(path: Path, edge_columns: str | None = None) -> pd.DataFrame:
     """A table of node indices, `source` and `target`, and perhaps `sample`."""
-    cells = read_cells(path)
-    columns = {"source": cells.need("source"), "target": cells.need("target"), "sample": cells.find("sample")}
-    table = {}
-    for name, found in columns.items():
-        if found is not None:
-            words = pd.Series(cells.words(found))
-            cells.refuse(~words.str.fullmatch(r"[0-9]{1,12}").to_numpy(bool), found, "is no index from 0")
-            table[name] = words.astype(int)
-    return pd.DataFrame(table)
+    edges = read_edges(path, TableChoices.of(edge_columns=edge_columns), str.isdecimal)
+    cells = edges.cells
+    if not edges.has_header and cells.text.shape[1] > 2 and edge_columns is None:
+        raise AttngraphError(
+            f"{path} has no header, and one of its {cells.text.shape[1]} columns may be the sample: "
+            "add a header, or if none is, pass --edge-columns column_1,column_2"
+        )
+    columns = {"source": edges.ends[0], "target": edges.ends[1], "sample": cells.find("sample")}
+    table = pd.DataFrame(
+        {name: _indices(cells, found) for name, found in columns.items() if found is not None}
+    )
+    backward = table[edges.are_undirected()].rename(columns={"source": "target", "target": "source"})
+    return pd.concat([table, backward], ignore_index=True)
+
+
+def _indices(cells: Cells, name: str) -> np.ndarray:
+    def index_in(word: str) -> int:
+        number = int(word) if re.fullmatch(r"[0-9]{1,12}", word) else whole_number_in(word)
+        return -1 if number is None or not 0 <= number < 10**12 or may_be_thousands(word) else number
+
+    indices = np.array([index_in(word) for word in cells.words(name)], int)
+    cells.refuse(indices < 0, name, "is no index from 0")
+    return indices

@@ -69,14 +69,14 @@ def test_tables_as_people_save_them(tmp_path, saved):
         ({"nodes": NODES.replace("0.5", "")}, r"line 2: size '' is missing"),
         ({"nodes": NODES.replace("0.5", '"1,234.5"')}, r"line 2: size .* is not a plain number"),
         ({"nodes": NODES.replace("val,0", "later,0")}, r"line 5: split 'later' is not train"),
-        ({"nodes": NODES.replace("val", "test")}, r"no labelled node is in val"),
+        ({"nodes": NODES.replace("test", "val")}, r"no labelled node is in test"),
         ({"nodes": "My pets\n" + NODES}, r"Line 1 is read as the header: if it is a title"),
         ({"nodes": "\nMy pets,,,,\n" + NODES}, r"Line 2 is read as the header: if it is a title"),
         ({"nodes": NODES + "Total,,,6.25,28\n"}, r"line 9: id 'Total' looks like a row of totals"),
         ({"nodes": NODES + "Zoe\u0308,dog,val,0,4\n"}, r"line 9: .* comes twice"),
         ({"nodes": NODES.replace("0.5", "1e39")}, r"line 2: size '1e39' is missing or too large"),
         ({"nodes": NODES.encode("latin-1")}, r"not UTF-8"),
-        ({"edges": EDGES.partition("\n")[2]}, r"needs a header with a column 'source'"),
+        ({"edges": "a,b,c\n007,7,1\n"}, r"has 'a', 'b', 'c': name the two with --edge-columns"),
     ],
 )
 def test_a_wrong_table_names_the_place_and_cause(tmp_path, tables, message):

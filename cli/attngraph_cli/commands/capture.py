@@ -6,6 +6,7 @@ from typer import Argument, Option
 from attngraph_store.support.errors import UsageError
 
 from .. import options
+from .. import table_options as tables
 from .. import training_options as training
 from ..output import Failures, deliver, say, summarise
 from ..workers import workers
@@ -37,6 +38,13 @@ def capture(
     nodes: training.Nodes = None,
     homophily: training.Homophily = None,
     graphs: training.Graphs = None,
+    id_column: tables.IdColumn = None,
+    label_column: tables.LabelColumn = None,
+    split_column: tables.SplitColumn = None,
+    feature_columns: tables.FeatureColumns = None,
+    edge_columns: tables.EdgeColumns = None,
+    unlabelled: tables.Unlabelled = None,
+    decimal: tables.Decimal = None,
     data_root: options.DataRoot = None,
     encoding: training.Encoding = "auto",
     device: options.Device = "cpu",
@@ -59,7 +67,10 @@ def capture(
     given |= {
         name: options.numbers(f"--{name}", text) for name, text in _given(layers=layers, heads=heads).items()
     }
-    data = _load(dataset, data_root, _given(nodes=nodes, homophily=homophily), graphs)
+    columns = _given(id_column=id_column, label_column=label_column, split_column=split_column)
+    columns |= _given(feature_columns=feature_columns, edge_columns=edge_columns)
+    columns |= _given(unlabelled=unlabelled, decimal=decimal)
+    data = _load(dataset, data_root, _given(nodes=nodes, homophily=homophily), graphs, columns)
 
     import attention_capture
 
@@ -89,11 +100,15 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _load(name: str, data_root: Path | None, planted: dict[str, Any], graphs: int | None) -> Any:
+def _load(
+    name: str, data_root: Path | None, planted: dict[str, Any], graphs: int | None, columns: dict[str, Any]
+) -> Any:
     if planted and name.lower() != "planted":
         raise UsageError("--nodes and --homophily shape the planted dataset only")
     if graphs is not None and not name.startswith("generated-"):
         raise UsageError("--graphs sizes generated-cluster and generated-pattern only")
+    if columns and (planted or graphs is not None):
+        raise UsageError(f"--{min(columns).replace('_', '-')} does not apply: {name} is a built-in dataset")
 
     import attention_capture
 
@@ -102,5 +117,5 @@ def _load(name: str, data_root: Path | None, planted: dict[str, Any], graphs: in
     return (
         attention_capture.planted_graph(**planted)
         if planted
-        else attention_capture.load_dataset(name, data_root)
+        else attention_capture.load_dataset(name, data_root, **columns)
     )

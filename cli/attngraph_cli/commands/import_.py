@@ -3,10 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from attngraph_store.support.atomic import refuse_existing
+from attngraph_store.support.atomic import require_place
 from attngraph_store.support.errors import UsageError
 
 from .. import options, torch_files
+from .. import table_options as tables
 from ..output import say
 
 
@@ -50,6 +51,12 @@ def import_(
     ] = None,
     softmax: Annotated[bool, Option("--softmax", help="The values are logits.")] = False,
     nan_as_zero: Annotated[bool, Option("--nan-as-zero", help="Read NaN as no attention.")] = False,
+    id_column: tables.IdColumn = None,
+    label_column: tables.LabelColumn = None,
+    split_column: tables.SplitColumn = None,
+    edge_columns: tables.EdgeColumns = None,
+    unlabelled: tables.Unlabelled = None,
+    decimal: tables.Decimal = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a run file of attention that another program saved."""
@@ -59,8 +66,7 @@ def import_(
         raise UsageError(f"a run file's name ends in .h5, and {output} does not")
     if output.resolve() in [path.resolve() for path in tensors]:
         raise UsageError(f"{output} is what is being imported: choose another name")
-    if not overwrite:
-        refuse_existing(output)
+    require_place(output, overwrite=overwrite)
     sources = {
         str(path.with_suffix("")): torch_files.load_tensors(path)
         if path.suffix.lower() in torch_files.SUFFIXES
@@ -83,6 +89,12 @@ def import_(
         transpose=transpose,
         softmax=softmax,
         nan_as_zero=nan_as_zero,
+        id_column=id_column,
+        label_column=label_column,
+        split_column=split_column,
+        edge_columns=edge_columns,
+        unlabelled=unlabelled,
+        decimal=decimal,
     )
     run.save(output, overwrite=overwrite)
     graphs = f" in {run.samples} graphs" if run.samples > 1 else ""

@@ -3,7 +3,10 @@ from typing import Annotated
 
 from typer import Option
 
+from attngraph_store.support.errors import UsageError
+
 from .. import options
+from .. import table_options as tables
 from ..output import check_output, deliver
 
 
@@ -17,6 +20,7 @@ def recover(
             "By default, the run's input graph.",
         ),
     ] = None,
+    edge_columns: tables.EdgeColumns = None,
     symmetrise: Annotated[bool, Option("--symmetrise", help="Ignore the direction of edges.")] = False,
     apc: Annotated[bool, Option("--apc", help="Apply the average product correction.")] = False,
     min_separation: Annotated[
@@ -37,9 +41,11 @@ def recover(
 
     form = options.table_format(form, output)
     check_output(output, overwrite)
+    if edge_columns is not None and truth is None:
+        raise UsageError("--edge-columns does not apply: there is no table of --truth")
     found = netsci.head_recovery(
         netsci.load(run, memory=memory),
-        None if truth is None else read_truth(truth),
+        None if truth is None else read_truth(truth, edge_columns),
         sample=sample,
         layer=options.layer_range(layer),
         symmetrise=symmetrise,

@@ -1,6 +1,6 @@
 """The nodes that attention runs over, the edges between them if there are any, and their attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -159,6 +159,13 @@ def side_by_side(
     given: Mapping[str, np.ndarray], computed: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Both sets of columns. A user's column that has the name of a computed one gets `input_` before it."""
-    return {f"input_{name}" if name in computed else name: column for name, column in given.items()} | dict(
-        computed
-    )
+    taken = {*given, *computed}
+    renamed = {free_name(name, taken) if name in computed else name: column for name, column in given.items()}
+    return renamed | dict(computed)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """`name`, with `input_` before it as often as it takes to be none of `taken`."""
+    while name in taken:
+        name = f"input_{name}"
+    return name

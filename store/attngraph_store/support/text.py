@@ -1,7 +1,7 @@
 """Users' text: sorting it, and keeping it from acting as anything but text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -42,6 +42,17 @@ def counted(count: int, noun: str) -> str:
     ('1 head', '12 heads')
     """
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(names: Sequence[str]) -> str:
+    """With commas between, and shortened if there are many.
+
+    >>> listed("abc"), listed("abcdefghijklm")
+    ('a, b, c', 'a, b, c, d, e, f, ... m (13 in all)')
+    """
+    if len(names) <= 12:
+        return ", ".join(names)
+    return f"{', '.join(names[:6])}, ... {names[-1]} ({len(names)} in all)"
 
 
 def by_reason(reasons: Mapping[str, str]) -> str:

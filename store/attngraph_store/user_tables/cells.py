@@ -1,21 +1,18 @@
-"""A user's table as cells of text, each with its line, and columns as numbers where they are numbers."""
+"""A user's table as cells of text, each with its line."""
 
-import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ..support.errors import AttngraphError
-from ..support.progress import log
+from ..support.text import listed
+from .rows import header_hint, read_rows
 
-MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
-
-_DECIMAL_COMMA = r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?"
-_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
-_MEANT_AS_NUMBER = r"\W*\d[\d\s.,'’%]*\W*"  # noqa: RUF001
+_CLEAR_DECIMAL = r"\s*[+-]?(?![1-9]\d{{0,2}}[.,]\d{{3}}\s*$)\d+[{}]\d+(?:[eE][+-]?\d+)?\s*"
 
 
 @dataclass(frozen=True)
@@ -25,100 +22,81 @@ class Cells:
     source: str
     text: pd.DataFrame
     row_word: str = "line"
+    separator: str | None = None
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that there is, whatever its case, spaces and underscores."""
-        plain = {re.sub(r"[\s_-]", "", name.lower()): name for name in self.text}
+        plain = {plain_name(name): name for name in self.text}
         return next((plain[name] for name in names if name in plain), None)
 
-    def need(self, *names: str) -> str:
+    def need(self, *names: str, option: str | None = None) -> str:
         if (found := self.find(*names)) is None:
-            header = ", ".join(repr(name) for name in self.text.columns[:6])
-            raise AttngraphError(f"{self.source} needs a header with a column {names[0]!r}, and has {header}")
+            remedy = "" if option is None else f": name the right one with {option}"
+            raise AttngraphError(
+                f"{self.source} needs a header with a column {names[0]!r}, and has {self.header}{remedy}"
+            )
         return found
+
+    def chosen(self, name: str) -> str:
+        """The column that the user means by `name`."""
+        found = name if name in self.text else self.find(plain_name(name))
+        if found is None:
+            raise AttngraphError(f"{self.source} has no column {name!r}, only {self.header}")
+        return found
+
+    @property
+    def header(self) -> str:
+        return listed([repr(name) for name in self.text])
 
     def words(self, name: str) -> np.ndarray:
         return self.text[name].str.strip().to_numpy(object)
 
+    def about(self, wrong: np.ndarray, name: str, cause: str) -> str:
+        """A message on the first row that is `wrong`."""
+        row = int(np.argmax(wrong))
+        place = f"{self.source}, {self.row_word} {self.text.index[row]}"
+        return f"{place}: {name} {self.words(name)[row]!r} {cause}"
+
     def refuse(self, wrong: np.ndarray, name: str, cause: str) -> None:
         """Raise for the first row that is `wrong`, if any is."""
         if wrong.any():
-            row = int(np.argmax(wrong))
-            place = f"{self.source}, {self.row_word} {self.text.index[row]}"
-            raise AttngraphError(f"{place}: {name} {self.words(name)[row]!r} {cause}")
+            raise AttngraphError(self.about(wrong, name, cause))
 
-    def typed(self, name: str) -> np.ndarray:
-        """True/false, numbers with NaN for what is missing, or else text."""
-        places, distinct = pd.factorize(self.text[name])
-        words = pd.Series(distinct).str.strip()
-        lowered = words.str.lower()
-        present = ~lowered.isin(MISSING)
-        if lowered.isin(("true", "false")).all():
-            return (lowered == "true").to_numpy()[places]
-        commas = words.str.fullmatch(_DECIMAL_COMMA)
-        if commas.any() and not (
-            words[commas].str.fullmatch(_THOUSANDS).all() or words.str.contains(r"\.").any()
-        ):
-            words = words.mask(commas, words.str.replace(",", "."))
-        numbers = pd.to_numeric(words.where(present), errors="coerce")
-        unread, numeric = present & numbers.isna(), numbers.notna() | words.str.fullmatch(_MEANT_AS_NUMBER)
-        is_code = words.str.fullmatch(r"0\d+").any()
-        if is_code or 2 * numeric.to_numpy()[places].sum() <= present.to_numpy()[places].sum():
-            return self.words(name)
-        self.refuse(unread.to_numpy()[places], name, "is not a plain number: write numbers like 1234.5")
-        return numbers.to_numpy()[places]
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks that some cell uses where they cannot be separating thousands."""
+        distinct = pd.Series(pd.unique(self.text.to_numpy().ravel()), dtype=object)
+        return {mark for mark in ".," if distinct.str.fullmatch(_CLEAR_DECIMAL.format(mark)).any()}
+
+    @property
+    def first_row(self) -> list[str]:
+        return [word.strip() for word in self.text.iloc[0]]
+
+    def with_header(self, names: list[str] | None = None) -> "Cells":
+        """The first row as the header, with `names` in its place if they are given."""
+        text, line = self.text.iloc[1:].set_axis(names or self.first_row, axis=1), self.text.index[0]
+        if (text.columns == "").sum() > 1:
+            raise AttngraphError(f"{self.source} has columns without a name. {header_hint(line)}")
+        if (repeated := text.columns[text.columns.str.lower().duplicated()]).size:
+            raise AttngraphError(f"{self.source} has two columns named {repeated[0]!r}: rename one")
+        cells = replace(self, text=text)
+        if len(text.columns) > 1:  # as when two files are joined
+            may_repeat = text[text.iloc[:, 0] == self.text.iat[0, 0]]
+            again = may_repeat.index[(may_repeat.to_numpy() == self.text.iloc[0].to_numpy()).all(axis=1)]
+            cells = replace(self, text=text.drop(again))
+        return cells
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def read_headless(path: Path) -> Cells:
+    """Every row, the first too, in columns called column_1, column_2 and so on."""
+    text, separator = read_rows(path)
+    names = [f"column_{number + 1}" for number in range(text.shape[1])]
+    return Cells(str(path), text.set_axis(names, axis=1), separator=separator)
 
 
 def read_cells(path: Path) -> Cells:
-    """The header is the first line that is neither blank nor a comment, and it decides the separator."""
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise AttngraphError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from error
-    except OSError as error:
-        raise AttngraphError(f"cannot read {path}: {error.strerror}") from error
-    first = next(
-        (n for n, line in enumerate(lines) if line.strip(",;| \t") and line.lstrip()[0] != "#"), None
-    )
-    if first is None:
-        raise AttngraphError(f"{path} holds no table")
-    separator = max(",;\t|", key=lines[first].count)
-    header_hint = f"Line {first + 1} is read as the header: if it is a title, remove it or start it with '# '"
-    # Below the header, "#7" may be an id, so only a line that cannot be a row is a comment.
-    lone = separator in lines[first]
-    body = [
-        ""
-        if re.match(r"\s*#(\s|#|$)", line) or (lone and line[:1] == "#" and separator not in line)
-        else line
-        for line in lines[first:]
-    ]
-    for number, (line, kept) in enumerate(zip(lines[first:], body, strict=True), first + 1):
-        if lone and not kept and line.count(separator) == lines[first].count(separator):
-            log.warning(
-                "%s, line %d is read as a comment: if it is a row, quote its first cell", path, number
-            )
-    try:
-        text = pd.read_csv(
-            io.StringIO("\n" * first + "\n".join(body)),
-            sep=separator,
-            skiprows=first,
-            header=None,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        cause = str(error).strip().rpartition(": ")[2]
-        raise AttngraphError(f"{path} is not a table: {cause}. {header_hint}") from error
-    joined = pd.Series(["".join(row) for row in text.to_numpy()])
-    breaks = joined.str.count("\n")  # within quoted cells
-    text.index = pd.Index(first + 1 + np.arange(len(text)) + breaks.cumsum() - breaks)
-    text.columns = pd.Index([name.strip() for name in text.iloc[0]])
-    text = text[(joined.str.strip() != "").to_numpy()].iloc[1:]
-    text = text.loc[:, [bool(name or "".join(text.iloc[:, n]).strip()) for n, name in enumerate(text)]]
-    if (text.columns == "").sum() > 1:
-        raise AttngraphError(f"{path} has columns without a name. {header_hint}")
-    if (repeated := text.columns[text.columns.str.lower().duplicated()]).size:
-        raise AttngraphError(f"{path} has two columns named {repeated[0]!r}: rename one")
-    return Cells(str(path), text)
+    return read_headless(path).with_header()

@@ -1,0 +1,30 @@
+"""Finding a node by its id, which another program may have written another way."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from .values import may_be_thousands, whole_number_in
+
+ROW_NUMBERS = ("", "unnamed:0")  # what R and pandas call their index
+
+
+def composed(ids: np.ndarray) -> pd.Index:
+    """Programs differ in whether an accent is part of its letter or follows it, and both look the same."""
+    return pd.Index(ids, dtype=object).str.normalize("NFC")
+
+
+def places_of(words: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Where each word is among the distinct `ids`, or -1. Without an exact match, 7.0 is the same as 7."""
+    codes, distinct = pd.factorize(words)
+    places = composed(ids).get_indexer(composed(distinct))
+    if (places < 0).any():
+        numbers = [whole_number_in(word) for word in ids]
+        counts = Counter(numbers)
+        place_of = {n: place for place, n in enumerate(numbers) if n is not None and counts[n] == 1}
+        for missed in np.flatnonzero(places < 0):
+            word, number = distinct[missed], whole_number_in(distinct[missed])
+            if number is not None and not (may_be_thousands(word) and 1000 * number in counts):
+                places[missed] = place_of.get(number, -1)
+    return places[codes]
