@@ -6,6 +6,7 @@ from attngraph_store.matrices.matrix import Block, Rows
 
 from ..core.blocks import reciprocal, row_sums_of, scale_rows, with_values
 from ..core.graph import Graph
+from ..core.shortcuts import even_rows
 from ..core.undefined import NO_ATTENTION
 from .by_row import ByRow, row_terms
 from .column import Column
@@ -13,6 +14,9 @@ from .column import Column
 
 def _terms(graph: Graph) -> np.ndarray:
     """The mass by which a row exceeds the mean row, which is their total variation."""
+    if (even := even_rows(graph)) and not even.is_causal:  # rows differ only in where their diagonal is
+        excess = even.self_weight / even.total * (1 - 1 / graph.size)
+        return np.stack([np.full(graph.size, excess), np.ones(graph.size)])
     received = graph.margins.received
     mean_row = received * reciprocal(received.sum(axis=-1, keepdims=True))
 

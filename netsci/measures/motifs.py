@@ -1,6 +1,8 @@
 """Whether the attention that a prediction is read from goes to marked nodes, such as a mutagenic group."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from attngraph_store.support.errors import UndefinedError, UsageError
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.undefined import require
+from .by_row import require_all_rows
 from .column import Column
 from .ties import TIE, count_below
 
@@ -43,8 +46,34 @@ def readout_attention(graph: Graph) -> np.ndarray:
         weights = densify(graph.rows(slice(token, token + 1)))[..., 0, :]
     else:
         weights = graph.margins.in_strength
+    return _shares_of_nodes(graph, weights, "the readout attends to no node")
+
+
+def _readout_row(graph: Graph) -> np.ndarray:
+    """A graph of true influence may know only some rows. That will do if the readout's is the one."""
+    if not graph.provenance.get("readout_only"):
+        require_all_rows(graph)
+    return readout_attention(graph)
+
+
+def _readout_influence(graph: Graph) -> np.ndarray:
+    """What `verify` measured for the graph's sample, whichever of its layers and heads the graph shows."""
+    run = graph.origin.run
+    if not run.verification.is_of_samples:
+        raise UndefinedError("the predictions are not about whole graphs")
+    sample = graph.provenance["sample"]
+    weights = run.verification.readout_influence(0 if sample is None else sample)
+    if graph.origin.nodes is not None and graph.origin.nodes.max() < weights.shape[-1]:
+        weights = weights[graph.origin.nodes]
+    if weights.shape[-1] != graph.size:
+        raise UndefinedError("these layers run over a part of the sample's nodes")
+    return _shares_of_nodes(graph, weights, "verify measured no influence on this graph's prediction")
+
+
+def _shares_of_nodes(graph: Graph, weights: np.ndarray, if_none: str) -> np.ndarray:
+    extra = graph.node_data.get("extra_token", False)
     total = np.where(extra, 0, weights).sum(axis=-1, keepdims=True, dtype=np.float64)
-    require(total[..., 0] > 0, "the readout attends to no node")
+    require(total[..., 0] > 0, if_none)
     return np.where(extra, np.nan, weights / total)
 
 
@@ -64,17 +93,18 @@ def motif_recovery(graph: Graph, *, motif: str = "motif") -> MotifRecovery:
     >>> motif_recovery(graph).share, motif_recovery(graph).auroc
     (0.75, 0.75)
     """
-    return MotifRecovery(**{name: float(value) for name, value in _scores(graph, motif).items()})
+    scores = _scores(graph, motif, readout_attention)
+    return MotifRecovery(**{name: float(value) for name, value in scores.items()})
 
 
 @cached_per_graph
-def _scores(graph: Graph, motif: str) -> dict[str, np.ndarray]:
+def _scores(graph: Graph, motif: str, readout: Callable[[Graph], np.ndarray]) -> dict[str, np.ndarray]:
     marks = graph.node_data.get(motif)
     if marks is None:
         raise UndefinedError(f"the nodes have no attribute {motif!r}")
     if not np.isin(marks, (0, 1)).all():
         raise UsageError(f"the node attribute {motif!r} is not true/false")
-    weights = readout_attention(graph)
+    weights = readout(graph)
     inside, outside = (marks == 1) & ~np.isnan(weights), (marks == 0) & ~np.isnan(weights)
     marked, unmarked = inside.sum(axis=-1), outside.sum(axis=-1)
     require((marked > 0) & (unmarked > 0), f"no node or every node is marked as {motif}")
@@ -89,24 +119,35 @@ def _scores(graph: Graph, motif: str) -> dict[str, np.ndarray]:
     }
 
 
-def _column(name: str, meaning: str, field: str, baseline: bool = True) -> Column:
+def _column(
+    name: str, meaning: str, field: str, readout: Callable[[Graph], np.ndarray], **traits: Any
+) -> Column:
     def measure(graph: Graph, motif: str) -> np.ndarray:
-        return _scores(graph, motif)[field]
+        return _scores(graph, motif, readout)[field]
 
     return Column(
-        name,
-        meaning,
-        measure,
-        baseline=baseline,
-        of_input=not baseline,
-        shown="if defined",
-        options=("motif",),
-        stacks=True,
+        name, meaning, measure, shown="if defined", options=("motif",), stacks=True, any_rows=True, **traits
     )
 
 
+_OF_INPUT = {"baseline": False, "of_input": True}
+_OF_INFLUENCE = {"baseline": False, "once_verified": True}
 COLUMNS = [
-    _column("motif_share", "share of the readout's attention on the motif", "share"),
-    _column("motif_node_share", "share of nodes in the motif", "node_share", baseline=False),
-    _column("motif_auroc", "how well attention ranks the motif (0.5 = chance)", "auroc"),
+    _column("motif_share", "share of the readout's attention on the motif", "share", _readout_row),
+    _column("motif_node_share", "share of nodes in the motif", "node_share", _readout_row, **_OF_INPUT),
+    _column("motif_auroc", "how well attention ranks the motif (0.5 = chance)", "auroc", _readout_row),
+    _column(
+        "motif_share_influence",
+        "share of the true influence that the motif has",
+        "share",
+        _readout_influence,
+        **_OF_INFLUENCE,
+    ),
+    _column(
+        "motif_auroc_influence",
+        "how well true influence ranks the motif",
+        "auroc",
+        _readout_influence,
+        **_OF_INFLUENCE,
+    ),
 ]

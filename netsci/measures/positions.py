@@ -20,14 +20,15 @@ from .column import Column
 from .cross import require_same_nodes
 
 NO_ROLE = "none"
-# The first that holds names a head: its share, and how much of the way from its prior to 1 that must go. A
-# repeated token is only sometimes a cue, so those heads rest on the first token for the other queries.
+# The first that holds names a head: its share, and the least that this must be. A repeated token is only
+# sometimes a cue, and those heads rest on the first token when it is not, so less is asked of them.
 _ROLES = {
     "previous token": ("previous_share", 0.5),
     "induction": ("induction_share", 0.25),
     "duplicate token": ("duplicate_share", 0.25),
     "first token": ("first_share", 0.5),
 }
+_TIMES_THE_PRIOR = 2
 _NEARBY = 0.5  # of the prior's distance
 ROLE_MEASURES = {role: name for role, (name, _) in _ROLES.items()} | {"nearby patches": "patch_distance"}
 
@@ -146,7 +147,7 @@ def _role_of_values(values: Mapping[str, Any]) -> Any:
     holds = {}
     for role, (name, least) in _ROLES.items():
         share, prior = pair(name)
-        holds[role] = (share - prior >= least * (1 - prior)) & (prior < 1 - 1e-6)
+        holds[role] = (share >= least) & (share >= _TIMES_THE_PRIOR * prior)
     distance, prior = pair("patch_distance")
     holds["nearby patches"] = (distance <= _NEARBY * prior) & (prior > 0)
     return np.select(np.broadcast_arrays(*holds.values()), list(holds), NO_ROLE)
@@ -178,7 +179,7 @@ COLUMNS = [
     *(Column(name, meaning, _MEASURES[name], stacks=True) for name, meaning in _MEANINGS.items()),
     Column(
         "role",
-        "previous, duplicate or first token, induction, nearby patches or none",
+        "what those shares make of it, such as induction",
         _role,
         kind=str,
         baseline=False,

@@ -100,9 +100,11 @@ class Results:
         )
         return by_effect.drop_duplicates("knockout").set_index("knockout").to_dict("index")
 
-    def readout_influence(self, samples: np.ndarray | int, size: int) -> np.ndarray:
-        """The one row of each of these samples, which all have `size` nodes. It is 0 if not measured."""
-        return self._truth.column_sums[self._truth.offsets[samples, None] + np.arange(size)]
+    def readout_influence(self, samples: np.ndarray | int) -> np.ndarray:
+        """The one row of each of these samples, which are of one size. It is 0 if not measured."""
+        offsets = self._truth.offsets
+        size = np.max(offsets[samples + 1] - offsets[samples])
+        return self._truth.column_sums[offsets[samples, None] + np.arange(size)]
 
     @property
     def _distances(self) -> pd.Series:

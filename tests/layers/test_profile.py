@@ -25,6 +25,13 @@ def test_row_diversity_is_the_mean_total_variation_from_the_mean_row(shape, form
     assert table["row_diversity"][0] == pytest.approx(np.abs(rows - rows.mean(axis=0)).sum(axis=1).mean() / 2)
 
 
+def test_the_row_diversity_of_a_prior_that_is_a_formula():
+    run = netsci.from_arrays([sparse.eye_array(300, format="csr")])
+    table = netsci.metrics(run, only="collapse", aggregate="rollout", residual=0.25)
+    rows = 0.25 * np.eye(300) + 0.75 / 300
+    assert table["row_diversity_prior"][0] == pytest.approx(np.abs(rows[0] - rows.mean(axis=0)).sum() / 2)
+
+
 def test_a_sink_after_a_uniform_layer_is_found_and_said_first(attngraph):
     text = report(attngraph, [UNIFORM, SINK])
     assert text.index("has collapsed") < text.index("self_loop_mass")

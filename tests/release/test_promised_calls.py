@@ -103,6 +103,10 @@ class Examples:
             "query": lambda: 1,
             "key": lambda: 2,
             ("Run.export", "path"): lambda: self.root / "unrolled.csv",
+            "attribute": lambda: [0, 0, 1, 1],
+            ("contrast", "run"): lambda: netsci.import_attention(
+                np.full((4, 1, 3, 3), 1 / 3), axes=["batch", "head"], padding="none"
+            ),
             "seed": lambda: 0,
             "name": lambda: "planted",
             "variant": lambda: "sl",
