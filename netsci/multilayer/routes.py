@@ -38,7 +38,7 @@ def routes(
 
     Args:
         run: The run.
-        query: The node that attends, by index or by name.
+        query: The node that attends, by index, by name or by its text as a token.
         key: The node that is attended to.
         count: How many paths.
         sample: Which graph, in a run of many.
@@ -48,10 +48,10 @@ def routes(
 
     Returns:
         A row for each path, heaviest first, and none if no path leads there. `nodes` runs from the query down
-        to the key, as do their `names`. For each step, `layers` has its layer, and `heads` what adds most to
-        it: a head, "residual", or in the fitted aggregate "other", for the prior and message passing. `share`
-        is the path's part of the aggregate's entry, and `weight` that much of the entry. `share_prior` and
-        `weight_prior` are the same path's under the prior.
+        to the key, as do their `names`, in which tokens read as text. For each step, `layers` has its layer,
+        and `heads` what adds most to it: a head, "residual", or in the fitted aggregate "other", for the
+        prior and message passing. `share` is the path's part of the aggregate's entry, and `weight` that much
+        of the entry. `share_prior` and `weight_prior` are the same path's under the prior.
 
     >>> from netsci import from_arrays
     >>> run = from_arrays([[[1, 0, 0], [1, 0, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 0], [0, 1, 0]]])
@@ -62,7 +62,8 @@ def routes(
     require_choice("aggregate for routes", aggregate, AGGREGATES)
     graph = run.graph(layer=layer, sample=sample, aggregate=aggregate, residual=residual)
     names, entries = graph.node_names, graph.storage.block_entries
-    query, key = _one_node("query", query, names), _one_node("key", key, names)
+    texts = np.array([text.strip() or text for text in graph.node_data.get("text", names)], object)
+    query, key = _one_node("query", query, names, texts), _one_node("key", key, names, texts)
     alone, numbers = cast(Run, graph.origin.run), graph.origin.layers
     steps = fitted_steps(alone, numbers) if aggregate == "fitted" else rollout_steps(alone, numbers, residual)
     matrices, priors = [step.matrix for step in steps], [step.prior for step in steps]
@@ -79,7 +80,7 @@ def routes(
         share, prior = _weight(matrices, path) / total, _weight(priors, path)
         return {
             "nodes": path,
-            "names": tuple(names[list(path)].tolist()),
+            "names": tuple(texts[list(path)].tolist()),
             "layers": tuple(step.layer for step in steps[::-1]),
             "heads": tuple(
                 step.carrier(*pair) for step, pair in zip(steps[::-1], pairwise(path), strict=True)
@@ -95,8 +96,9 @@ def routes(
     )
 
 
-def _one_node(what: str, node: int | str, names: np.ndarray) -> int:
-    found = chosen_nodes(node, names)
+def _one_node(what: str, node: int | str, names: np.ndarray, texts: np.ndarray) -> int:
+    is_text = isinstance(node, str) and node in texts
+    found = chosen_nodes(node, texts if is_text else names)
     if len(found) != 1:
         places = f": give one of the indices {', '.join(map(str, found[:10]))}" if len(found) else ""
         raise UsageError(f"the {what} must be one node, and {node!r} is not{places}")

@@ -23,7 +23,8 @@ READINGS = [
         "docs/own-measures.md",
         "docs/layers.md",
     ],
-    *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks", "heads")),
+    *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks")),
+    ["docs/heads.md", "docs/vision.md"],
 ]
 
 

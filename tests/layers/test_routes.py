@@ -88,3 +88,10 @@ def test_routes_through_the_fitted_aggregate_add_up_to_its_entry(dl_file, tmp_pa
     assert table["share"].tolist() == pytest.approx(
         [through[path[1]] / through.sum() for path in table["nodes"]]
     )
+
+
+def test_tokens_are_chosen_and_shown_as_they_read():
+    tokens = {"text": ["Le", " café"]}
+    run = netsci.from_arrays([[[1, 0], [1, 0]]], node_names=["Le", "ĠcafÃ©"], node_data=tokens)
+    for query in ("café", "ĠcafÃ©", 1):
+        assert netsci.routes(run, query, "Le")["names"].tolist() == [("café", "Le")]
