@@ -2,10 +2,13 @@
 
 import numpy as np
 import torch
+from torch_geometric.nn import PNAConv
 from torch_geometric.utils import scatter, softmax
 
 from attention_capture.models.dropout import dropout
+from attention_capture.models.extractors import Extractor
 from attention_capture.models.many_graphs import ManyGraphModel
+from attention_capture.models.pna import Pna
 from attention_capture.models.scopes import Scope
 
 
@@ -31,3 +34,21 @@ class EdgeListScope(Scope):
 class EdgeListModel(ManyGraphModel):
     def scope(self, batch):
         return EdgeListScope(batch.graph, self.device)
+
+
+class StockExtractor(Extractor):
+    def project_joined(self, parts):
+        return self.project(self.norm(torch.cat(parts, dim=1)))
+
+
+class StockModel(EdgeListModel):
+    """With PyG's `PNAConv` on a state for every edge, and torch's own batch norm."""
+
+    def __init__(self, config, data, device):
+        super().__init__(config, data, device)
+        stock = {Pna: PNAConv, Extractor: StockExtractor}
+        for part in self.modules():
+            part.__class__ = stock.get(type(part), type(part))
+
+    def _edge_states(self, batch):
+        return None if self.embed_edges is None else self.embed_edges(batch.edge_features), None

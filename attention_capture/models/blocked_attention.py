@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .dropout import zero_dropped
+from .products import product
 
 # Weights this far below a row's largest vanish in float32 sums; left smaller still they become
 # denormal numbers, on which a CPU is many times slower.
@@ -15,11 +16,7 @@ _LOG2_E = math.log2(math.e)
 _CPU_BLOCK_ENTRIES = 2**20
 _GPU_BLOCK_ENTRIES = 2**26
 _LEAST_ROWS = 64
-_SMALL_PRODUCT = 2**23  # multiplications
 _KEPT_ENTRIES = 2**24  # a layer keeps about this many weights between passes, and recomputes the rest
-# `@` goes to MKL, which beats oneDNN on Intel processors and is half as fast on AMD's.
-_IS_INTEL = hasattr(torch.cpu, "get_capabilities") and "Intel" in torch.cpu.get_capabilities()["cpu_name"]
-_USES_ONEDNN = torch.backends.mkldnn.is_available() and not _IS_INTEL
 
 
 def blocked_attention(
@@ -47,15 +44,6 @@ def _row_blocks(queries: Tensor, keys: Tensor) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` for each head."""
-    if not (_USES_ONEDNN and left.is_cpu and left.numel() * right.shape[2] > _SMALL_PRODUCT):
-        return left @ right
-    linear = torch.ops.mkldnn._linear_pointwise
-    heads = [linear(one, other.T, None, "none", [], "") for one, other in zip(left, right, strict=True)]
-    return torch.stack(heads) if len(heads) > 1 else heads[0][None]
-
-
 def _inverse(hops: Tensor) -> Tensor:
     return hops.float().reciprocal_().nan_to_num_(posinf=0)
 
@@ -63,7 +51,7 @@ def _inverse(hops: Tensor) -> Tensor:
 def _unnormalised_weights(
     queries: Tensor, transposed_keys: Tensor, bias: Tensor | None, strength: Any
 ) -> Tensor:
-    exponents = _product(queries * _LOG2_E, transposed_keys)  # exp2 is several times faster than exp
+    exponents = product(queries * _LOG2_E, transposed_keys)  # exp2 is several times faster than exp
     if bias is not None:
         exponents.addcmul_(bias, strength * _LOG2_E)
     return exponents.sub_(exponents.amax(2, keepdim=True)).clamp_min_(_LOWEST_EXPONENT).exp2_()
@@ -95,7 +83,7 @@ class _BlockedAttention(torch.autograd.Function):
                 if rows.start * len(keys) * keys.shape[1] < _KEPT_ENTRIES:
                     known[rows.start] = weights
             totals[:, rows] = weights.sum(2, keepdim=True)
-            output[:, rows] = _product(zero_dropped(weights, rate, generator) if rate else weights, values)
+            output[:, rows] = product(zero_dropped(weights, rate, generator) if rate else weights, values)
         output /= totals * (1 - rate)
         ctx.save_for_backward(queries, keys, values, hops, strength, output, totals)
         return output
@@ -118,11 +106,11 @@ class _BlockedAttention(torch.autograd.Function):
             if weights is None:
                 weights = _unnormalised_weights(queries[:, rows], transposed_keys, bias, strength)
             kept = zero_dropped(weights, ctx.rate, generator) if ctx.rate else weights
-            for_values += _product(gradient[:, rows].mT, kept)
-            for_logits = _product(gradient[:, rows], transposed_values).mul_(kept)
+            for_values += product(gradient[:, rows].mT, kept)
+            for_logits = product(gradient[:, rows], transposed_values).mul_(kept)
             for_logits.addcmul_(weights, softmax_term[:, rows], value=-1)
-            for_queries[:, rows] = _product(for_logits, keys)
-            for_keys += _product(queries[:, rows].mT, for_logits)
+            for_queries[:, rows] = product(for_logits, keys)
+            for_keys += product(queries[:, rows].mT, for_logits)
             if bias is not None:
                 for_strength += sum(head.flatten() @ bias.flatten() for head in for_logits)
         return for_queries, for_keys.mT, for_values.mT, None, None, for_strength, None

@@ -1,6 +1,7 @@
 """Dropout from random bits. torch draws a whole number an entry, which is most of a step on a CPU."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,3 +31,22 @@ def dropout(values: Tensor, rate: float) -> Tensor:
     if rate == 0:
         return values
     return values * zero_dropped(values.new_full((), 1 / (1 - rate)).expand(values.shape), rate)
+
+
+def dropout_of_positive(values: Tensor, rate: float) -> Tensor:
+    """`dropout(values.relu(), rate)`. The result shows what was dropped, so no mask is kept for backward."""
+    return _DropoutOfPositive.apply(values, rate) if rate else values.relu()
+
+
+class _DropoutOfPositive(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
+        ctx.scale = 1 / (1 - rate)
+        output = zero_dropped(values, rate).relu_().mul_(ctx.scale)
+        ctx.save_for_backward(output)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        [output] = ctx.saved_tensors
+        return output.sign().mul_(gradient).mul_(ctx.scale), None

@@ -10,10 +10,11 @@ from torch_geometric import nn as pyg
 from attngraph_store.support.errors import UsageError
 
 from ..config import Config
+from .normed_projection import normed_projection
+from .pna import TOWERS, Pna
 from .structure import Messages, Structure
 
 EDGE_WIDTH = 32
-_TOWERS = 4
 
 
 class BaseGnn(nn.Module):
@@ -30,6 +31,8 @@ class BaseGnn(nn.Module):
             raise UsageError(f"{type(self.layer).__name__} needs edge features, and this dataset has none")
 
     def forward(self, states: Tensor, messages: Messages, edge_states: Any) -> Tensor:
+        if isinstance(self.layer, Pna):
+            return self.layer.along(messages, states, edge_states)
         edges = {"edge_attr": edge_states.index_select(0, messages.edges)} if self.takes_edges else {}
         return self.layer(states, messages.edge_index, **edges)
 
@@ -41,13 +44,9 @@ def _make_layer(config: Config, edge_width: int | None) -> Any:
     if config.gnn in ("gcn", "sage"):
         return (pyg.GCNConv if config.gnn == "gcn" else pyg.SAGEConv)(width, width)
     if config.gnn == "pna":
-        if width % _TOWERS:
-            raise UsageError(f"pna's {_TOWERS} towers do not divide the width {width}")
-        degrees = torch.ones(2)  # only scalers other than the identity use them
-        aggregators = ["mean", "sum", "max"]
-        return pyg.PNAConv(
-            width, width, aggregators, ["identity"], degrees, edge_width, _TOWERS, divide_input=True
-        )
+        if width % TOWERS:
+            raise UsageError(f"pna's {TOWERS} towers do not divide the width {width}")
+        return Pna(width, edge_width)
     mlp = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
     if config.gnn == "gin":
         return pyg.GINConv(mlp, train_eps=True)
@@ -76,4 +75,9 @@ class Extractor(nn.Module):
         else:
             for gnn in self.gnns:
                 parts.append(gnn(parts[-1], structure.messages, edge_states).relu())
-        return self.project(self.norm(torch.cat(parts, dim=1)))
+        return self.project_joined(parts)
+
+    def project_joined(self, parts: list[Tensor]) -> Tensor:
+        if isinstance(self.norm, nn.BatchNorm1d):
+            return normed_projection(parts, self.norm, self.project)
+        return self.project(parts[0])

@@ -87,9 +87,10 @@ class ManyGraphModel(nn.Module):
             states = torch.where(
                 torch.tensor(batch.nodes[:, None] < 0, device=self.device), self.token, states
             )
+        edge_states, edge_rows = self._edge_states(batch)
         context = Context(
-            Structure(batch.graph, self.config.k, self.device),
-            None if self.embed_edges is None else self.embed_edges(batch.edge_features),
+            Structure(batch.graph, self.config.k, self.device, edge_rows),
+            edge_states,
             self.scope(batch),
             self.config.dropout * self.training,
             trace,
@@ -106,6 +107,18 @@ class ManyGraphModel(nn.Module):
         if self.config.variant == "gnn":
             return None
         return PaddedScope(batch.graph, self.device, batch.hops, self.bias_strength)
+
+    def _edge_states(self, batch: Batch) -> tuple[Tensor | None, np.ndarray | None]:
+        """Edges of the same categories share one row of states. With the states comes each edge's row."""
+        if self.embed_edges is None or batch.edge_features is None:
+            return None, None
+        if batch.edge_features.is_floating_point():
+            return self.embed_edges(batch.edge_features), None
+        features = batch.edge_features.numpy(force=True)
+        rows = np.zeros(len(features), int)
+        for column in features.T:
+            _, first, rows = np.unique(rows * (column.max(initial=0) + 1) + column, True, True)
+        return self.embed_edges(batch.edge_features[first]), rows
 
     def _read_out(self, states: Tensor, batch: Batch) -> Tensor:
         offsets = torch.tensor(batch.graph.offsets, device=self.device)

@@ -6,6 +6,7 @@ Grouping happens within a batch, so batches stay random and train as they would 
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from attngraph_store.matrices.matrix import SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 
-from .dropout import dropout
+from .dropout import zero_dropped
 from .scopes import Described, Projection, Scope, hop_bias_table
 
 _PADDING_A_GROUP = 6000  # pairs; about what the fixed cost of one more group would pay for
@@ -53,8 +54,8 @@ class PaddedScope(Scope):
         self._unpad = torch.tensor(np.flatnonzero(real)[np.argsort(nodes[real])], device=device)
 
     def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
-        pairs = zip(self._weights(queries, projection.keys), self._padded(projection.values), strict=True)
-        mixed = [(dropout(weights, rate) @ values).transpose(1, 2).flatten(0, 1) for weights, values in pairs]
+        pairs = zip(self._logits(queries, projection.keys), self._padded(projection.values), strict=True)
+        mixed = [_mix(logits, values, rate).transpose(1, 2).flatten(0, 1) for logits, values in pairs]
         return torch.cat(mixed).index_select(0, self._unpad)
 
     def attend_within(
@@ -84,8 +85,8 @@ class PaddedScope(Scope):
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         blocks = {}
-        for group, weights in zip(self._groups, self._weights(queries, keys), strict=True):
-            for sample, block in zip(group.samples, weights.numpy(force=True), strict=True):
+        for group, logits in zip(self._groups, self._logits(queries, keys), strict=True):
+            for sample, block in zip(group.samples, logits.softmax(3).numpy(force=True), strict=True):
                 blocks[sample] = block[:, : self._sizes[sample], : self._sizes[sample]].reshape(
                     len(block), -1
                 )
@@ -115,12 +116,35 @@ class PaddedScope(Scope):
             for part, group in zip(parts, self._groups, strict=True)
         ]
 
-    def _weights(self, queries: Tensor, keys: Tensor) -> Iterator[Tensor]:
+    def _logits(self, queries: Tensor, keys: Tensor) -> Iterator[Tensor]:
         for group, some, others in zip(self._groups, self._padded(queries), self._padded(keys), strict=True):
             bias = group.key_mask
             if group.inverse_hops is not None and self._strength is not None:
                 bias = bias + self._strength * group.inverse_hops
-            yield (some @ others.mT).add_(bias).softmax(3)
+            yield (some @ others.mT).add_(bias)
+
+
+def _mix(logits: Tensor, values: Tensor, rate: float) -> Tensor:
+    return _MixWithDropout.apply(logits, values.contiguous(), rate) if rate else logits.softmax(3) @ values
+
+
+class _MixWithDropout(torch.autograd.Function):
+    """`dropout(softmax(logits)) @ values`, in fewer passes over the weights than autograd would make."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, values: Tensor, rate: float) -> Tensor:
+        weights = logits.softmax(3)
+        kept, ctx.scale = zero_dropped(weights, rate), 1 / (1 - rate)
+        ctx.save_for_backward(weights, kept, values)
+        return (kept @ values).mul_(ctx.scale)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        weights, kept, values = ctx.saved_tensors
+        gradient = gradient.contiguous() * ctx.scale
+        for_logits = (gradient @ values.mT).mul_(kept)
+        for_logits.addcmul_(weights, for_logits.sum(3, keepdim=True), value=-1)
+        return for_logits, kept.mT @ gradient, None
 
 
 def _of_like_size(sizes: np.ndarray) -> Iterator[np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..config import Config
-from .dropout import dropout
+from .dropout import dropout, dropout_of_positive
 from .extractors import BaseGnn, Extractor
 from .layers import MultiHeadAttention
 from .scopes import Described
@@ -41,7 +41,7 @@ class SatLayer(nn.Module):
         if self.scales_by_degree:
             attended = attended * context.structure.degree_scale
         states = self.first_norm(states + dropout(attended, rate))
-        fed_forward = self.narrow(dropout(self.widen(states).relu(), rate))
+        fed_forward = self.narrow(dropout_of_positive(self.widen(states), rate))
         return self.second_norm(states + dropout(fed_forward, rate))
 
 
@@ -52,7 +52,7 @@ class GnnLayer(nn.Module):
 
     def forward(self, states: Tensor, context: Context) -> Tensor:
         passed = self.gnn(states, context.structure.messages, context.edge_states)
-        return states + dropout(self.norm(passed).relu(), context.dropout)
+        return states + dropout_of_positive(self.norm(passed), context.dropout)
 
 
 def make_head(width: int, outputs: int) -> nn.Module:

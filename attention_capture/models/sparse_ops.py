@@ -36,6 +36,14 @@ class Pattern:
         """left[i] . right[j] at each entry (i, j)"""
         return _DotProducts.apply(self, left, right)
 
+    def sums(self, dense: Tensor) -> Tensor:
+        """(the matrix that holds ones) @ dense. It is not differentiable."""
+        return _weighted_sums(self.indptr, self.columns, None, dense)
+
+    def transposed_sums(self, dense: Tensor) -> Tensor:
+        indptr, rows, _ = self._transposed
+        return _weighted_sums(indptr, rows, None, dense)
+
     def _times(self, values: Tensor, dense: Tensor) -> Tensor:
         return _weighted_sums(self.indptr, self.columns, values, dense)
 
@@ -50,9 +58,9 @@ class Pattern:
         return torch.sparse.sampled_addmm(where, left.detach(), right.detach().T, beta=0).values()
 
 
-def _weighted_sums(indptr: Tensor, indices: Tensor, values: Tensor, dense: Tensor) -> Tensor:
+def _weighted_sums(indptr: Tensor, indices: Tensor, values: Tensor | None, dense: Tensor) -> Tensor:
     # On a CPU this is several times faster than torch.sparse.mm.
-    table, weights = dense.detach().contiguous(), values.detach().contiguous()
+    table, weights = dense.detach().contiguous(), None if values is None else values.detach().contiguous()
     return F.embedding_bag(
         indices, table, indptr, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
