@@ -16,7 +16,7 @@ from ..core.blocks import values_of, with_values
 from ..run import Run
 from .steps import fitted_steps, rollout_steps
 
-AGGREGATES = ("rollout", "fitted")
+_WITH_ROUTES = ("rollout", "fitted")
 COLUMNS = ("nodes", "names", "layers", "heads", "share", "share_prior", "weight", "weight_prior")
 Path = tuple[int, ...]
 
@@ -59,7 +59,7 @@ def routes(
     [[(2, 1, 0), (0, 0), 1.0, 0.25]]
     """
     count = require_count("the count of routes", count)
-    require_choice("aggregate for routes", aggregate, AGGREGATES)
+    require_choice("aggregate for routes", aggregate, _WITH_ROUTES)
     graph = run.graph(layer=layer, sample=sample, aggregate=aggregate, residual=residual)
     names, entries = graph.node_names, graph.storage.block_entries
     texts = np.array([text.strip() or text for text in graph.node_data.get("text", names)], object)
