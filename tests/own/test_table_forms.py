@@ -301,7 +301,9 @@ def test_import_takes_no_coordinate_for_a_label(write):
     assert named.graph().node_data["label"].tolist() == CLASSES
 
 
-def test_a_truth_of_three_unnamed_columns_is_refused(attngraph, write):
+def test_a_truth_with_unclear_ends_is_refused(attngraph, write):
     netsci.from_arrays([np.eye(COUNT)]).save("run.h5")
     edges = write(edges=lines((0, *pair) for pair in RING)) / "edges.csv"
     assert "may be the sample" in attngraph("recover", "run.h5", "--truth", edges).err
+    write(edges="sample,source\n" + lines(RING))
+    assert "needs the columns 'source' and 'target'" in attngraph("recover", "run.h5", "--truth", edges).err

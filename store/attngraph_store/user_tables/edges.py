@@ -19,6 +19,7 @@ _ENDS = (
     *(("source", "target"), ("src", "dst"), ("from", "to"), ("node1", "node2"), ("sourceid", "targetid")),
     *(("id1", "id2"), ("fromnodeid", "tonodeid"), ("numericid1", "numericid2"), ("query", "key")),
 )
+_WITH_A_ROLE = {"sample", "weight", *(end for pair in _ENDS for end in pair)}  # never guessed to be an end
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class EdgeTable:
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """(2, count) places in `ids`, and the other columns. `listed_in` tells where the ids come from."""
         cells, count = self.cells, len(self.cells.text)
+        if not count:
+            log.warning("%s lists no edge", cells.source)
         pairs = places_of(np.concatenate([cells.words(end) for end in self.ends]), ids).reshape(2, count)
         first_wrong = np.cumsum((pairs < 0).any(axis=0)) == 1
         for end, places in zip(self.ends, pairs, strict=True):
@@ -75,7 +78,7 @@ def read_edges(path: Path, choices: TableChoices, is_node: Callable[[str], bool]
         return EdgeTable(rows, list(rows.text.columns[:2]), has_header=False)
     cells = rows.with_header()
     ends = [name for name in cells.text if name != cells.find(*ROW_NUMBERS)]
-    if len(ends) != 2:
+    if len(ends) != 2 or set(names) & _WITH_A_ROLE:
         raise AttngraphError(
             f"{path} needs the columns 'source' and 'target', and has {cells.header}: name the two with "
             f"--edge-columns. {header_hint(line)}"
