@@ -54,6 +54,8 @@ def load_own(path: Path, choices: TableChoices) -> Dataset:
             return _from_arrays(name, dict(arrays), str(path), choices.unlabelled)
     except AttngraphError:
         raise
+    except OSError as error:
+        raise AttngraphError(f"cannot read {path}: {error.strerror or error}") from error
     except (ValueError, TypeError, EOFError, BadZipFile) as error:
         raise AttngraphError(f"{path} is not an .npz of plain arrays, or is damaged") from error
 

@@ -1,6 +1,7 @@
 """Results go to standard output or a file; notices and failures go to standard error."""
 
 import logging
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -50,6 +51,8 @@ def check_output(path: Path | None, overwrite: bool) -> None:
 
 def deliver(text: str, path: Path | None = None, overwrite: bool = False) -> None:
     if path is None:
+        if sys.stdout.isatty():  # CSV keeps names exactly, and a terminal would obey their escape codes
+            text = "\n".join(map(printable, re.split("\r?\n", text)))
         typer.echo(text.encode(), nl=False)
     else:
         write_text(path, text, overwrite=overwrite)

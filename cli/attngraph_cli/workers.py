@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +14,10 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.memory_limits import available_memory
 from attngraph_store.support.resources import cores, parse_size
 
+from .output import say
 from .startup import import_igraph_without_plotting
+
+_SECONDS_BETWEEN_LOOKS = 3.0
 
 
 def analysis_jobs(pieces: int, memory: str) -> int:
@@ -27,7 +30,7 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Executor | None
     if scheduler is not None:
         if jobs is not None:
             raise UsageError("choose either --jobs or --scheduler")
-        with _dask_client(scheduler) as client:
+        with _dask_client(scheduler) as client, _watching_for_workers(client, scheduler):
             yield client.get_executor(pure=False)
     elif jobs is None or jobs == 1:
         yield None
@@ -50,12 +53,41 @@ def _dask_client(address: str) -> Any:
         raise AttngraphError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
 
+@contextmanager
+def _watching_for_workers(client: Any, address: str) -> Iterator[None]:
+    """Dask waits for ever. That is right while a cluster's jobs are queued, but the user should know."""
+    is_over = threading.Event()
+
+    def watch() -> None:
+        had_workers = True
+        while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
+            try:
+                has_workers = bool(client.nthreads())
+            except Exception:  # a lost scheduler fails the jobs, which say so themselves
+                continue
+            if had_workers and not has_workers:
+                say(
+                    f"warning: the Dask scheduler at {address} has no worker, so the work waits. Start one, "
+                    "or stop with Ctrl-C: finished runs are kept"
+                )
+            elif has_workers and not had_workers:
+                say("a Dask worker has joined, so the work goes on")
+            had_workers = has_workers
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
 class LocalWorkers(Executor):
     """Processes that each have a pool of their own. In one shared pool, a killed worker fails every job."""
 
     def __init__(self, count: int) -> None:
         self._dispatchers, self._threads = ThreadPoolExecutor(count), max(1, cores() // count)
         self._pools: dict[int, ProcessPoolExecutor] = {}
+        self._starting, self._is_stopped = threading.Lock(), False
 
     def submit(self, job: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
         return self._dispatchers.submit(self._run, job, arguments, options)
@@ -63,6 +95,8 @@ class LocalWorkers(Executor):
     def stop(self) -> None:
         """Running jobs are not waited for: after Ctrl-C nobody wants their results."""
         self._dispatchers.shutdown(wait=False, cancel_futures=True)
+        with self._starting:  # no process starts after this, so none is missed
+            self._is_stopped = True
         for process in multiprocessing.active_children():
             process.terminate()
         self._dispatchers.shutdown()
@@ -71,12 +105,19 @@ class LocalWorkers(Executor):
 
     def _run(self, job: Callable[..., Any], arguments: Any, options: Any) -> Any:
         slot = threading.get_ident()
-        if slot not in self._pools:
-            self._pools[slot] = ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), _prepare, (self._threads,)
-            )
         try:
-            return self._pools[slot].submit(job, *arguments, **options).result()
+            with self._starting:
+                if self._is_stopped:
+                    raise CancelledError
+                if slot not in self._pools:
+                    self._pools[slot] = ProcessPoolExecutor(
+                        1, multiprocessing.get_context("spawn"), _prepare, (self._threads,)
+                    )
+                if hasattr(signal, "pthread_sigmask"):
+                    # A new process inherits this thread's mask, so Ctrl-C cannot reach it while it starts.
+                    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+                future = self._pools[slot].submit(job, *arguments, **options)
+            return future.result()
         except BrokenProcessPool:
             self._pools.pop(slot).shutdown()
             raise AttngraphError(

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from attngraph_store.matrices.matrix import Block, Matrix, Rows, split_rows
+from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.progress import track
 from attngraph_store.support.resources import require_disk
 
@@ -16,6 +17,8 @@ from .combining import Product
 from .even import Formula
 from .spilled import MOVE_TEMPORARY_FILES, SPARSE_ENTRY, SpilledDense, SpilledSparse
 from .workspace import Workspace
+
+_SMALLEST_SINGLE, _LARGEST_SINGLE = 1e-32, 1e31  # leaves float32 room for fainter weights, and for sums
 
 
 def compute_once(matrix: Matrix, workspace: Workspace) -> Matrix:
@@ -50,8 +53,20 @@ def _computed_blocks(matrix: Matrix, workspace: Workspace) -> Iterator[tuple[sli
     groups = split_rows(
         matrix.row_counts(), workspace.panel_entries if in_panels else workspace.block_entries
     )
+    kind, largest = working_type(matrix), 0.0
+    is_in_range = kind is np.float64 or matrix.is_stochastic
     for rows in track(groups, "aggregating attention"):
-        yield rows, matrix.block(rows).astype(working_type(matrix), copy=False)
+        with np.errstate(over="ignore"):
+            block = matrix.block(rows).astype(kind, copy=False)
+        if not is_in_range:  # the first block nearly always settles it
+            largest = max(float(block.max()), largest)
+            is_in_range = _SMALLEST_SINGLE <= largest <= _LARGEST_SINGLE
+        yield rows, block
+    if not is_in_range and (largest or matrix.times(np.ones(matrix.size)).any()):  # else it is truly empty
+        raise AttngraphError(
+            f"the weights are too {'small' if largest < 1 else 'large'} for the single precision that a "
+            f"graph of {matrix.size} nodes is measured in: rescale them, or use the rollout"
+        )
 
 
 def _compute_sparse(matrix: Matrix, workspace: Workspace) -> Matrix:

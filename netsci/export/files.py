@@ -1,8 +1,11 @@
 """An attention graph as a file for other tools."""
 
 import json
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 from xml.etree.ElementTree import SubElement
 
@@ -11,14 +14,15 @@ import pandas as pd
 from scipy import sparse
 
 from attngraph_store.hdf5.reader import StrPath
-from attngraph_store.support.atomic import atomic_file, refuse_existing
-from attngraph_store.support.errors import AttngraphError, require_choice
+from attngraph_store.records.input_graph import free_name, side_by_side
+from attngraph_store.support.atomic import atomic_file, require_place
+from attngraph_store.support.errors import require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 from attngraph_store.support.text import printable
 
 from ..formats.tables import to_csv
 from .keep import FEWER_EDGES
-from .networks import Network, as_igraph, as_networkx
+from .networks import Columns, Network, as_igraph, as_networkx
 
 
 def write_network(build: Callable[[str], Network], size: int, path: StrPath, overwrite: bool) -> float:
@@ -26,8 +30,7 @@ def write_network(build: Callable[[str], Network], size: int, path: StrPath, ove
     path = Path(path)
     require_choice("file type", path.suffix.lower(), _WRITERS)
     write, target, disk_bytes = _WRITERS[path.suffix.lower()]
-    if not overwrite:
-        refuse_existing(path)
+    require_place(path, overwrite=overwrite)
     if write is _write_npy:
         require_memory(8 * size**2, path.name, "export to .npz, which is sparse")
         require_disk(8 * size**2, path.parent, path.name, "export to .npz, which is sparse")
@@ -42,33 +45,47 @@ def _xml_safe(value: Any) -> Any:
     return printable(value) if isinstance(value, str) else value
 
 
+def _with_xml_safe_nodes(kept: Network) -> Network:
+    columns: Columns = {}
+    for name, values in kept.node_columns().items():
+        if values.dtype.kind not in "biuf":
+            values = np.array([printable(str(value)) for value in values], object)
+        columns[free_name(printable(name), columns)] = values
+    return replace(kept, node_columns=lambda: columns)
+
+
 def _write_graphml(kept: Network, file: IO[bytes]) -> None:
     import igraph
 
-    network = as_igraph(kept)
+    network = as_igraph(_with_xml_safe_nodes(kept))
     for name in network.attributes():
         network[name] = _xml_safe(network[name])
-    for name in network.vs.attributes():
-        values = network.vs[name]
-        del network.vs[name]
-        network.vs[printable(name)] = [_xml_safe(value) for value in values]
+    cause: object = "it was cut short"
     try:
         network.write_graphml(file)
     except igraph.InternalError as error:
-        raise AttngraphError(f"cannot write GraphML: {error}") from error
+        cause = error
+    # igraph gives no cause for a failed write, and does not notice if it is the last one that fails.
+    descriptor = file.fileno()
+    os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - 32), os.SEEK_SET)
+    if not os.read(descriptor, 32).rstrip().endswith(b"</graphml>"):
+        os.write(descriptor, bytes(2**16))  # raises with the cause, if the disk is full
+        raise OSError(f"igraph could not write it: {cause}")
 
 
 def _write_gexf(kept: Network, file: IO[bytes]) -> None:
     from networkx.readwrite.gexf import GEXFWriter
 
-    network = as_networkx(kept)
-    for _, attributes in network.nodes(data=True):
-        safe = {printable(name): _xml_safe(value) for name, value in attributes.items()}
-        if "label" in safe:  # in GEXF the label is the text drawn on a node
-            safe["class_label"] = safe["label"]
-        attributes.clear()
-        attributes.update(safe, label=safe["name"])
-    writer = GEXFWriter(network, prettyprint=True)
+    columns = _with_xml_safe_nodes(kept).node_columns()
+    if "label" in columns:  # in GEXF the label is the text drawn on a node
+        classes = columns.pop("label")
+        columns = side_by_side(columns, {"class_label": classes})
+    # networkx takes names such as id, start and viz for GEXF's structure, so it is given numbers for names.
+    numbered = {str(number): values for number, values in enumerate(columns.values())}
+    network = as_networkx(replace(kept, node_columns=lambda: numbered | {"label": columns["name"]}))
+    writer, titles = GEXFWriter(network, prettyprint=True), list(columns)
+    for attribute in writer.xml.findall("graph/attributes[@class='node']/attribute"):
+        attribute.set("title", titles[int(attribute.get("title"))])
     # GEXF has no attributes for the graph as a whole.
     SubElement(writer.xml.find("meta"), "description").text = json.dumps(kept.description)
     writer.write(file)
@@ -83,7 +100,8 @@ def _write_csv(kept: Network, file: IO[bytes]) -> None:
 
 
 def _write_npy(kept: Network, file: IO[bytes]) -> None:
-    np.save(file, kept.weights.toarray())
+    # Given the file itself, NumPy would write past Python and report no cause for a failure.
+    np.save(SimpleNamespace(write=file.write), kept.weights.toarray())
 
 
 def _write_npz(kept: Network, file: IO[bytes]) -> None:

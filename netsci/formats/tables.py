@@ -21,9 +21,11 @@ def to_csv(table: pd.DataFrame) -> str:
     def safe(value: Any) -> Any:
         return spreadsheet_safe(value) if isinstance(value, str) else value
 
-    text = {name: table[name].map(safe) for name in table if table[name].dtype.kind not in "biuf"}
+    table = table.copy(deep=False)
+    for name in [name for name in table if table[name].dtype.kind not in "biuf"]:
+        table[name] = table[name].map(safe)
     # With CRLF as the line ending, a lone CR in a name is quoted too.
-    return table.assign(**text).rename(columns=safe).to_csv(index=False, lineterminator="\r\n")
+    return table.rename(columns=safe).to_csv(index=False, lineterminator="\r\n")
 
 
 def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -11,10 +11,11 @@ from attngraph_store.records.input_graph import InputGraph, label_column
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import UsageError, require_choice
+from attngraph_store.support.progress import log
 
 from ..core.workspace import DEFAULT_MEMORY
 from ..run import Run
-from .checks import require_within_mask
+from .checks import NONE_RETURNED, require_within_mask, warn_of_arrays
 
 
 def from_arrays(
@@ -28,6 +29,8 @@ def from_arrays(
     memory: float | str = DEFAULT_MEMORY,
 ) -> Run:
     """A run from arrays in memory. Rows are queries.
+
+    It warns if the weights seem to be transposed, to be logits, or to be causal with no `mask` given.
 
     Args:
         layers: For each layer a (heads, n, n) array, or an (n, n) array or SciPy matrix for one head.
@@ -51,22 +54,28 @@ def from_arrays(
         )
     if mask is not None:
         require_choice("mask", mask, ("causal", "graph"))
+    layers = [] if layers is None else list(layers)
+    if all(layer is None for layer in layers):
+        raise UsageError(f"a run needs at least one layer. {NONE_RETURNED}")
     heads_by_layer = [_heads(layer, number) for number, layer in enumerate(layers)]
-    if not heads_by_layer:
-        raise UsageError("a run needs at least one layer")
     size = heads_by_layer[0][0].size
-    node_data = {name: np.array(column) for name, column in (node_data or {}).items()}
+    node_data = {str(name): np.array(column) for name, column in (node_data or {}).items()}
     if "extra_token" in node_data:
         node_data["extra_token"] = node_data["extra_token"].astype(bool)
+    if "text" in node_data:  # pictures show it in place of the name
+        node_data["text"] = node_data["text"].astype(str).astype(object)
     if (node_names := node_data.get("name") if node_names is None else node_names) is not None:
         node_data["name"] = np.array([str(name) for name in node_names], dtype=object)
     if labels is not None:
         node_data["label"] = label_column(labels)
+        if set(node_data["label"].tolist()) == {-1, 1}:
+            log.warning("the label -1 is read as no label; if it is a class, number the classes from 0")
     graph = InputGraph(size, None if adjacency is None else _edges(adjacency, size), node_data=node_data)
     prior = Prior(mask or "uniform", assumed=mask is None)
     record = Record(graph, [Layer(f"layers.{i}", heads, prior) for i, heads in enumerate(heads_by_layer)])
     if mask is not None:
         require_within_mask(record, mask)
+    warn_of_arrays(record)
     return Run(record, memory=memory)
 
 

@@ -14,6 +14,11 @@ from ..core.blocks import values_of
 from .axes import Mending
 
 _NEAR_ONE = 0.02  # bfloat16 rows miss 1 by 0.002, and weights rounded for print by more
+_TRANSPOSED = "the columns sum to 1 and the rows do not, so the queries seem to be the columns"
+NONE_RETURNED = (
+    "Hugging Face models return their attention only with attn_implementation='eager' and "
+    "output_attentions=True; attention_capture.record needs neither"
+)
 
 
 @dataclass(frozen=True)
@@ -25,24 +30,47 @@ class _Summary:
 
 
 def check_attention(record: Record, mending: Mending) -> None:
-    summaries = []
-    for layer in track(record.layers, "checking layers"):
-        summaries += [_summarise(head, f"{layer.name}, head {h},") for h, head in enumerate(layer.heads)]
+    summaries = _summaries(record)
+    if _seems_transposed(summaries) and mending.transpose is not False:
+        raise AttngraphError(
+            "with --transpose the columns sum to 1 and the rows do not: leave it out"
+            if mending.transpose
+            else f"{_TRANSPOSED}: pass --transpose, or --no-transpose to keep them as they are"
+        )
+    _warn_of_slips(record, summaries, "pass --softmax", "--mask causal")
+
+
+def warn_of_arrays(record: Record) -> None:
+    """`check_attention` for `from_arrays`, which takes any weights, and so refuses none of these."""
+    summaries = _summaries(record)
+    if _seems_transposed(summaries):
+        log.warning("%s: if they are, swap the last two axes. The weights are kept as given", _TRANSPOSED)
+    else:
+        _warn_of_slips(record, summaries, "apply a softmax first", 'mask="causal"')
+
+
+def _summaries(record: Record) -> list[_Summary]:
+    return [
+        _summarise(head, f"{layer.name}, head {number},")
+        for layer in track(record.layers, "checking layers")
+        for number, head in enumerate(layer.heads)
+    ]
+
+
+def _seems_transposed(summaries: list[_Summary]) -> bool:
+    by_row = all(summary.rows_sum_to_one for summary in summaries)
+    return not by_row and all(summary.columns_sum_to_one for summary in summaries)
+
+
+def _warn_of_slips(record: Record, summaries: list[_Summary], for_logits: str, causal_option: str) -> None:
     if not all(summary.rows_sum_to_one for summary in summaries):
-        if all(summary.columns_sum_to_one for summary in summaries) and mending.transpose is not False:
-            raise AttngraphError(
-                "with --transpose the columns sum to 1 and the rows do not: leave it out"
-                if mending.transpose
-                else "the columns sum to 1 and the rows do not, so the queries seem to be the columns: pass "
-                "--transpose, or --no-transpose to keep them as they are"
-            )
-        log.warning("some rows do not sum to 1, and are kept as they are; for logits, pass --softmax")
+        log.warning("some rows do not sum to 1, and are kept as they are; for logits, %s", for_logits)
     unstated = record.layers[0].prior.assumed and record.graph.size > record.graph.samples
     if all(summary.is_empty for summary in summaries):
         log.warning("every weight is 0, so there is no attention to measure")
     elif unstated and all(summary.is_causal for summary in summaries):
         log.warning(
-            "no query attends to a later key: if the model is causal, pass --mask causal for its baseline"
+            "no query attends to a later key: if the model is causal, pass %s for its baseline", causal_option
         )
 
 

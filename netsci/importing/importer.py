@@ -23,7 +23,7 @@ from attngraph_store.user_tables.choices import TableChoices
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
-from .checks import check_attention, require_logits, require_within_mask
+from .checks import NONE_RETURNED, check_attention, require_logits, require_within_mask
 from .padding import real_positions
 from .selection import chosen_by, edge_layers, square_layers
 from .sources import Array, arrays_in
@@ -92,6 +92,8 @@ def import_attention(
     node_table = read_nodes(nodes, edges, choices)
     source = Path(tensors) if isinstance(tensors, str | PathLike) else tensors
     arrays, mending = dict(arrays_in(source)), Mending(transpose, softmax, nan_as_zero)
+    if not arrays:
+        raise AttngraphError(f"there is no array to import. {NONE_RETURNED}")
     chosen = chosen_by(arrays, [keys] if isinstance(keys, str) else keys) if keys else None
     if pairs := edge_layers(arrays, chosen):
         graph, layers = _from_pairs(pairs, None if node_table is None else len(node_table.ids), mending)

@@ -9,6 +9,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import log
 from attngraph_store.support.text import natural_order
 
+from .checks import NONE_RETURNED
 from .sources import Array
 
 _NOT_LAYERS = re.compile(r"(?i)(head|sample|batch|sentence|graph|example|epoch|step|seed)s?[\W_]*$")
@@ -57,10 +58,16 @@ def _may_be_on_edges(array: Array) -> bool:
 
 def square_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | None) -> dict[str, Array]:
     candidates = {name: array for name, array in (chosen or arrays).items() if _is_square(array)}
+    hint = f". {NONE_RETURNED}" if {"logits", "last_hidden_state"} & set(arrays) else ""
     if not candidates or (chosen and len(candidates) < len(chosen)):
         raise AttngraphError(
             f"attention must be decimal numbers whose last two axes have one length, as in (heads, n, n), "
-            f"and there is: {listing(chosen or arrays) or 'no array'}"
+            f"and there is: {listing(chosen or arrays)}{hint}"
+        )
+    if all(_is_one_head_on_edges(array) for array in candidates.values()):
+        raise AttngraphError(
+            f"{listing(candidates)} looks like DGL's weights on edges: save their edge_index of shape "
+            "(2, edges) with them. For heads over a single node, add an axis in front"
         )
     layers = candidates if chosen else _as_layers(candidates)
     stacks = {tuple(_STACKS.findall(name.lower())) for name in layers}
@@ -80,6 +87,11 @@ def _is_square(array: Array) -> bool:
     return (
         array.kind == "f" and len(array.shape) > 1 and array.shape[-1] == array.shape[-2] and all(array.shape)
     )
+
+
+def _is_one_head_on_edges(array: Array) -> bool:
+    """(count, 1, 1) might be heads over a single node, but their weights would all be 1."""
+    return array.shape[1:] == (1, 1) and array.shape[0] > 1 and not (array.read(...) == 1).all()
 
 
 def _is_tokens(name: str) -> bool:

@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 from scipy import sparse
 
+from attngraph_store.hdf5.opening import open_to_read
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.resources import require_disk
 
@@ -138,7 +139,7 @@ def _npz(path: Path) -> Iterator[tuple[str, Array]]:
 
 
 def _hdf5(path: Path) -> Iterator[tuple[str, Array]]:
-    file, found = h5py.File(path, "r"), dict[str, Any]()
+    file, found = open_to_read(path), dict[str, Any]()
     if np.array_equal(file.attrs.get("format"), b"attngraph"):
         raise UsageError(f"{path} is a run file already")
     file.visititems(found.__setitem__)  # it follows no soft or external link

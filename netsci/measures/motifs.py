@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from attngraph_store.matrices.matrix import densify
-from attngraph_store.support.errors import UndefinedError, UsageError
+from attngraph_store.support.errors import UndefinedError
 
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
@@ -103,7 +103,7 @@ def _scores(graph: Graph, motif: str, readout: Callable[[Graph], np.ndarray]) ->
     if marks is None:
         raise UndefinedError(f"the nodes have no attribute {motif!r}")
     if not np.isin(marks, (0, 1)).all():
-        raise UsageError(f"the node attribute {motif!r} is not true/false")
+        raise UndefinedError(f"the node attribute {motif!r} is not true/false")
     weights = readout(graph)
     inside, outside = (marks == 1) & ~np.isnan(weights), (marks == 0) & ~np.isnan(weights)
     marked, unmarked = inside.sum(axis=-1), outside.sum(axis=-1)

@@ -50,14 +50,16 @@ def _moments(graphs: Sequence[Graph]) -> np.ndarray:
     storages = [graph.storage for graph in graphs]
     all_sparse = all(storage.is_sparse for storage in storages)
     row_length = sum(storage.entries for storage in storages) // size + 1 if all_sparse else size * count
-    shift = 0 if all_sparse else 1 / size  # keeps the variance of nearly uniform attention exact
+    shift = np.zeros(count)
+    if not all_sparse:  # a shift near the mean keeps the variance of nearly uniform attention exact
+        shift = np.array([densify(graph.rows(slice(0, 1))).mean(dtype=np.float64) for graph in graphs])
     sums, products = np.zeros(count), np.zeros((count, count))
     for rows in track(split_rows(np.full(size, row_length), 2 * storages[0].block_entries), "correlating"):
         if all_sparse:
             lines = _aligned([sparse.coo_array(graph.rows(rows)) for graph in graphs])
         else:
             lines = np.stack([densify(graph.rows(rows)).ravel() for graph in graphs], dtype=np.float64)
-            lines -= shift
+            lines -= shift[:, None]
         sums += lines.sum(axis=1)
         products += densify(lines @ lines.T)
     means = sums / size**2

@@ -23,6 +23,7 @@ from ..solvers.partition import strengths, thinned, worth_of_joining
 _MOST_DIRECT_EDGES = 2**17  # over all layers
 _MOST_REFINED = 64  # communities
 _MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
+_FAINTEST = 1e-10  # leidenalg ignores gains below a fixed size
 
 
 def find_layer_partition(
@@ -37,6 +38,8 @@ def find_layer_partition(
             attending[depth] = layer
     if not attending:
         raise UndefinedError("no node attends to another in any layer")
+    if max(strengths(layer)[0].max() for layer in attending.values()) < _FAINTEST:
+        raise UndefinedError(f"no node pays others as much as {_FAINTEST:g}, which the search cannot resolve")
     shape, rng = (len(layers), layers[0].size), np.random.default_rng(seed)
     if sum(layer.storage.entries for layer in layers) <= _MOST_DIRECT_EDGES:
         edges = {depth: _all_edges(layer) for depth, layer in attending.items()}

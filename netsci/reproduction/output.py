@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from attngraph_store.hdf5.reader import StrPath
-from attngraph_store.support.atomic import write_text
+from attngraph_store.support.atomic import require_writable, write_text
 from attngraph_store.support.errors import AttngraphError, UndefinedError
 from attngraph_store.support.jobs import run_jobs
 
@@ -45,6 +45,7 @@ def reproduce(
         The tables `datasets`, `accuracy`, `nonneighbor_ratio` and `recovery_f1`, each with a row for each
         published cell and whether ours `agrees`.
     """
+    require_room_for_reproduction(Path(folder))
     grid = list(published("results")[KEY].itertuples(index=False, name=None))
     groups = {}
     for group in group_seeds(find_runs(runs), on_error):
@@ -68,6 +69,11 @@ def reproduce(
     tables = compare(in_order)
     _write(tables, _write_figures(in_order, Path(folder) / "figures"), Path(folder))
     return tables
+
+
+def require_room_for_reproduction(folder: Path) -> None:
+    for name in ("reproduction.md", "tables/accuracy.csv", f"figures/{FIGURES[0]}-1L1H.png"):
+        require_writable(folder / name)
 
 
 def _is_wanted(identity: Mapping[str, object], where: Mapping[str, Collection[object]]) -> bool:

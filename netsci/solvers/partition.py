@@ -122,13 +122,15 @@ def strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
 def thinned(graph: Graph, rng: np.random.Generator) -> sparse.csr_array:
     """Each weight rounded at random to a whole number of its row's unit, a power of two."""
     outgoing, blocks = strengths(graph)[0], []
-    units = 2 ** np.floor(np.log2(np.maximum(outgoing, 1e-30) / _DRAWS_A_ROW))
+    exponents = np.frexp(outgoing / _DRAWS_A_ROW)[1] - 1
+    units = np.ldexp(1.0, exponents)
     for rows, block in graph.blocks():
         others = without_diagonal(block, rows)
         lengths = (
             np.full(len(others), graph.size) if isinstance(others, np.ndarray) else np.diff(others.indptr)
         )
-        draws = values_of(others) / np.repeat(units[rows].astype(others.dtype), lengths)
+        # The unit of a faint row may itself be too small for the weights' type, so its exponent is used.
+        draws = np.ldexp(values_of(others), np.repeat(-exponents[rows], lengths))
         draws += rng.random(len(draws), np.float32)
         kept = np.flatnonzero(draws >= 1)
         sources = np.searchsorted(np.cumsum(lengths), kept, side="right")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.records.input_graph import side_by_side
+from attngraph_store.records.input_graph import free_name, side_by_side
 from attngraph_store.support.progress import track
 
 from ..core.graph import Graph
@@ -66,4 +66,7 @@ def nodes_of_all_samples(run: Run, measures: OwnMeasures | None = None, **option
         sample: node_table(run.graph(sample=sample, **options), measures=measures)
         for sample in track(samples, "measuring graphs")
     }
-    return pd.concat(tables, names=["sample"]).reset_index("sample").reset_index(drop=True)
+    table = pd.concat(tables)
+    table = table.rename(columns={"sample": free_name("sample", table.columns)})  # the user's own, if any
+    table.insert(0, "sample", table.index.get_level_values(0))
+    return table.reset_index(drop=True)

@@ -1,12 +1,16 @@
 """`verify`: knock parts of the attention out, and set the aggregates against true influence."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
+from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.records.reruns import Change, Rerunnable
 from attngraph_store.support.errors import UsageError, require_count
 
 from ..run import Run
-from ..verified.file import require_place_for_results, save_results, table
+from ..verified.file import link_run, require_place_for_results, save_results, table
 from ..verified.results import TrueInfluence
 from ..verified.verification import Verification
 from .agreement import agreement
@@ -18,7 +22,13 @@ from .training import train
 
 
 def verify(
-    run: Run, model: Rerunnable, *, rows: int | None = None, seed: int = 0, overwrite: bool = False
+    run: Run,
+    model: Rerunnable,
+    *,
+    rows: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    folder: StrPath | None = None,
 ) -> Verification:
     """Test a run against its model, fit an aggregate to it, and save the results beside the run's file.
 
@@ -29,6 +39,8 @@ def verify(
             graph if predictions are about graphs. By default all graphs, all of up to 512 nodes, or else 128.
         seed: Of every random choice: the rows, the probes, the folds and the nodes that are knocked out.
         overwrite: Replace earlier results.
+        folder: Keep the results here, if the run's own folder is read-only. The run is linked into it, and
+            whatever loads that link finds the results.
 
     Returns:
         The `Verification`, which `run.verification` gives from then on.
@@ -43,6 +55,8 @@ def verify(
         raise UsageError("the model was not rebuilt from this run's file, nor replayed from its recording")
     rows = None if rows is None else require_count("rows", rows)
     seed = require_count("seed", seed, least=0)
+    if folder is not None:
+        source = replace(source, path=link_run(source.path, Path(folder) / source.path.name))
     require_place_for_results(source, overwrite=overwrite)
 
     task, samples = model.task, Samples(run, model.output_nodes())

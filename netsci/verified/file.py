@@ -1,6 +1,8 @@
 """The file beside a run that keeps the results of `verify`. docs/format.md describes it."""
 
+import filecmp
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -14,8 +16,8 @@ from attngraph_store.hdf5.writer import write_record
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.reruns import Probes, Task
 from attngraph_store.records.schema import Layer, Record, SavedFile
-from attngraph_store.support.atomic import refuse_existing
-from attngraph_store.support.errors import RunFileError, UndefinedError
+from attngraph_store.support.atomic import atomic_file, refuse_existing, require_writable
+from attngraph_store.support.errors import AttngraphError, RunFileError, UndefinedError, UnreadableError
 
 from ..fitting.calibration import TERMS
 from ..fitting.fit import Fit
@@ -43,15 +45,42 @@ def results_path(run_path: Path) -> Path:
     return run_path.with_suffix(".verify")
 
 
+class UnusableResultsError(UndefinedError, RunFileError):
+    """Results that cannot be read. What needs them has no value, and the rest of a report goes on."""
+
+
+def link_run(path: Path, link: Path) -> Path:
+    """Make the run at `path` appear as `link` too, so that its results can lie beside that."""
+    if link.exists():
+        if not (link.samefile(path) or filecmp.cmp(link, path, shallow=False)):
+            raise AttngraphError(f"{link} is another run than {path}: choose another folder")
+        return link
+    require_writable(link)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        link.symlink_to(path.resolve())
+    except OSError:  # Windows and some file systems have no links
+        with atomic_file(link, overwrite=False) as copy, path.open("rb") as original:
+            shutil.copyfileobj(original, copy)
+    return link
+
+
 def require_place_for_results(source: SavedFile, *, overwrite: bool) -> None:
     """Refuse before the work. The results of an earlier run by this name are of no use, and may go."""
+    path = results_path(source.path)
+    try:
+        require_writable(path)
+    except AttngraphError as error:
+        raise AttngraphError(f"{error}. Name another folder with -o (in Python, folder=)") from error
     if overwrite:
         return
     try:
         load_results(source)
+    except UnusableResultsError:
+        raise
     except UndefinedError:
         return
-    refuse_existing(results_path(source.path))
+    refuse_existing(path)
 
 
 def save_results(results: Verification, source: SavedFile) -> None:
@@ -86,16 +115,20 @@ def load_results(source: SavedFile | None) -> Verification:
         raise UndefinedError("the run is not verified; attngraph verify does that")
     try:
         record = read_record(path)
+    except UnreadableError as error:
+        raise UnusableResultsError(str(error)) from error
     except RunFileError as error:
-        raise RunFileError(
+        raise UnusableResultsError(
             f"{str(error).partition(': ')[0]}: delete it, or verify with --overwrite"
         ) from error
     if record.provenance.get("verifies") != source.digest:
         raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")
     try:
         return _results(record)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise RunFileError(f"{path} is damaged: delete it and verify the run again") from error
+    except UnreadableError as error:
+        raise UnusableResultsError(str(error)) from error
+    except (RunFileError, KeyError, IndexError, TypeError, ValueError) as error:
+        raise UnusableResultsError(f"{path} is damaged: delete it and verify the run again") from error
 
 
 def _results(record: Record) -> Verification:

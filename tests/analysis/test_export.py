@@ -62,7 +62,7 @@ def test_edges_carry_their_attributes_either_way(reverse):
 
 def test_ties_that_decide_the_quasi_adjacency_are_announced(caplog):
     caplog.set_level("WARNING", "attngraph")
-    assert graph_of(np.ones((3, 3)), adjacency=igraph.Graph(3, [(0, 1)])).to_scipy(keep="quasi").nnz == 5
+    assert graph_of(np.ones((3, 3)) / 3, adjacency=igraph.Graph(3, [(0, 1)])).to_scipy(keep="quasi").nnz == 5
     assert caplog.messages == ["9 entries tie for the last 5 places, which go to the lowest indices"]
 
 

@@ -155,4 +155,11 @@ def test_the_file_of_results_is_no_run_and_its_damage_has_its_own_advice(attngra
     truncated = results.read_bytes()[:3000]
     results.unlink()  # HDF5 would answer for the same file from a handle that is not collected yet
     results.write_bytes(truncated)
-    assert "truncated: delete it, or verify with --overwrite" in attngraph("report", path).err
+    report = attngraph("report", path, "--format", "json")
+    [row] = json.loads(report.out)
+    assert (report.status, row["knockout_prior_change"]) == (0, None)
+    assert row["self_loop_mass"] == pytest.approx(netsci.metrics(dl_file).self_loop_mass[0])
+    assert "truncated: delete it, or verify with --overwrite" in row["notes"]
+    assert attngraph("report", path, "-o", "page.html").status == 0
+    assert "truncated: delete it" in attngraph("verify", path).err
+    assert results.read_bytes() == truncated

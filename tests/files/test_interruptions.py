@@ -106,6 +106,7 @@ def test_a_full_disk_is_an_error_that_harms_nothing(reset, capfd, name):
     errors = Path("errors.txt").read_text()
     assert "Traceback" not in errors
     assert errors.splitlines()[-1].startswith("error: ") and "cannot write" in errors.splitlines()[-1]
+    assert errors.endswith(": File too large\n")
 
 
 def test_two_sweeps_and_a_reader_share_a_folder(reset):

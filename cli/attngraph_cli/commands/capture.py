@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from attngraph_store.support.atomic import require_writable
 from attngraph_store.support.errors import UsageError
 
 from .. import options
@@ -70,6 +71,8 @@ def capture(
     columns = _given(id_column=id_column, label_column=label_column, split_column=split_column)
     columns |= _given(feature_columns=feature_columns, edge_columns=edge_columns)
     columns |= _given(unlabelled=unlabelled, decimal=decimal)
+    if not output.exists():  # before any download. The sweep checks a folder that is there.
+        require_writable(output)
     data = _load(dataset, data_root, _given(nodes=nodes, homophily=homophily), graphs, columns)
 
     import attention_capture

@@ -34,8 +34,9 @@ def compare(
     from netsci.seeds.groups import group_names, repeats
     from netsci.study import find_runs
 
-    form, handles = options.table_format(form, output), find_runs(paths)
+    form = options.table_format(form, output)
     check_output(output, overwrite)
+    handles = find_runs(paths)
     sides: list[Any] = paths
     if len(paths) != 2:
         groups = repeats(handles)

@@ -6,7 +6,7 @@ from typer import Option
 from attngraph_store.support.errors import UsageError
 
 from .. import options
-from ..output import say
+from ..output import check_output, say
 
 
 def export(
@@ -41,6 +41,7 @@ def export(
     """Write an attention graph for igraph, Gephi or NumPy."""
     import netsci
 
+    check_output(output, overwrite)
     loaded = netsci.load(run, memory=memory)
     choices: dict[str, Any] = {
         "layer": options.layer_range(layer),

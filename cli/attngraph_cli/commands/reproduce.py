@@ -36,6 +36,7 @@ def reproduce(
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.resources import parse_size
     from netsci.reproduction.comparison import published
+    from netsci.reproduction.output import require_room_for_reproduction
     from netsci.reproduction.pages import summary_page
 
     where: dict[str, Any] = {"dataset": options.words(dataset), "variant": options.words(variant)}
@@ -47,6 +48,7 @@ def reproduce(
                 str(value),
                 published("results")[name].astype(str).unique().tolist(),
             )
+    require_room_for_reproduction(output)
     bound, runs, failures = parse_size(memory), output / "runs", Failures()
     with workers(jobs, scheduler) as executor:
         files = [runs]

@@ -24,6 +24,15 @@ def verify(
             "512 nodes, else 128.",
         ),
     ] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="Keep the results here, beside links to the runs. Give this folder to later commands.",
+        ),
+    ] = None,
     device: options.Device = "cpu",
     overwrite: Annotated[
         bool, Option("--overwrite", help="Verify again the runs that have results.")
@@ -39,7 +48,7 @@ def verify(
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.atomic import clear_leftovers
-    from netsci.verified.file import results_path
+    from netsci.verified.file import UnusableResultsError, link_run, require_place_for_results, results_path
     from netsci.verified.pages import render_verification
 
     def results_of(path: Path) -> "netsci.Verification":
@@ -50,10 +59,14 @@ def verify(
                 say(f"{results_path(path)} holds these results already")
                 return run.verification
             replace = overwrite
+        except UnusableResultsError:
+            raise
         except UndefinedError:  # there are none, or they are of a run that has been replaced
             replace = True
         if not replace:
             raise AttngraphError(f"{results_path(path)} was made with other --rows: pass --overwrite")
+        assert run._record.source is not None
+        require_place_for_results(run._record.source, overwrite=True)  # before the model is rebuilt
         results = netsci.verify(
             run, attention_capture.rebuild(path, device=device), rows=rows, overwrite=True
         )
@@ -63,11 +76,20 @@ def verify(
     failures = Failures()
     for path in find_run_files(paths):
         try:
+            if output is not None:
+                netsci.load(path)  # only a run gets a link
+                path = link_run(path, output / _within(path, paths))
             text = render_verification(results_of(path), "text")
             deliver(f"{printable(str(path))}\n{text}\n")
         except AttngraphError as error:
             failures.add(str(path), error)
     failures.exit_if_any()
+
+
+def _within(path: Path, given: list[Path]) -> Path:
+    """A run's place in the folder that it was found in, since subfolders may repeat a name."""
+    folder = next((folder for folder in given if folder in path.parents), path.parent)
+    return path.relative_to(folder)
 
 
 def _has_rows(run: "netsci.Run", rows: int | None) -> bool:

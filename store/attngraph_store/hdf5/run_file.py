@@ -15,8 +15,9 @@ import h5py
 import numpy as np
 
 from ..records.schema import FORMAT_NAME, FORMAT_VERSION, SavedFile
-from ..support.errors import RunFileError, one_line
+from ..support.errors import RunFileError, UnreadableError, one_line
 from .manifest import LARGEST_MANIFEST, parse_manifest, past_limits
+from .opening import open_to_read, system_failure
 from .seal import SEAL_BYTES, seal_holds, starts_as_run
 
 Bounds = tuple[float, float]
@@ -80,10 +81,12 @@ class RunFile:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Whatever HDF5 or a malformed manifest raises in here means that the file is damaged."""
+        """Whatever HDF5 or a malformed manifest raises in here means damage, unless the system failed."""
         try:
             yield
         except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, OverflowError) as error:
+            if cause := system_failure(error):
+                raise UnreadableError(f"cannot read {self.path}: {cause}") from error
             raise self.damaged(
                 one_line(error) if isinstance(error, KeyError) else str(error).partition("\n")[0]
             ) from error
@@ -110,17 +113,16 @@ class RunFile:
             with self._absolute.open("rb") as file:
                 is_ours, size = starts_as_run(file), file.seek(0, os.SEEK_END)
         except OSError as error:
-            raise RunFileError(f"cannot read {self.path}: {error.strerror}") from error
+            raise UnreadableError(f"cannot read {self.path}: {error.strerror}") from error
         if size == 0 or (is_ours and size < 2 * SEAL_BYTES):
             raise RunFileError(f"{self.path} is {'truncated' if size else 'empty'}: copy or capture it again")
         if not is_ours and not h5py.is_hdf5(self._absolute):
             raise RunFileError(f"{self.path} is not an attngraph run: it is not an HDF5 file")
         try:
-            # Locking stays at its default, or the user could not open the file with h5py meanwhile.
-            return h5py.File(self._absolute, "r", rdcc_nbytes=0)
+            return open_to_read(self._absolute, rdcc_nbytes=0)
         except OSError as error:
             if "unable to lock" in str(error):
-                raise RunFileError(
+                raise UnreadableError(
                     f"cannot lock {self.path}: close the program that is changing it, or on a file system "
                     "without locks set HDF5_USE_FILE_LOCKING=FALSE"
                 ) from error

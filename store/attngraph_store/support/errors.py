@@ -16,6 +16,10 @@ class RunFileError(AttngraphError):
     """A run file that is missing, foreign, damaged or too new."""
 
 
+class UnreadableError(RunFileError):
+    """A run file that may well be sound, but that the system does not let us read."""
+
+
 class TooLargeError(AttngraphError):
     """Work that would not fit in memory or on disk, refused before it starts."""
 

@@ -77,7 +77,9 @@ class NodeTable:
         columns: dict[str, np.ndarray] = {}
         for name, values in attributes.items():
             key = "display_name" if name == self.cells.find("name") else name
-            if key == "extra_token" and values.dtype != object and np.isin(values, (0, 1)).all():
+            if key == "text":  # pictures show it in place of the name
+                columns[key] = self.cells.words(name)
+            elif key == "extra_token" and values.dtype != object and np.isin(values, (0, 1)).all():
                 columns[key] = values.astype(bool)
             else:
                 columns[free_name(key, {*columns, "name", "label", "split", "extra_token"})] = values
