@@ -21,6 +21,7 @@ _PARTS = {
     **dict.fromkeys((*MISSING, "none"), ""),
 }
 _IDS = ("id", "nodeid", "node", "name", "token", *ROW_NUMBERS)
+_READ_AS_NUMBERS = {"token_id", "patch_row", "patch_column"}  # by the measures of positions
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,10 @@ class NodeTable:
             elif key == "extra_token" and values.dtype != object and np.isin(values, (0, 1)).all():
                 columns[key] = values.astype(bool)
             else:
-                columns[free_name(key, {*columns, "name", "label", "split", "extra_token"})] = values
+                taken = {*columns, "name", "label", "split", "extra_token"}
+                if values.dtype == object:
+                    taken |= _READ_AS_NUMBERS
+                columns[free_name(key, taken)] = values
         return columns
 
     def attribute(self, name: str, remedy: str | None = None) -> np.ndarray:
