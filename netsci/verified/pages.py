@@ -47,7 +47,8 @@ def _knockouts_page(results: Results) -> Page:
         if not np.isnan(value := getattr(results, name)):
             columns += [(title, _cells(table[name])), ("change", _cells(table[f"{name}_change"], "+.3f"))]
             scores.append(f"{scored}{title} {value:.3f}")
-            legend.append(f"change: in {scored}{title}.")
+    if scores:
+        legend.append("change: from the unchanged model.")
     flips = table.flipped.notna().any()
     if flips:
         columns.append(("flipped", _cells(table.flipped)))
