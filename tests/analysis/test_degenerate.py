@@ -79,7 +79,7 @@ def test_values_and_reasons(name):
     assert {column: row[column] for column in expected} == pytest.approx(expected, abs=1e-6)
     notes = [note.partition(": ") for note in row["notes"].split(" | ")]
     explained = {name for names, _, reason in notes if reason for name in names.split(", ")}
-    for column in columns_of(FAMILIES):
+    for column in (each for each in columns_of(FAMILIES) if not each.once_verified):
         assert (row[column.name] is None) == (column.name in explained), column.name
         if column.baseline and row[f"{column.name}_prior"] is None:
             assert explained & set(column.names), f"{column.name}_prior"

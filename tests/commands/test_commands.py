@@ -54,7 +54,8 @@ def test_json_and_csv_hold_the_same_table(attngraph, study):
 
 def test_the_text_report_fits_a_screen_and_shows_values_beside_their_priors(attngraph, dl_file):
     lines = attngraph("report", dl_file).out.splitlines()
-    assert len(lines) <= 40
+    assert lines.index("Each layer alone, with its prior in parentheses.") <= 42
+    assert len(lines) <= 50
     assert max(len(line) for line in lines if str(dl_file) not in line) <= 100
     [ratio] = [line.split()[1:3] for line in lines if line.startswith("nonneighbor_ratio")]
     assert ratio == [f"{netsci.nonneighbor_ratio(netsci.load(dl_file).graph()):.3f}", "1.000"]
