@@ -22,6 +22,7 @@ from .datasets.dataset import PARTS, Dataset
 from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
+from .devices import require_device
 from .seeding import in_float32
 from .training.epochs import Checkpoint, Trained
 from .training.many_graphs import saved_samples, train_set
@@ -135,13 +136,6 @@ def choose_encoding(config: Config, data: Data, encoding: str) -> str | None:
     if encoding == "auto":
         return "dense" if dense_bytes(config, data.size) <= LARGEST_AUTO_DENSE else "factored"
     return encoding
-
-
-def require_device(device: str) -> None:
-    try:
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise UsageError(f"device {device!r} cannot be used: {str(error).splitlines()[0]}") from error
 
 
 def _require_room_for_graph(config: Config, data: Dataset, dense: bool, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -14,8 +14,14 @@ _dtypes_before: list[torch.dtype] = []
 
 @contextmanager
 def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
-    with _generator_lock, torch.random.fork_rng([device] if device.startswith("cuda") else []):
-        torch.manual_seed(seed)
+    """The CPU's generator, and that of `device`. `torch.manual_seed` would reseed every GPU's as well."""
+    with _generator_lock, ExitStack() as restoring:
+        restoring.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(int(seed))
+        if (place := torch.device(device)).type != "cpu":
+            module = torch.get_device_module(place)
+            restoring.callback(module.set_rng_state, module.get_rng_state(place), place)
+            module.set_rng_state(torch.Generator(place).manual_seed(int(seed)).get_state(), place)
         yield
 
 

@@ -19,6 +19,7 @@ from attngraph_store.support.progress import log
 from attngraph_store.support.resources import format_size
 
 from .config import Config
+from .devices import require_device, require_supported
 from .runs import (
     Data,
     as_data,
@@ -28,7 +29,6 @@ from .runs import (
     dense_bytes,
     identity_of,
     remove_checkpoint,
-    require_device,
     run_path,
 )
 
@@ -83,6 +83,7 @@ def sweep(
     for path in paths.values():
         if overwrite or not path.exists():  # finished runs are reused from a read-only folder too
             require_writable(path)
+    require_supported(device)
     if executor is None:  # a cluster's workers may have a device that this machine lacks
         require_device(device)
     _announce_encodings(paths, dataset, encoding)

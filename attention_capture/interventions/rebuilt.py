@@ -16,7 +16,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.text import counted
 
 from ..config import Config
-from ..runs import require_device
+from ..devices import require_device
 from ..seeding import in_float32, seeded
 from ..training.objectives import ERRORS, score_of
 from .batch import Batch, Taps
