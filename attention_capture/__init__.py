@@ -17,6 +17,7 @@ from .datasets.graph_set import GraphSet
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
 from .datasets.planted import planted_graph
+from .datasets.python_source import python_functions
 from .interventions.intervene import intervene
 from .interventions.rebuilt import RebuiltModel, rebuild
 from .recording.adapters import Adapter
@@ -44,6 +45,7 @@ __all__ = [
     "load_dataset",
     "paper_grid",
     "planted_graph",
+    "python_functions",
     "rebuild",
     "record",
     "sweep",

@@ -1,6 +1,6 @@
 """Some graphs of a set, joined into one for a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,7 @@ from attngraph_store.records.input_graph import InputGraph
 
 from .config import Config
 from .datasets.graph_set import GraphSet
+from .datasets.sets import SetOfGraphs
 
 CLS = "[CLS]"
 
@@ -32,11 +33,11 @@ class Batch:
 
 
 class Batcher:
-    def __init__(self, data: GraphSet, config: Config, device: torch.device) -> None:
+    def __init__(self, data: SetOfGraphs, config: Config, device: torch.device) -> None:
         self._data, self._config, self._device = data, config, device
         self._tokens = int(config.readout == "cls")
         self._positions = data.positions(*config.encoding)
-        self._hops = cache(self._search)
+        self._hops = cache(self._search) if isinstance(data, GraphSet) else self._search
 
     def take(self, samples: np.ndarray) -> Batch:
         data = self._data
@@ -55,35 +56,27 @@ class Batcher:
             [self._hops(sample) for sample in samples] if self._config.variant == "dlb" else None,
         )
 
-    def described(self, samples: np.ndarray) -> tuple[InputGraph, np.ndarray, np.ndarray]:
-        """The joined graph with its nodes' attributes, and the numbers of its nodes and edges in the set."""
-        graph, nodes, edges = self._join(samples)
-        node_data = {name: column[nodes] for name, column in self._data.graph.node_data.items()}
-        if self._tokens:
-            for column in node_data.values():
-                column[nodes < 0] = column.dtype.type()
-            places = np.arange(graph.size) - np.repeat(
-                graph.sample_starts, np.diff(self._data.offsets)[samples] + 1
-            )
-            names = node_data.get("name", places.astype(str)).astype(object)
-            node_data |= {"name": np.where(nodes < 0, CLS, names), "extra_token": nodes < 0}
-        return replace(graph, node_data=node_data), nodes, edges
+    def node_data(self, batch: Batch) -> dict[str, np.ndarray]:
+        """The attributes of a batch's nodes, with those of its [CLS] tokens."""
+        node_data, is_token = self._data.node_data_of(batch.nodes), batch.nodes < 0
+        if not self._tokens:
+            return node_data
+        for name, column in node_data.items():
+            column[is_token] = -1 if name == "parent" else column.dtype.type()
+        places = np.arange(batch.graph.size) - np.repeat(batch.graph.sample_starts, batch.graph.sample_sizes)
+        names = node_data.get("name", places.astype(str)).astype(object)
+        return node_data | {"name": np.where(is_token, CLS, names), "extra_token": is_token}
 
     def _join(self, samples: np.ndarray) -> tuple[InputGraph, np.ndarray, np.ndarray]:
-        whole = self._data.graph
-        assert whole.edges is not None
-        starts, sizes = self._data.offsets[samples], np.diff(self._data.offsets)[samples] + self._tokens
+        starts = self._data.offsets[samples]
+        sizes = self._data.offsets[samples + 1] - starts + self._tokens
         offsets = np.append(0, np.cumsum(sizes))
         nodes = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
         if self._tokens:
             nodes[offsets[1:] - 1] = -1
-        edges = [whole.sample_edges(sample) for sample in samples]
-        shifts = np.repeat(offsets[:-1] - starts, [len(some) for some in edges])
-        joined = np.concatenate(edges)
-        graph = InputGraph(
-            len(nodes), whole.edges[:, joined] + shifts, self._config.direction, offsets=offsets
-        )
-        return graph, nodes, joined
+        ends, counts, edges = self._data.edges_of(samples)
+        joined = ends + np.repeat(offsets[:-1], counts)
+        return InputGraph(len(nodes), joined, self._config.direction, offsets=offsets), nodes, edges
 
     def _search(self, sample: int) -> np.ndarray:
         return self._join(np.array([sample]))[0].hops.rows(slice(None))

@@ -11,8 +11,10 @@ from attngraph_store.support.errors import UsageError, require_choice
 from .seeding import seeded
 
 VARIANTS = ("sc", "sl", "dlb", "dl", "sat")
-BASE_GNNS = ("gcn", "sage", "gin", "gine", "pna")
-SET_OPTIONS = ("readout", "batch_size", "weight_decay", "warmup")
+BASE_GNNS = ("gcn", "sage", "gin", "gine", "pna", "gcne")
+SET_OPTIONS = ("readout", "batch_size", "weight_decay", "warmup", "warmup_epochs", "schedule", "edge_width")
+# Files name these only where they are set, so that runs saved without them still match their configuration.
+LATER_OPTIONS = ("warmup_epochs", "schedule", "edge_width")
 
 _CHOICES = {
     "variant": (*VARIANTS, "gnn"),
@@ -20,15 +22,16 @@ _CHOICES = {
     "extractor": ("subtree", "subgraph"),
     "positions": ("none", "rwpe", "laplacian"),
     "readout": ("mean", "sum", "cls"),
+    "schedule": ("inverse-sqrt", "cosine"),
 }
 _LEAST = {
-    **dict.fromkeys(("layers", "heads", "width", "position_width", "batch_size"), 1),
-    **dict.fromkeys(("epochs", "seed", "k", "warmup", "weight_decay"), 0),
+    **dict.fromkeys(("layers", "heads", "width", "position_width", "batch_size", "edge_width"), 1),
+    **dict.fromkeys(("epochs", "seed", "k", "warmup", "warmup_epochs", "cosine_epochs", "weight_decay"), 0),
 }
 _ONE_HEAD = ("sc", "gnn")
 _WITHOUT_CLS = ("sc", "sl", "dlb", "gnn")  # they follow edges, by mask or bias, and a [CLS] token has none
 _USERS = {"k": ["sat"], "extractor": ["sat"]} | {
-    name: ["sat", "gnn"] for name in ("gnn", "positions", "position_width")
+    name: ["sat", "gnn"] for name in ("gnn", "positions", "position_width", "edge_width")
 }
 
 
@@ -48,14 +51,18 @@ class Config:
         learning_rate: For Adam.
         k: The depth of SAT's structure extractor. 0 gives a plain Transformer.
         extractor: SAT's "subtree" or "subgraph".
-        gnn: The base GNN of "sat" and "gnn": "gcn", "sage", "gin", "gine", "pna", or anything that makes a
-            PyG layer when called as `gnn(width, width)`.
+        gnn: The base GNN of "sat" and "gnn": "gcn", "sage", "gin", "gine", "pna", "gcne" (a GCN with
+            edge features), or anything that makes a PyG layer when called as `gnn(width, width)`.
         positions: Their absolute encoding: "none", "rwpe" or "laplacian".
         position_width: Its number of steps or eigenvectors.
         readout: On a set of graphs, how nodes make a graph's prediction: "mean", "sum" or "cls".
         batch_size: On a set, the graphs in a batch.
         weight_decay: On a set, for AdamW.
-        warmup: On a set, the steps for which the learning rate rises before it decays. 0 keeps it constant.
+        warmup: On a set, the steps for which the learning rate rises before it decays.
+        warmup_epochs: The same in epochs, in place of `warmup`.
+        schedule: How it then decays: "inverse-sqrt", which without a warm-up keeps it constant, or "cosine".
+        cosine_epochs: The epoch at which the cosine reaches zero. With 0, the last.
+        edge_width: On a set, the size of the embedded edge features.
     """
 
     variant: str
@@ -76,6 +83,10 @@ class Config:
     batch_size: int = 128
     weight_decay: float = 0.0
     warmup: int = 0
+    warmup_epochs: int = 0
+    schedule: str = "inverse-sqrt"
+    cosine_epochs: int = 0
+    edge_width: int = 32
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -91,6 +102,10 @@ class Config:
             raise UsageError(f"{self.variant} follows edges, which [CLS] lacks: use the mean or sum readout")
         if self.width % self.heads:
             raise UsageError(f"{self.heads} heads do not divide the width {self.width}: change one of them")
+        if self.warmup and self.warmup_epochs:
+            raise UsageError("give the warm-up in steps or in epochs, not both")
+        if 0 < self.cosine_epochs < self.epochs:
+            raise UsageError(f"the cosine cannot end at epoch {self.cosine_epochs} of {self.epochs}")
         if not 0 <= self.dropout < 1:
             raise UsageError(f"dropout must be at least 0 and below 1, not {self.dropout}")
         if not 0 < self.learning_rate < float("inf"):
@@ -106,7 +121,10 @@ class Config:
     def stopped_at(self, epoch: int | None) -> "Config":
         if epoch is not None and not 0 <= epoch <= self.epochs:
             raise UsageError(f"epoch {epoch} is not reached in {self.epochs} epochs: raise --epochs")
-        return self if epoch is None else replace(self, epochs=epoch)
+        if epoch is None:
+            return self
+        planned = (self.cosine_epochs or self.epochs) if self.schedule == "cosine" else 0
+        return replace(self, epochs=epoch, cosine_epochs=planned)
 
     def in_effect(self) -> dict[str, Any]:
         """The options that this model uses, as plain values."""
@@ -116,7 +134,10 @@ class Config:
             if self.variant in _USERS.get(field.name, [self.variant])
         }
         if self.variant == "sat" and self.k == 0:
-            del options["extractor"], options["gnn"]
+            del options["extractor"], options["gnn"], options["edge_width"]
+        options["cosine_epochs"] = self.cosine_epochs or self.epochs
+        if self.schedule != "cosine":
+            del options["cosine_epochs"]
         if options.get("positions") == "none":
             del options["position_width"]
         if callable(options.get("gnn")):
@@ -167,6 +188,8 @@ def grid(
     recipe = dict(recipe or {})
     if (dropout := recipe.pop("subgraph_dropout", None)) and options.get("extractor") == "subgraph":
         recipe["dropout"] = dropout
+    if "warmup" in options or "warmup_epochs" in options:
+        recipe |= {"warmup": 0, "warmup_epochs": 0}
     depths, head_counts = (
         [recipe.get(name, 1)] if given is None else given
         for name, given in (("layers", layers), ("heads", heads))

@@ -10,28 +10,29 @@ import numpy as np
 import torch
 from torch_geometric.data import Data as PygData
 
+from attngraph_store.hdf5.manifest import past_limits
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.atomic import clear_leftovers, require_place
-from attngraph_store.support.errors import UsageError, require_choice
+from attngraph_store.support.errors import TooLargeError, UsageError, require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 
-from .config import SET_OPTIONS, Config
-from .datasets.dataset import PARTS, Dataset
-from .datasets.graph_set import GraphSet
+from .config import LATER_OPTIONS, SET_OPTIONS, Config
+from .datasets.dataset import Dataset
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
+from .datasets.sets import SetOfGraphs
 from .devices import require_device
 from .seeding import in_float32
 from .training.epochs import Checkpoint, Trained
-from .training.many_graphs import saved_samples, train_set
+from .training.many_graphs import PAIRS_SAVED_AT_ONCE, parse_split, saved_samples, train_set
 from .training.one_graph import train
 
 ENCODINGS = ("auto", "dense", "factored")
 LARGEST_AUTO_DENSE = 200 * 10**6
 
-Data = Dataset | GraphSet
+Data = Dataset | SetOfGraphs
 
 
 @torch.inference_mode(False)  # it turns gradients on too, in a notebook that has them off
@@ -55,7 +56,8 @@ def capture(
         folder: Where the run file and any checkpoint go.
         encoding: How DL, DLB and SAT are stored on one graph: "dense", "factored" (as queries and keys), or
             "auto", which is dense up to 200 MB.
-        split: Of a set of graphs, whose attention is saved: "train", "val", "test" or "all".
+        split: Of a set of graphs, whose attention is saved: "train", "val", "test" or "all". With a number,
+            as in "test:1000", that many of them at random.
         at_epoch: Stop at this epoch on purpose, and save it as a run of its own.
         device: A torch device, such as "cpu" or "cuda".
         overwrite: Replace a run file that exists.
@@ -71,13 +73,15 @@ def capture(
     identity = identity_of(config, data, split)
     require_device(device)
     require_place(path, overwrite=overwrite)
-    if isinstance(data, GraphSet):
+    if isinstance(data, SetOfGraphs):
         _require_room_for_set(config, data, split, path)
-        trained = train_set(config, data, split, device, checkpoint)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        trained = train_set(config, data, split, device, checkpoint, path.parent)
     else:
         _require_room_for_graph(config, data, dense, path)
         trained = train(config, data, device, checkpoint)
-    write_record(_to_record(trained, identity, device), path, overwrite=overwrite, keep_factored=not dense)
+    record = _to_record(trained, identity, device)
+    write_record(record, path, overwrite=overwrite, keep_factored=not dense, edges=trained.edges)
     if at_epoch is None:
         remove_checkpoint(hidden)
     return path
@@ -107,11 +111,17 @@ def as_data(dataset: Data | PygData | StrPath) -> Data:
 
 def identity_of(config: Config, data: Data, split: str) -> dict[str, Any]:
     """The part of a run's provenance that is settled before training."""
-    require_choice("split", split, (*PARTS, "all"))
-    options = config.in_effect()
+    parse_split(split)
+    options = {
+        name: value
+        for name, value in config.in_effect().items()
+        if name not in LATER_OPTIONS or value != getattr(Config, name)
+    }
     identity = {"dataset": data.name, "data_digest": data.digest, "config": options, "epoch": config.epochs}
     if isinstance(data, Dataset):
-        changed = [name for name in SET_OPTIONS if options.pop(name) != getattr(Config, name)]
+        changed = [
+            name for name in SET_OPTIONS if options.pop(name, None) not in (None, getattr(Config, name))
+        ]
         if changed or split not in ("test", "all"):
             raise UsageError(
                 f"{(changed or ['split'])[0]} applies to sets of graphs, and {data.name} is one graph"
@@ -131,7 +141,7 @@ def choose_encoding(config: Config, data: Data, encoding: str) -> str | None:
     require_choice("encoding", encoding, ENCODINGS)
     if config.variant == "gnn":
         return None
-    if config.variant in ("sc", "sl") or isinstance(data, GraphSet):
+    if config.variant in ("sc", "sl") or isinstance(data, SetOfGraphs):
         return "sparse"
     if encoding == "auto":
         return "dense" if dense_bytes(config, data.size) <= LARGEST_AUTO_DENSE else "factored"
@@ -148,12 +158,21 @@ def _require_room_for_graph(config: Config, data: Dataset, dense: bool, path: Pa
     require_memory(needed, f"training {path.stem}", remedy)
 
 
-def _require_room_for_set(config: Config, data: GraphSet, split: str, path: Path) -> None:
+def _require_room_for_set(config: Config, data: SetOfGraphs, split: str, path: Path) -> None:
+    sizes = np.diff(data.offsets)[saved_samples(data, config.seed, split)] + (config.readout == "cls")
+    remedy = (
+        f"save fewer graphs, as with --split {parse_split(split)[0]}:{max(1, min(1000, len(sizes) // 10))}"
+    )
+    if excess := past_limits(int(sizes.sum()), config.layers * config.heads):
+        raise TooLargeError(f"{path.name} would have {excess}: {remedy}")
+    edges = data.edge_count * sizes.sum() / data.offsets[-1]
+    size = 4 * edges * (2 if data.edge_features is None else 2 + data.edge_features.shape[1])
     if config.variant in ("dlb", "dl", "sat"):
-        pairs = (np.diff(data.offsets)[saved_samples(data, config.seed, split)] ** 2).sum()
-        size, remedy = 4 * config.layers * (config.heads + 1) * pairs, "choose a smaller --split or model"
-        require_disk(size, path.parent, path.name, remedy)
-        require_memory(2 * size, f"saving {path.stem}", remedy)
+        size += 4 * config.layers * (config.heads + 1) * (sizes**2).sum()
+        at_once = max(min(PAIRS_SAVED_AT_ONCE, (sizes**2).sum()), sizes.max() ** 2)
+        work = f"saving a graph of {sizes.max()} nodes in {path.stem}"
+        require_memory(4 * (config.layers + 4) * (config.heads + 2) * at_once, work, remedy)
+    require_disk(2 * size, path.parent, f"{path.name}, with its temporary copy,", remedy)
 
 
 def _to_record(trained: Trained, identity: dict[str, Any], device: str) -> Record:

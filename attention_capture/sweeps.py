@@ -18,7 +18,8 @@ from attngraph_store.support.jobs import outcome_of, run_jobs
 from attngraph_store.support.progress import log
 from attngraph_store.support.resources import format_size
 
-from .config import Config
+from .config import LATER_OPTIONS, Config
+from .datasets.dataset import Dataset
 from .devices import require_device, require_supported
 from .runs import (
     Data,
@@ -117,8 +118,8 @@ def _announce_encodings(paths: dict[Config, Path], dataset: Data, encoding: str)
     switched = [config for config in paths if choose_encoding(config, dataset, encoding) == "factored"]
     if encoding != "auto" and all(choose_encoding(config, dataset, encoding) != encoding for config in paths):
         log.warning("no run is saved %s: that is a choice for DL, DLB and SAT on one graph", encoding)
-    if encoding == "auto" and switched:
-        size = format_size(max(dense_bytes(config, dataset.graph.size) for config in switched))
+    if encoding == "auto" and switched and isinstance(dataset, Dataset):
+        size = format_size(max(dense_bytes(config, dataset.size) for config in switched))
         log.info(
             "saving %d of %d runs factored, as dense files would reach %s", len(switched), len(paths), size
         )
@@ -160,8 +161,10 @@ def _capture_or_reuse(
 
 def _require_match(file: RunFile, dataset: Data, config: Config, encoding: str, split: str) -> None:
     provenance, identity = file.manifest["provenance"], identity_of(config, dataset, split)
+    unless_named = {name: getattr(Config, name) for name in LATER_OPTIONS}
     found, wanted = (
-        {**each.get("config", {}), "split": each.get("split")} for each in (provenance, identity)
+        {**unless_named, **each.get("config", {}), "split": each.get("split")}
+        for each in (provenance, identity)
     )
     if encoding != "auto":
         found["encoding"] = next((layer["encoding"] for layer in file.manifest["layers"]), None)

@@ -22,9 +22,9 @@ from attngraph_store.support.errors import AttngraphError, TooLargeError, one_li
 from attngraph_store.support.progress import log
 
 from .dataset import Dataset
-from .graph_set import GraphSet
+from .sets import SetOfGraphs
 
-Data = TypeVar("Data", Dataset, GraphSet)
+Data = TypeVar("Data", bound=Dataset | SetOfGraphs)
 
 _SECONDS_OF_SILENCE = 30
 
@@ -73,7 +73,7 @@ def load_published(
     except (MemoryError, TooLargeError, ModuleNotFoundError):
         raise
     except Exception as error:  # a damaged file fails in any way that its parser happens to
-        if isinstance(error, OSError) and error.errno is not None:  # the system's fault, and not the file's
+        if _is_the_systems_fault(error):
             raise AttngraphError(f"cannot load {name} from {folder}: {error}") from error
         raise _refusal(name, folder, downloads, fetched, f"cannot be read ({one_line(error)})") from error
     found = _counts_of(data)
@@ -87,11 +87,16 @@ def load_published(
     return data
 
 
-def _counts_of(data: Dataset | GraphSet) -> Counts:
-    edges = 0 if data.graph.edges is None else data.graph.edges.shape[1]
+def _is_the_systems_fault(error: Exception) -> bool:
+    """As a full disk is. The files may be sound then, so what was fetched stays."""
+    cause = error.__cause__ if isinstance(error, AttngraphError) else error
+    return isinstance(cause, OSError) and cause.errno is not None
+
+
+def _counts_of(data: Dataset | SetOfGraphs) -> Counts:
     if isinstance(data, Dataset):
-        return Counts(data.size, edges, data.features.shape[1], data.classes)
-    return Counts(data.graph.size, edges, graphs=data.samples)
+        return Counts(data.size, data.edges.shape[1], data.features.shape[1], data.classes)
+    return Counts(int(data.offsets[-1]), data.edge_count, graphs=data.samples)
 
 
 def _differences(found: Counts, published: Counts) -> str:

@@ -10,14 +10,15 @@ import numpy as np
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import UsageError, require_choice
 
-from .dataset import PARTS, Encoded, digest_of, random_split
+from .dataset import Encoded, digest_of
+from .sets import SetOfGraphs
 
 # Each metric implies a task: classes of graphs, classes of nodes, yes or no for graphs, and numbers.
 METRICS = ("accuracy", "balanced_accuracy", "rocauc", "mae", "rmse")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphSet(Encoded):
+class GraphSet(Encoded, SetOfGraphs):
     """`graph` lays the graphs end to end. Features are (count, columns): categories if whole, else values.
 
     `targets` holds a class for each graph (accuracy) or node (balanced_accuracy). For the other metrics it is
@@ -39,8 +40,7 @@ class GraphSet(Encoded):
             raise UsageError(
                 f"{self.name} needs a target for each {'node' if self.is_node_task else 'graph'}"
             )
-        if not set(PARTS) <= set(self.split(0)):
-            raise UsageError(f"{self.name} needs graphs for each of train, val and test")
+        self._require_all_parts()
 
     @classmethod
     def from_pyg(
@@ -77,40 +77,34 @@ class GraphSet(Encoded):
             **options,
         )
 
-    def __repr__(self) -> str:
-        return f"<GraphSet {self.name}: {self.samples} graphs, {self.graph.size} nodes, {self.metric}>"
-
-    @property
-    def samples(self) -> int:
-        return self.graph.samples
-
     @property
     def offsets(self) -> np.ndarray:
         assert self.graph.offsets is not None
         return self.graph.offsets
 
     @property
-    def is_node_task(self) -> bool:
-        return self.metric == "balanced_accuracy"
-
-    @property
-    def outputs(self) -> int:
-        return self.targets.shape[1] if self.targets.ndim == 2 else int(self.targets.max()) + 1
+    def edge_count(self) -> int:
+        return 0 if self.graph.edges is None else self.graph.edges.shape[1]
 
     @cached_property
     def digest(self) -> str:
-        """Tells whether two runs saw the same data."""
         parts = [self.offsets, self.graph.edges, self.features, self.edge_features, self.targets]
         fixed = None if self.parts is None else np.unique(self.parts, return_inverse=True)[1]
         return digest_of(part for part in (*parts, fixed) if part is not None)
 
-    def split(self, seed: int) -> np.ndarray:
-        """The set's fixed split, or a random 80/10/10 one that all variants share.
+    @property
+    def largest_features(self) -> np.ndarray:
+        return self.features.max(0, initial=0)
 
-        Args:
-            seed: Which random split.
+    @property
+    def largest_edge_features(self) -> np.ndarray | None:
+        return None if self.edge_features is None else self.edge_features.max(0, initial=0)
 
-        Returns:
-            "train", "val" or "test" for each graph.
-        """
-        return random_split(self.samples, (8, 9), seed) if self.parts is None else self.parts
+    def edges_of(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        assert self.graph.edges is not None
+        edges = [self.graph.sample_edges(sample) for sample in samples]
+        rows, counts = np.concatenate(edges), np.array([len(some) for some in edges])
+        return self.graph.edges[:, rows] - np.repeat(self.offsets[samples], counts), counts, rows
+
+    def node_data_of(self, nodes: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: column[nodes] for name, column in self.graph.node_data.items()}

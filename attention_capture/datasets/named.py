@@ -12,10 +12,10 @@ from attngraph_store.user_tables.choices import TableChoices
 from . import ogb_sets
 from .block_models import generated_graphs, load_block_model
 from .dataset import Dataset
-from .graph_set import GraphSet
 from .molecules import load_tu, load_zinc
 from .own import load_own
 from .planted import planted_graph
+from .sets import SetOfGraphs
 from .single_graphs import PUBLISHED, load_single_graph
 
 
@@ -30,7 +30,7 @@ def load_dataset(
     edge_columns: Sequence[str] | None = None,
     unlabelled: Sequence[str | int] | str | int | None = None,
     decimal: str | None = None,
-) -> Dataset | GraphSet:
+) -> Dataset | SetOfGraphs:
     """A benchmark, or your own graph.
 
     Args:
@@ -47,7 +47,8 @@ def load_dataset(
         decimal: The decimal mark, "." or ",". The other may then group thousands.
 
     Returns:
-        A `Dataset` of one graph, or a `GraphSet` of many.
+        A `Dataset` of one graph, or a `GraphSet` of many. ogbg-ppa and ogbg-code2 stay on disk, and have a
+        `GraphSet`'s `name`, `samples`, `recipe` and `split`.
     """
     choices = TableChoices.of(
         id_column=id_column,
@@ -65,11 +66,14 @@ def load_dataset(
     choices.refuse_all_but([], f"{name} is a built-in dataset")
     if (path / "edges.csv").exists():
         log.warning("%s is the built-in dataset; for the folder of that name, write ./%s", name, path)
-    root = Path(data_root or os.environ.get("ATTNGRAPH_DATA") or "~/.cache/attngraph").expanduser()
-    return _LOADERS[name](name, root)
+    return _LOADERS[name](name, root_folder(data_root))
 
 
-_LOADERS: dict[str, Callable[[str, Path], Dataset | GraphSet]] = {
+def root_folder(data_root: StrPath | None) -> Path:
+    return Path(data_root or os.environ.get("ATTNGRAPH_DATA") or "~/.cache/attngraph").expanduser()
+
+
+_LOADERS: dict[str, Callable[[str, Path], Dataset | SetOfGraphs]] = {
     "planted": lambda *_: planted_graph(),
     **dict.fromkeys(PUBLISHED, load_single_graph),
     **dict.fromkeys(("mutagenicity", "mutag"), load_tu),

@@ -24,10 +24,13 @@ _NO_GRADIENT = (
 class Linearised:
     """One forward pass, kept for many backward ones.
 
-    They start from each row's top logit, or from its product with a direction if the rows are `states`.
+    They start from each row's top logit, or from its product with a direction if the rows are `states`. A row
+    of several `places`, such as the sub-tokens of a name, gives the sum of each place's top logit.
     """
 
-    def __init__(self, batch: Batch, are_states: bool, heads_by_layer: Sequence[int] = ()) -> None:
+    def __init__(
+        self, batch: Batch, are_states: bool, heads_by_layer: Sequence[int] = (), places: int = 1
+    ) -> None:
         self._batch, self._are_states = batch, are_states
         self._size = batch.nodes.stop - batch.nodes.start
         self._shifts: list[Tensor] = []  # zeros that are added to the embedded input, to differentiate by
@@ -36,10 +39,13 @@ class Linearised:
         self.gates = [torch.ones(self._size, heads).float().requires_grad_() for heads in heads_by_layer]
         with torch.enable_grad():
             values = batch.run(Change(), Taps(self._keep_inputs, self.gates or None)).values
-            self._top = values.argmax(dim=1, keepdim=True)
-            self.outputs = values if are_states else values.gather(1, self._top)  # (rows, width or 1)
+            self._top = values.unflatten(1, (places, -1)).argmax(dim=2, keepdim=True)
+            self.outputs = values if are_states else self._top_logits(values)  # (rows, width or 1)
         if not self.outputs.requires_grad:
             raise AttngraphError(_NO_GRADIENT)
+
+    def _top_logits(self, values: Tensor) -> Tensor:
+        return values.unflatten(1, (self._top.shape[1], -1)).gather(2, self._top).sum(dim=1)
 
     def _keep_inputs(self, embedded: Tensor, nodes: Tensor) -> Tensor:
         self._shifts.append(torch.zeros_like(embedded, requires_grad=True))
@@ -76,7 +82,7 @@ class Linearised:
         shift = step * F.normalize(gradient, dim=1, eps=1e-30)
         shift[torch.as_tensor(still, device=shift.device)] = 0
         taps = Taps(lambda embedded, nodes: embedded + shift[nodes, : embedded.shape[1]])
-        moved = self._batch.run(Change(), taps).values.gather(1, self._top)
+        moved = self._top_logits(self._batch.run(Change(), taps).values)
         return ((moved - self.outputs)[:, 0].abs() / step).numpy(force=True)
 
     def gate_gradients(self, rng: np.random.Generator) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """A built-in model, rebuilt from its run file."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +17,10 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.text import counted
 
 from ..config import Config
+from ..datasets.subtokens import PLACES, Names, deciding, decoded
 from ..devices import require_device
 from ..seeding import in_float32, seeded
-from ..training.objectives import ERRORS, score_of
+from ..training.objectives import ERRORS, predictions_of, score_of
 from .batch import Batch, Taps
 from .choices import chosen_heads, chosen_keys
 from .rerun import Rerun
@@ -46,7 +48,8 @@ def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
     if obstacle := _obstacle(record):
         raise AttngraphError(f"{path} cannot be verified: {obstacle}")
     try:
-        rebuilt = RebuiltModel(record, device)
+        kind = _RebuiltNamer if record.provenance.get("metric") == "f1" else RebuiltModel
+        rebuilt = kind(record, device)
         wrong = rebuilt._count_unlike_saved()
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise AttngraphError(f"the model in {path} cannot be rebuilt from its arrays: {error}") from error
@@ -132,7 +135,7 @@ class RebuiltModel(Rerun):
 
         Returns:
             The class of each node or graph. In a task of ROC-AUC or regression, the probabilities or values
-            as (graphs, tasks).
+            as (graphs, tasks). For functions, each one's name as sub-tokens with spaces between them.
         """
         logits = self._logits(masked_keys, kept_pairs, prior, silenced)
         return self._as_saved(self._predictions(logits))
@@ -173,7 +176,7 @@ class RebuiltModel(Rerun):
         graph = record.graph
         if of_samples:
             targets, saved = saved_column(record, "target"), saved_column(record, "prediction")
-            if self._metric == "accuracy":
+            if self._metric in ("accuracy", "f1"):
                 targets, saved = targets[:, 0], saved[:, 0]
             return targets, saved, graph.sample_data["split"]
         if self._one_graph:
@@ -204,3 +207,41 @@ class RebuiltModel(Rerun):
             return accuracy, score_of(self._metric, predicted, targets) if self.task.metric else np.nan
         except AttngraphError:  # the saved graphs are all of one class
             return accuracy, np.nan
+
+
+class _RebuiltNamer(RebuiltModel):
+    """A model that names each graph. Its accuracy is the share of names that are wholly right."""
+
+    _places = PLACES
+
+    def __init__(self, record: Record, device: str) -> None:
+        self._vocabulary = np.array(json.loads(record.arrays["vocabulary"][...].tobytes()), object)
+        if record.arrays["weights/predict.2.bias"].shape != (PLACES * len(self._vocabulary),):
+            raise ValueError("the vocabulary does not fit the weights")
+        super().__init__(record, device)
+
+    def _predictions(self, values: Tensor) -> np.ndarray:
+        return decoded(predictions_of("f1", values), self._vocabulary)
+
+    def _compare(self, before: Tensor, after: Tensor) -> np.ndarray:
+        """A name's probability is the product over its sub-tokens and its end."""
+        first = predictions_of("f1", before)
+        is_used = deciding(first, len(self._vocabulary))
+
+        def probability(values: Tensor) -> np.ndarray:
+            shares = values.unflatten(1, (PLACES, -1)).softmax(dim=2).numpy()
+            return np.take_along_axis(shares, first[..., None], axis=2)[..., 0].prod(axis=1, where=is_used)
+
+        flipped = self._predictions(before) != self._predictions(after)
+        moved = (after - before).norm(dim=1).numpy()
+        return np.array([flipped, probability(before) - probability(after), moved], np.float64)
+
+    def _count_unlike_saved(self) -> int:
+        saved, wrong = Names(self._saved, self._vocabulary).encoded(), 0
+        for batch, spooled in zip(self._batches, self._unchanged, strict=True):
+            numbers = saved[batch.samples]
+            logits = spooled.read().reshape(len(numbers), PLACES, -1)
+            lead = logits.max(axis=2) - np.take_along_axis(logits, numbers[..., None], axis=2)[..., 0]
+            is_unlike = (lead > _TIED_LOGITS) & deciding(numbers, len(self._vocabulary))
+            wrong += int(is_unlike.any(axis=1).sum())
+        return wrong

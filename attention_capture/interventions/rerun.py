@@ -20,6 +20,8 @@ from .gradients import Linearised
 class Rerun(ABC):
     """The methods of `attngraph_store.records.reruns.Rerunnable`, for any kind of batch."""
 
+    _places = 1  # the sets of logits that lie side by side in a row of outputs
+
     def __init__(self, record: Record, batches: Sequence[Batch], task: Task) -> None:
         assert record.source is not None
         self.digest, self.task = record.source.digest, task
@@ -38,7 +40,7 @@ class Rerun(ABC):
             with torch.no_grad():
                 outputs = batch.run(change.within(batch.nodes), Taps())
             before, after = torch.tensor(spooled.read()), outputs.values.float().cpu()
-            comparisons.append(_compare(before, after, self.task.kind))
+            comparisons.append(self._compare(before, after))
             predictions.append(self._predictions(after))
             own_scores.append(outputs.score)
             lengths.append(before.norm(dim=1).numpy())
@@ -132,8 +134,11 @@ class Rerun(ABC):
             readouts[np.searchsorted(self._offsets, nodes, side="right") - 1] = nodes
         return HeadGradients([np.sqrt(total) for total in squares], readouts)
 
+    def _compare(self, before: Tensor, after: Tensor) -> np.ndarray:
+        return _compare(before, after, self.task.kind)
+
     def _linearised(self, batch: Batch, heads_by_layer: Sequence[int] = ()) -> Linearised:
-        return Linearised(batch, self.task.kind == "states", heads_by_layer)
+        return Linearised(batch, self.task.kind == "states", heads_by_layer, self._places)
 
     def _predictions(self, values: Tensor) -> np.ndarray:
         """Classes, or else the outputs themselves. States are too large to keep, and predict nothing."""

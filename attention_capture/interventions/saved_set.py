@@ -12,11 +12,11 @@ from attngraph_store.matrices.matrix import split_rows
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.reruns import Change
 from attngraph_store.records.schema import Record
+from attngraph_store.support.errors import require_choice
 
 from ..batches import Batch
 from ..config import Config
-from ..datasets.dataset import PARTS
-from ..datasets.graph_set import GraphSet
+from ..datasets.graph_set import METRICS
 from ..datasets.positional import encode_positions
 from ..models.many_graphs import ManyGraphModel
 from .batch import Outputs, Taps
@@ -33,28 +33,28 @@ def set_model(record: Record, config: Config, device: str) -> ManyGraphModel:
     if record.arrays["weights/predict.0.weight"].shape != (config.width, config.width):
         raise ValueError("the configuration does not fit the weights")
     [outputs] = record.arrays["weights/predict.2.bias"].shape
-    count = len(PARTS)
-    shaped_alike = GraphSet(
-        "rebuilt",
-        InputGraph(count, np.empty((2, 0), int), offsets=np.arange(count + 1)),
-        _largest_features(record, "node_features", "embed"),
-        _largest_features(record, "edge_features", "embed_edges")
-        if "edge_features" in record.arrays
-        else None,
-        np.zeros((count, outputs)),
-        record.provenance["metric"],
-        np.array(PARTS),
-    )
-    return ManyGraphModel(config, shaped_alike, torch.device(device))
+    of_edges = _largest(record, "edge_features", "embed_edges") if "edge_features" in record.arrays else None
+    of_nodes, metric = _largest(record, "node_features", "embed"), record.provenance["metric"]
+    require_choice("metric", metric, (*METRICS, "f1"))
+    shapes = _Shapes(of_nodes, of_edges, outputs, metric == "balanced_accuracy")
+    return ManyGraphModel(config, shapes, torch.device(device))
 
 
-def _largest_features(record: Record, name: str, module: str) -> np.ndarray:
-    """One row, with the last category of each column if the columns are categories."""
+@dataclass(frozen=True)
+class _Shapes:
+    largest_features: np.ndarray
+    largest_edge_features: np.ndarray | None
+    outputs: int
+    is_node_task: bool
+
+
+def _largest(record: Record, name: str, module: str) -> np.ndarray:
+    """The last category of each column, if the columns are categories."""
     features = record.arrays[name][...]
     tables = [f"weights/{module}.columns.{column}.weight" for column in range(features.shape[1])]
     if tables[0] not in record.arrays:
-        return np.zeros((1, features.shape[1]), features.dtype)
-    return np.array([[record.arrays[table].shape[0] - 1 for table in tables]])
+        return np.zeros(features.shape[1], features.dtype)
+    return np.array([record.arrays[table].shape[0] - 1 for table in tables])
 
 
 @dataclass(frozen=True)

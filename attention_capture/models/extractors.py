@@ -10,11 +10,10 @@ from torch_geometric import nn as pyg
 from attngraph_store.support.errors import UsageError
 
 from ..config import Config
+from .edge_gcn import EdgeGcn
 from .normed_projection import normed_projection
 from .pna import TOWERS, Pna
 from .structure import Messages, Structure
-
-EDGE_WIDTH = 32
 
 
 class BaseGnn(nn.Module):
@@ -22,10 +21,10 @@ class BaseGnn(nn.Module):
 
     def __init__(self, config: Config, has_edge_features: bool) -> None:
         super().__init__()
-        self.layer = _make_layer(config, EDGE_WIDTH if has_edge_features else None)
+        self.layer = _make_layer(config, config.edge_width if has_edge_features else None)
         self.takes_edges = (
             "edge_attr" in signature(self.layer.forward).parameters
-            and getattr(self.layer, "edge_dim", EDGE_WIDTH) is not None
+            and getattr(self.layer, "edge_dim", config.edge_width) is not None
         )
         if self.takes_edges and not has_edge_features:
             raise UsageError(f"{type(self.layer).__name__} needs edge features, and this dataset has none")
@@ -33,6 +32,8 @@ class BaseGnn(nn.Module):
     def forward(self, states: Tensor, messages: Messages, edge_states: Any) -> Tensor:
         if isinstance(self.layer, Pna):
             return self.layer.along(messages, states, edge_states)
+        if isinstance(self.layer, EdgeGcn):
+            return self.layer(states, messages.edge_index, edge_states, messages.edges)
         edges = {"edge_attr": edge_states.index_select(0, messages.edges)} if self.takes_edges else {}
         return self.layer(states, messages.edge_index, **edges)
 
@@ -43,6 +44,8 @@ def _make_layer(config: Config, edge_width: int | None) -> Any:
         return config.gnn(width, width)
     if config.gnn in ("gcn", "sage"):
         return (pyg.GCNConv if config.gnn == "gcn" else pyg.SAGEConv)(width, width)
+    if config.gnn == "gcne":
+        return EdgeGcn(width, config.edge_width)
     if config.gnn == "pna":
         if width % TOWERS:
             raise UsageError(f"pna's {TOWERS} towers do not divide the width {width}")

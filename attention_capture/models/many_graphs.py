@@ -1,6 +1,6 @@
 """Any variant on batches of small graphs: an embedding, the variant's layers, a readout and an MLP."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -8,9 +8,7 @@ from torch import Tensor, nn
 
 from ..batches import Batch
 from ..config import Config
-from ..datasets.graph_set import GraphSet
 from .dropout import dropout
-from .extractors import EDGE_WIDTH
 from .layers import ConstantAttention, MultiHeadAttention
 from .padded import PaddedScope
 from .paper import INITIAL_BIAS_STRENGTH
@@ -22,20 +20,32 @@ from .structure import Structure
 class CategoryEmbedding(nn.Module):
     """The sum of one learned vector for each column's category."""
 
-    def __init__(self, features: np.ndarray, width: int) -> None:
+    def __init__(self, largest: np.ndarray, width: int) -> None:
         super().__init__()
-        self.columns = nn.ModuleList(nn.Embedding(int(top) + 1, width) for top in features.max(0, initial=0))
+        self.columns = nn.ModuleList(nn.Embedding(int(top) + 1, width) for top in largest)
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.stack([embed(features[:, i]) for i, embed in enumerate(self.columns)]).sum(0)
 
 
-def _embedding(features: np.ndarray, width: int) -> nn.Module:
-    return (
-        CategoryEmbedding(features, width)
-        if features.dtype.kind in "iu"
-        else nn.Linear(features.shape[1], width)
-    )
+def _embedding(largest: np.ndarray, width: int) -> nn.Module:
+    return CategoryEmbedding(largest, width) if largest.dtype.kind in "iu" else nn.Linear(len(largest), width)
+
+
+class Shapes(Protocol):
+    """What a model must know of its data. A `SetOfGraphs` says what these are."""
+
+    @property
+    def largest_features(self) -> np.ndarray: ...
+
+    @property
+    def largest_edge_features(self) -> np.ndarray | None: ...
+
+    @property
+    def outputs(self) -> int: ...
+
+    @property
+    def is_node_task(self) -> bool: ...
 
 
 class PaperLayer(nn.Module):
@@ -56,11 +66,11 @@ class PaperLayer(nn.Module):
 
 
 class ManyGraphModel(nn.Module):
-    def __init__(self, config: Config, data: GraphSet, device: torch.device) -> None:
+    def __init__(self, config: Config, data: Shapes, device: torch.device) -> None:
         super().__init__()
         self.config, self.device, self.is_node_task = config, device, data.is_node_task
         width, (encoding, encoding_width) = config.width, config.encoding
-        self.embed = _embedding(data.features, width)
+        self.embed = _embedding(data.largest_features, width)
         self.embed_positions = None if encoding == "none" else nn.Linear(encoding_width, width)
         self.token = nn.Parameter(torch.randn(width)) if config.readout == "cls" else None
         self.bias_strength = (
@@ -68,13 +78,13 @@ class ManyGraphModel(nn.Module):
         )
         layer: Any = {"sat": SatLayer, "gnn": GnnLayer}.get(config.variant, PaperLayer)
         self.layers = nn.ModuleList(
-            layer(config, data.edge_features is not None) for _ in range(config.layers)
+            layer(config, data.largest_edge_features is not None) for _ in range(config.layers)
         )
         self.embed_edges = None
-        if data.edge_features is not None and any(
+        if data.largest_edge_features is not None and any(
             getattr(part, "takes_edges", False) for part in self.modules()
         ):
-            self.embed_edges = _embedding(data.edge_features, EDGE_WIDTH)
+            self.embed_edges = _embedding(data.largest_edge_features, config.edge_width)
         self.predict = make_head(width, data.outputs)
         self.to(device)
 

@@ -17,10 +17,12 @@ from attngraph_store.matrices.matrix import SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 
+from .blocked_attention import blocked_attention
 from .dropout import zero_dropped
 from .scopes import Described, Projection, Scope, hop_bias_table
 
 _PADDING_A_GROUP = 6000  # pairs; about what the fixed cost of one more group would pay for
+_LARGEST_PADDED = 1024  # nodes; a larger graph attends alone, a few rows at a time
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,11 @@ class PaddedScope(Scope):
         self._unpad = torch.tensor(np.flatnonzero(real)[np.argsort(nodes[real])], device=device)
 
     def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
-        pairs = zip(self._logits(queries, projection.keys), self._padded(projection.values), strict=True)
-        mixed = [_mix(logits, values, rate).transpose(1, 2).flatten(0, 1) for logits, values in pairs]
+        padded = [self._padded(states) for states in (queries, projection.keys, projection.values)]
+        mixed = [
+            self._attend_group(group, some, keys, values, rate).transpose(1, 2).flatten(0, 1)
+            for group, some, keys, values in zip(self._groups, *padded, strict=True)
+        ]
         return torch.cat(mixed).index_select(0, self._unpad)
 
     def attend_within(
@@ -85,8 +90,9 @@ class PaddedScope(Scope):
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
         blocks = {}
-        for group, logits in zip(self._groups, self._logits(queries, keys), strict=True):
-            for sample, block in zip(group.samples, logits.softmax(3).numpy(force=True), strict=True):
+        for group, some, others in zip(self._groups, self._padded(queries), self._padded(keys), strict=True):
+            weights = self._logits(group, some, others).softmax(3).numpy(force=True)
+            for sample, block in zip(group.samples, weights, strict=True):
                 blocks[sample] = block[:, : self._sizes[sample], : self._sizes[sample]].reshape(
                     len(block), -1
                 )
@@ -116,12 +122,19 @@ class PaddedScope(Scope):
             for part, group in zip(parts, self._groups, strict=True)
         ]
 
-    def _logits(self, queries: Tensor, keys: Tensor) -> Iterator[Tensor]:
-        for group, some, others in zip(self._groups, self._padded(queries), self._padded(keys), strict=True):
-            bias = group.key_mask
-            if group.inverse_hops is not None and self._strength is not None:
-                bias = bias + self._strength * group.inverse_hops
-            yield (some @ others.mT).add_(bias)
+    def _attend_group(
+        self, group: _Group, queries: Tensor, keys: Tensor, values: Tensor, rate: float
+    ) -> Tensor:
+        has_bias = group.inverse_hops is not None or group.key_mask.shape[2] > 1  # by hops, or by a knock-out
+        if queries.shape[2] > _LARGEST_PADDED and not has_bias:
+            return blocked_attention(queries[0], keys[0], values[0], rate, None, None, {})[None]
+        return _mix(self._logits(group, queries, keys), values, rate)
+
+    def _logits(self, group: _Group, queries: Tensor, keys: Tensor) -> Tensor:
+        bias = group.key_mask
+        if group.inverse_hops is not None and self._strength is not None:
+            bias = bias + self._strength * group.inverse_hops
+        return (queries @ keys.mT).add_(bias)
 
 
 def _mix(logits: Tensor, values: Tensor, rate: float) -> Tensor:
@@ -151,6 +164,8 @@ def _of_like_size(sizes: np.ndarray) -> Iterator[np.ndarray]:
     remaining = np.argsort(-sizes, kind="stable")
     while len(remaining):
         padding = np.cumsum(sizes[remaining[0]] ** 2 - sizes[remaining] ** 2)
-        count = np.searchsorted(padding, _PADDING_A_GROUP, side="right")
+        count = int(np.searchsorted(padding, _PADDING_A_GROUP, side="right"))
+        if sizes[remaining[0]] > _LARGEST_PADDED:
+            count = 1
         yield remaining[:count]
         remaining = remaining[count:]

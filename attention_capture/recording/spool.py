@@ -5,6 +5,7 @@ import os
 import tempfile
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from attngraph_store.support.errors import AttngraphError
 
 
 class Spool:
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(self, folder: Path | None = None) -> None:
+        self._remedy = f"free some space in {folder}" if folder else "set TMPDIR to a larger disk"
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._last_read: tuple[int, np.ndarray] = -1, np.empty(0)
 
@@ -24,7 +26,7 @@ class Spool:
             self._file.flush()
         except OSError as error:
             raise AttngraphError(
-                f"cannot write a temporary file ({error.strerror}): set TMPDIR to a larger disk"
+                f"cannot write a temporary file ({error.strerror}): {self._remedy}"
             ) from error
         return Spooled(self, offset, array.shape, array.dtype)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from attngraph_store.hdf5.array_writer import InPieces
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.atomic import atomic_file
 from attngraph_store.support.errors import AttngraphError
@@ -30,10 +31,11 @@ class Trained:
 
     graph: InputGraph
     attention: list[Described]
-    inputs: Mapping[str, np.ndarray]
+    inputs: Mapping[str, Any]
     weights: dict[str, np.ndarray]
     curve: dict[str, np.ndarray]
     scores: dict[str, float]
+    edges: InPieces | None = None  # in place of those of `graph`
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,16 @@ from torch import Tensor
 
 from attngraph_store.support.errors import AttngraphError
 
+from ..datasets.subtokens import PLACES, f1_of
+
 ERRORS = ("mae", "rmse")  # lower is better
 
 
 def loss_of(metric: str, outputs: Tensor, targets: Tensor) -> Tensor:
     if metric == "accuracy":
         return F.cross_entropy(outputs, targets)
+    if metric == "f1":
+        return F.cross_entropy(outputs.unflatten(1, (PLACES, -1)).flatten(0, 1), targets.flatten())
     if metric == "balanced_accuracy":  # every class of the batch weighs the same in all
         counts = torch.bincount(targets, minlength=outputs.shape[1])
         return F.cross_entropy(outputs, targets, weight=1 / counts.clamp_min(1))
@@ -25,14 +29,18 @@ def loss_of(metric: str, outputs: Tensor, targets: Tensor) -> Tensor:
 
 
 def predictions_of(metric: str, outputs: Tensor) -> np.ndarray:
-    """Classes, probabilities or values."""
+    """Classes, probabilities, values, or the numbers of sub-tokens as (graphs, places)."""
+    if metric == "f1":
+        return outputs.unflatten(1, (PLACES, -1)).argmax(dim=2).cpu().numpy()
     if "accuracy" in metric:
         return outputs.argmax(dim=1).cpu().numpy()
     return (outputs.double().sigmoid() if metric == "rocauc" else outputs).cpu().numpy()
 
 
 def score_of(metric: str, predictions: np.ndarray, targets: np.ndarray) -> float:
-    """With several tasks, the mean over those that have a score."""
+    """With several tasks, the mean over those that have a score. F1 takes names as text."""
+    if metric == "f1":
+        return f1_of(predictions, targets)
     if metric == "accuracy":
         return float((predictions == targets).mean())
     if metric == "balanced_accuracy":

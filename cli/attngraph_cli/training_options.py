@@ -7,8 +7,8 @@ from typer import Option
 DATASETS = (
     "One graph: planted, cora, citeseer, cornell, texas, wisconsin, chameleon, squirrel, minesweeper, "
     "tolokers, questions, roman-empire, amazon-ratings. Many: mutagenicity, mutag, zinc, pattern, cluster, "
-    "generated-pattern, generated-cluster, and OGB's molecules, such as ogbg-molbace. Or your own: a "
-    "folder with nodes.csv and edges.csv, a .graphml or an .npz."
+    "generated-pattern, generated-cluster, ogbg-ppa, ogbg-code2, and OGB's molecules, such as "
+    "ogbg-molbace. Or your own: a folder with nodes.csv and edges.csv, a .graphml or an .npz."
 )
 
 Layers = Annotated[str | None, Option(metavar="N,...", help="Numbers of layers.")]
@@ -26,7 +26,8 @@ Depth = Annotated[
 ]
 Extractor = Annotated[str | None, Option(metavar="subtree|subgraph", help="SAT's structure extractor.")]
 Gnn = Annotated[
-    str | None, Option(metavar="gcn|sage|gin|gine|pna", help="SAT's base GNN. --variant gnn trains it alone.")
+    str | None,
+    Option(metavar="gcn|sage|gin|gine|pna|gcne", help="SAT's base GNN. --variant gnn trains it alone."),
 ]
 Positions = Annotated[
     str | None, Option(metavar="none|rwpe|laplacian", help="The absolute encoding of sat and gnn.")
@@ -39,10 +40,32 @@ BatchSize = Annotated[int | None, Option(metavar="N", help="Graphs in a batch.")
 WeightDecay = Annotated[float | None, Option(metavar="RATE", help="For AdamW, on a set of graphs.")]
 Warmup = Annotated[
     int | None,
-    Option(metavar="STEPS", help="The learning rate rises this long and then decays; 0 is constant."),
+    Option(
+        metavar="STEPS",
+        help="The learning rate rises this long and then decays; with 0 and no cosine, it is constant.",
+    ),
 ]
+WarmupEpochs = Annotated[int | None, Option(metavar="N", help="The warm-up in epochs, in place of --warmup.")]
+Schedule = Annotated[
+    str | None, Option(metavar="inverse-sqrt|cosine", help="How the learning rate decays after the warm-up.")
+]
+EdgeWidth = Annotated[int | None, Option(metavar="N", help="The size of the embedded edge features.")]
 Split = Annotated[
-    str, Option(metavar="train|val|test|all", help="Of a set of graphs, whose attention is saved.")
+    str,
+    Option(
+        metavar="train|val|test|all",
+        help="Of a set of graphs, whose attention is saved. test:1000 saves a random 1000 of them.",
+    ),
+]
+Python = Annotated[
+    bool, Option("--python", help="DATASET is a folder of Python source: name each function from its tree.")
+]
+Exclude = Annotated[
+    str | None,
+    Option(metavar="NAME,...", help="With --python, files and folders to leave out. * matches any text."),
+]
+MaxNodes = Annotated[
+    int | None, Option(metavar="N", min=1, help="With --python, the largest tree to keep, 1000 by default.")
 ]
 Nodes = Annotated[int | None, Option(metavar="N", help="The size of the planted graph, 300 by default.")]
 Homophily = Annotated[float | None, Option(metavar="SHARE", help="Of the planted graph, 0.8 by default.")]

@@ -12,6 +12,7 @@ from attention_capture import Config, GraphSet
 from attention_capture.batches import Batcher
 from attention_capture.models import padded
 from attention_capture.models.dropout import dropout, dropout_of_positive
+from attention_capture.models.edge_gcn import EdgeGcn
 from attention_capture.models.many_graphs import ManyGraphModel
 from attention_capture.models.normed_projection import normed_projection
 from attention_capture.models.pna import Pna
@@ -93,3 +94,31 @@ def test_a_training_pass_equals_the_stock_models(extractor):
     ours.load_state_dict(stock.state_dict())
     results = [with_gradients(model(batch), list(model.parameters())) for model in (ours, stock)]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+def test_the_edge_gcn_is_its_formula():
+    torch.manual_seed(0)
+    layer, states, edge_states = EdgeGcn(4, 3), torch.randn(4, 4), torch.randn(2, 3)
+    messages = [(1, 0, 0), (2, 0, 1), (0, 1, 1), (0, 2, 0), (1, 2, 0)]  # neighbor, receiver, edge's row
+    degrees, mapped = [3, 2, 3, 1], layer.linear(states)
+    expected = [(mapped[i] + layer.root).relu() / degrees[i] for i in range(4)]
+    for j, i, row in messages:
+        message = (mapped[j] + layer.encode_edges(edge_states[row])).relu()
+        expected[i] = expected[i] + message / (degrees[i] * degrees[j]) ** 0.5
+    columns, leaves = torch.tensor(messages).T, list(layer.parameters())
+    found = layer(states, columns[:2], edge_states, columns[2])
+    torch.testing.assert_close(with_gradients(found, leaves), with_gradients(torch.stack(expected), leaves))
+
+
+def test_a_large_graph_of_a_set_attends_in_blocks_to_the_same_result(monkeypatch):
+    data, config = (
+        GraphSet.from_pyg("random", graph_set()),
+        Config(variant="sat", heads=2, width=8, dropout=0),
+    )
+    model, batch = ManyGraphModel(config, data, CPU), Batcher(data, config, CPU).take(np.arange(data.samples))
+    expected = with_gradients(model(batch), list(model.parameters()))
+    monkeypatch.setattr(padded, "_LARGEST_PADDED", 0)
+    monkeypatch.setattr(padded, "_mix", None)
+    torch.testing.assert_close(
+        with_gradients(model(batch), list(model.parameters())), expected, atol=1e-4, rtol=1e-3
+    )

@@ -16,13 +16,14 @@ from attention_capture import Config, GraphSet, grid
 from attention_capture.batches import Batcher
 from attention_capture.datasets import positional
 from attention_capture.models import padded
-from attention_capture.models.extractors import EDGE_WIDTH, Extractor
+from attention_capture.models.extractors import Extractor
 from attention_capture.models.many_graphs import ManyGraphModel
 from attention_capture.models.structure import Messages, Structure
 from attngraph_store.records.input_graph import InputGraph
 from benchmarks.edge_list_attention import EdgeListModel
 from examples import graph_set
 
+EDGE_WIDTH = Config.edge_width
 CPU, GRAPHS = torch.device("cpu"), graph_set()
 DATA = GraphSet.from_pyg("random", GRAPHS)
 MODELS = [
@@ -36,6 +37,7 @@ MODELS = [
     {"variant": "sat", "gnn": "sage", "k": 1, "direction": "in"},
     {"variant": "sat", "gnn": "gine", "extractor": "subgraph", "direction": "both"},
     {"variant": "sat", "gnn": "gin", "extractor": "subgraph", "readout": "cls"},
+    {"variant": "sat", "gnn": "gcne", "edge_width": 5},
     {"variant": "sat", "gnn": partial(GATConv, edge_dim=EDGE_WIDTH)},
 ]
 
@@ -93,7 +95,7 @@ def test_outputs_and_gradients_equal_attention_over_the_complete_edge_list():
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("gnn", ["gcn", "gine", "pna"])
+@pytest.mark.parametrize("gnn", ["gcn", "gine", "pna", "gcne"])
 @pytest.mark.parametrize("k", [1, 2, 3])
 def test_k_subgraph_equals_a_loop_over_explicit_subgraphs(gnn, k):
     torch.manual_seed(0)

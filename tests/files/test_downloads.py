@@ -1,5 +1,6 @@
 """Benchmarks come from a server of the test's own, which has a certificate and can misbehave."""
 
+import importlib.util
 import io
 import pickle
 import re
@@ -18,7 +19,9 @@ import trustme
 from torch_geometric import datasets
 
 from attention_capture import AttngraphError, load_dataset
+from attention_capture.datasets import ogb_sets
 from attention_capture.datasets.single_graphs import PUBLISHED
+from benchmarks.ogb_layout import write_set
 
 EDGES = "/new_data/texas/out1_graph_edges.txt"
 
@@ -244,3 +247,45 @@ def test_following_the_advice_is_enough_for_the_block_models(attngraph, site, na
     graph = {"x": torch.eye(2), "edge_index": torch.tensor([[0, 1], [1, 0]]), "y": torch.tensor([0, 1])}
     torch.save([[graph] * 2] * 3, folder / file)
     assert (file, load_dataset(name, "data").samples) == (f"{name.upper()}_v2.pt", 6)
+
+
+@pytest.fixture
+def no_prompt(monkeypatch):
+    if importlib.util.find_spec("ogb") is None:  # importing it here would ask PyPI for news
+        pytest.skip("needs the ogb extra")
+    monkeypatch.setattr("builtins.input", lambda *_: pytest.fail("a question that nobody can see"))
+
+
+@pytest.mark.parametrize("name", ["ogbg-molesol", "ogbg-ppa", "ogbg-code2"])
+def test_ogb_needs_only_what_the_advice_names_and_leaves_the_users_files(
+    attngraph, site, no_prompt, data_root, tmp_path, name
+):
+    folder, files = advice_for(attngraph, name)
+    whole = data_root / "OGB/ogbg_molesol" if "mol" in name else write_set(tmp_path / "whole", name, 20)
+    (folder / "processed").mkdir()
+    (folder / "processed/notes.txt").write_text("the user's")
+    for file in files:
+        assert advice_for(attngraph, name)[1] == files[files.index(file) :]
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(whole / file, folder / file)
+    before = files_in(folder)
+    site.asked.clear()
+    assert not list(folder.glob("RELEASE*"))
+    assert load_dataset(name, "data").samples == (1128 if "mol" in name else 20)
+    assert (files_in(folder), site.asked) == (before, [])
+
+
+def test_a_download_stays_when_the_set_cannot_be_prepared(site, no_prompt, tmp_path, monkeypatch):
+    monkeypatch.setitem(ogb_sets._PUBLISHED_GRAPHS, "ogbg-ppa", 20)
+    given = files_in(write_set(tmp_path / "whole", "ogbg-ppa", 20))
+    archive = zipped({f"ogbg_ppi_medium/{name}": content for name, content in given.items()})
+    site.files["/ogb/data/graphproppred/ogbg_ppi_medium.zip"] = archive
+    (tmp_path / "prepared").touch()  # stops even root, as permissions would not
+    with pytest.raises(AttngraphError, match=r"cannot load ogbg-ppa .*prepared"):
+        load_dataset("ogbg-ppa", tmp_path)
+    (tmp_path / "prepared").unlink()
+    (tmp_path / "prepared").symlink_to(tmp_path / "a disk that is gone")
+    with pytest.raises(AttngraphError, match=r"cannot load ogbg-ppa .*cannot write .*prepared"):
+        load_dataset("ogbg-ppa", tmp_path)
+    (tmp_path / "prepared").unlink()
+    assert (load_dataset("ogbg-ppa", tmp_path).samples, len(site.asked)) == (20, 1)

@@ -127,8 +127,14 @@ class Examples:
             ("plot_dynamics", "table"): self.two_epochs,
             ("generated_graphs", "kind"): lambda: "cluster",
             ("reproduce", "runs"): self.run_of_the_paper,
+            ("python_functions", "folder"): self.source,
         }
         return (values.get((short, parameter)) or values[parameter])()
+
+    def source(self):
+        for name in ("first", "second", "third"):
+            (self.root / f"{name}.py").write_text(f"def {name}(): pass")
+        return self.root
 
     def two_epochs(self):
         table = netsci.metrics(self.file, by="config", only="self_loops")
@@ -162,7 +168,8 @@ def arguments_of(name, given):
 
 @pytest.mark.parametrize("by_position", [False, True], ids=["by keyword", "by position"])
 @pytest.mark.parametrize("name", PARAMETERS)
-def test_a_promised_call_works_and_gives_the_promised_fields(name, by_position, study, tmp_path):
+def test_a_promised_call_works_and_gives_the_promised_fields(name, by_position, study, tmp_path, monkeypatch):
+    monkeypatch.setenv("ATTNGRAPH_DATA", str(tmp_path / "data"))  # python_functions writes there
     given = Examples(study, tmp_path)
     function = getattr(given.instance(name), name.rpartition(".")[2]) if is_member(name) else resolve(name)
     placed, keywords = {}, {}

@@ -35,10 +35,16 @@ def capture(
     batch_size: training.BatchSize = None,
     weight_decay: training.WeightDecay = None,
     warmup: training.Warmup = None,
+    warmup_epochs: training.WarmupEpochs = None,
+    schedule: training.Schedule = None,
+    edge_width: training.EdgeWidth = None,
     split: training.Split = "test",
     nodes: training.Nodes = None,
     homophily: training.Homophily = None,
     graphs: training.Graphs = None,
+    python: training.Python = False,
+    exclude: training.Exclude = None,
+    max_nodes: training.MaxNodes = None,
     id_column: tables.IdColumn = None,
     label_column: tables.LabelColumn = None,
     split_column: tables.SplitColumn = None,
@@ -65,15 +71,23 @@ def capture(
     )
     given |= _given(k=k, extractor=extractor, gnn=gnn, positions=positions, position_width=position_width)
     given |= _given(readout=readout, batch_size=batch_size, weight_decay=weight_decay, warmup=warmup)
+    given |= _given(warmup_epochs=warmup_epochs, schedule=schedule, edge_width=edge_width)
     given |= {
         name: options.numbers(f"--{name}", text) for name, text in _given(layers=layers, heads=heads).items()
     }
     columns = _given(id_column=id_column, label_column=label_column, split_column=split_column)
     columns |= _given(feature_columns=feature_columns, edge_columns=edge_columns)
     columns |= _given(unlabelled=unlabelled, decimal=decimal)
+    planted = _given(nodes=nodes, homophily=homophily)
+    of_source = _given(exclude=exclude, max_nodes=max_nodes)
     if not output.exists():  # before any download. The sweep checks a folder that is there.
         require_writable(output)
-    data = _load(dataset, data_root, _given(nodes=nodes, homophily=homophily), graphs, columns)
+    if python:
+        data = _load_source(dataset, data_root, of_source, planted | columns | _given(graphs=graphs))
+    elif of_source:
+        raise UsageError("--exclude and --max-nodes go with --python")
+    else:
+        data = _load(dataset, data_root, planted, graphs, columns)
 
     import attention_capture
 
@@ -101,6 +115,16 @@ def capture(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _load_source(folder: str, data_root: Path | None, chosen: dict[str, Any], others: dict[str, Any]) -> Any:
+    if others:
+        raise UsageError(f"--{min(others).replace('_', '-')} does not apply to a folder of Python source")
+
+    import attention_capture
+
+    exclude = [name.strip() for name in chosen.pop("exclude", "").split(",")]
+    return attention_capture.python_functions(folder, exclude=exclude, data_root=data_root, **chosen)
 
 
 def _load(

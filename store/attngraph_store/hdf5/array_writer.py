@@ -3,7 +3,8 @@
 import json
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import IO, Any
 
 import h5py
@@ -12,6 +13,15 @@ import numpy as np
 from ..support.errors import UsageError
 
 CHUNK_BYTES = 2**19
+
+
+@dataclass(frozen=True)
+class InPieces:
+    """An array of numbers that is too large for memory. `pieces()` gives its rows, some at a time."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    pieces: Callable[[], Iterable[np.ndarray]]
 
 
 class FirstErrorFile:
@@ -44,9 +54,11 @@ class ArrayWriter:
         self.entries: dict[str, dict[str, Any]] = {}
         self._hdf5, self._file = hdf5, file
 
-    def write(self, path: str, array: np.ndarray) -> None:
+    def write(self, path: str, array: np.ndarray | InPieces) -> None:
         """Store a whole array. Text goes in as the bytes of a JSON list."""
-        if array.dtype.kind in "UOT":
+        if isinstance(array, InPieces):
+            self.stream(path, array.shape, array.dtype, [array.pieces()], axis=0)
+        elif array.dtype.kind in "UOT":
             self.write(path, encode_json([str(item) for item in array]))
             self.entries[path]["text"] = True
         elif array.dtype.kind in "biuf":

@@ -17,13 +17,23 @@ from ..records.schema import FORMAT_NAME, Layer, Record
 from ..support.atomic import atomic_file
 from ..support.errors import TooLargeError, UsageError
 from ..support.resources import require_disk
-from .array_writer import ArrayWriter, FirstErrorFile, encode_json
+from .array_writer import ArrayWriter, FirstErrorFile, InPieces, encode_json
 from .manifest import past_limits
 from .seal import SEAL_BYTES, write_seal
 
 
-def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_factored: bool = True) -> None:
-    """Each layer is saved in the encoding that it has, or dense in place of factored if so asked."""
+def write_record(
+    record: Record,
+    path: Path,
+    *,
+    overwrite: bool = False,
+    keep_factored: bool = True,
+    edges: InPieces | None = None,
+) -> None:
+    """Each layer is saved in the encoding that it has, or dense in place of factored if so asked.
+
+    `edges`, as (count, 2) int32, take the place of the graph's own where they are too many for memory.
+    """
     if excess := past_limits(record.graph.size, sum(len(layer.heads) for layer in record.layers)):
         raise TooLargeError(f"{path.name} would have {excess}: save fewer samples in one run")
     encodings = [encoding_of(layer.heads) for layer in record.layers]
@@ -39,7 +49,7 @@ def write_record(record: Record, path: Path, *, overwrite: bool = False, keep_fa
             with h5py.File(
                 file, "w", libver=("v110", "v110"), rdcc_nbytes=0, userblock_size=SEAL_BYTES
             ) as hdf5:
-                _write_contents(record, encodings, hdf5, ArrayWriter(hdf5, file))
+                _write_contents(record, encodings, hdf5, ArrayWriter(hdf5, file), edges)
         finally:
             file.raise_held_error()
         write_seal(raw)
@@ -51,10 +61,12 @@ def encoding_of(heads: Sequence[Matrix]) -> str:
     return "sparse" if all(head.is_sparse for head in heads) else "dense"
 
 
-def _write_contents(record: Record, encodings: list[str], hdf5: h5py.File, arrays: ArrayWriter) -> None:
+def _write_contents(
+    record: Record, encodings: list[str], hdf5: h5py.File, arrays: ArrayWriter, edges: InPieces | None
+) -> None:
     for name, array in record.arrays.items():
-        arrays.write(f"arrays/{name}", array[...])
-    graph = _write_graph(record.graph, arrays)
+        arrays.write(f"arrays/{name}", array if isinstance(array, InPieces) else array[...])
+    graph = _write_graph(record.graph, arrays, edges)
     layers = [
         _write_layer(layer, encodings[i], f"layers/{i}", arrays) for i, layer in enumerate(record.layers)
     ]
@@ -67,7 +79,7 @@ def _write_contents(record: Record, encodings: list[str], hdf5: h5py.File, array
     hdf5.attrs["manifest_crc32"] = np.uint32(zlib.crc32(manifest.data))
 
 
-def _write_graph(graph: InputGraph, arrays: ArrayWriter) -> dict[str, Any]:
+def _write_graph(graph: InputGraph, arrays: ArrayWriter, edges: InPieces | None) -> dict[str, Any]:
     def write_table(group: str, table: Mapping[str, np.ndarray]) -> dict[str, str]:
         paths = {name: f"graph/{group}/" + quote(name, safe="").replace(".", "%2E") for name in table}
         for name, path in paths.items():
@@ -75,7 +87,7 @@ def _write_graph(graph: InputGraph, arrays: ArrayWriter) -> dict[str, Any]:
         return paths
 
     if graph.edges is not None:
-        arrays.write("graph/edges", graph.edges.T.astype(np.int32))
+        arrays.write("graph/edges", edges or graph.edges.T.astype(np.int32))
     if graph.offsets is not None:
         arrays.write("graph/offsets", graph.offsets.astype(np.int64))
     return {

@@ -1,0 +1,83 @@
+"""The attention and inputs of a set's graphs, parked on disk batch by batch until the run file is written."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attngraph_store.hdf5.array_writer import InPieces
+from attngraph_store.matrices.joined import Piece, join_pieces
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+
+from ..batches import Batch
+from ..models.scopes import Described
+from ..recording.spool import Spool, Spooled
+
+
+class SavedGraphs:
+    """Only some numbers for each node stay in memory, and nothing for each edge or pair."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._spool, self._size = Spool(folder), 0
+        self._sizes: list[np.ndarray] = []
+        self._node_data: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._arrays: dict[str, list[Spooled]] = defaultdict(list)
+        self._pieces: dict[int, list[Piece]] = defaultdict(list)
+        self._priors: dict[int, list[Prior]] = defaultdict(list)
+        self._heads = 0
+
+    def add(self, batch: Batch, node_data: dict[str, np.ndarray], trace: Sequence[Described]) -> None:
+        assert batch.graph.edges is not None
+        self._sizes.append(batch.graph.sample_sizes)
+        for name, column in node_data.items():
+            self._node_data[name].append(column)
+        arrays = {"edges": (batch.graph.edges.T + self._size).astype(np.int32)}
+        for name, values in (("node_features", batch.features), ("positional_encoding", batch.positions)):
+            if values is not None:
+                arrays[name] = np.where(batch.nodes[:, None] < 0, 0, values.numpy(force=True))
+        if batch.edge_features is not None:
+            arrays["edge_features"] = batch.edge_features.numpy(force=True)
+        for name, array in arrays.items():
+            self._arrays[name].append(self._spool.put(array))
+        if trace:
+            self._add_attention(trace)
+        self._size += batch.graph.size
+
+    def _add_attention(self, trace: Sequence[Any]) -> None:
+        first = trace[0][0][0]  # all layers and heads have its pattern
+        rows, counts = self._size + np.arange(first.size), first.row_counts()
+        columns = self._spool.put(first.indices.astype(np.int32) + self._size)
+        for layer, (heads, prior) in enumerate(trace):
+            self._pieces[layer].append(
+                Piece(rows, counts, columns.read, self._spool.put(heads[0].values).read)
+            )
+            self._priors[layer].append(prior)
+            self._heads = len(heads)
+
+    def graph(self, direction: str) -> InputGraph:
+        """Its edges are left empty: they are among the `arrays`."""
+        node_data = {name: np.concatenate(parts) for name, parts in self._node_data.items()}
+        offsets = np.append(0, np.cumsum(np.concatenate(self._sizes)))
+        return InputGraph(self._size, np.empty((2, 0), int), direction, node_data, offsets=offsets)
+
+    def arrays(self) -> dict[str, InPieces]:
+        """The model's inputs, and "edges" as (count, 2)."""
+        return {name: _in_pieces(parts) for name, parts in self._arrays.items()}
+
+    def attention(self) -> list[Described]:
+        # The batch with the farthest pair has the hop bias that covers all.
+        priors = [max(each, key=_reach) for each in self._priors.values()]
+        layers = [join_pieces(pieces, self._size, self._heads) for pieces in self._pieces.values()]
+        return list(zip(layers, priors, strict=True))
+
+
+def _reach(prior: Prior) -> int:
+    return 0 if prior.hop_bias is None else len(prior.hop_bias)
+
+
+def _in_pieces(parts: Sequence[Spooled]) -> InPieces:
+    shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
+    return InPieces(shape, parts[0].dtype, lambda: (part.read() for part in parts))
