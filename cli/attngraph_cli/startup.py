@@ -9,9 +9,10 @@ import sys
 def tune_process() -> None:
     """Call it before NumPy is imported."""
     # NumPy and SciPy each bring an OpenBLAS, whose idle threads would spin while the other's work.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # They stay awake for 2**21 cycles, which bridges the gap between two blocks of one pass.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "21")
     # The collector would walk every imported object again and again, and once more at exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
 
 

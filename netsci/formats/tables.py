@@ -29,7 +29,9 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")
+    cells = table.to_numpy(object, copy=True)
+    cells[pd.isna(cells)] = None
+    return [dict(zip(table, row, strict=True)) for row in cells.tolist()]
 
 
 def to_json(table: pd.DataFrame) -> str:

@@ -64,7 +64,8 @@ def contrast(
     require_choice("level", by, ("run", "layer", "head"))
     request = Request.of(
         by=by, only=only, measures=measures, layer=layer, aggregate=aggregate, where=where, **options
-    ).on([RunHandle(run)])
+    )
+    request = request.on([RunHandle(run)]).for_run(run)
     samples = np.array(request.samples(run))
     groups, pair = _groups(_attribute(run, attribute)[samples], values)
     samples, is_second = samples[groups >= 0], groups[groups >= 0] == 1
