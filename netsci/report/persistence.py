@@ -39,7 +39,7 @@ def render_persistence(found: Persistence, form: str, *, lifetimes: bool = False
 
 
 def _value(value: float | str) -> str:
-    return number(value).removesuffix(".000") if isinstance(value, float) else value
+    return number(value).removesuffix(".000").removesuffix(".0") if isinstance(value, float) else value
 
 
 def _mean_life(lives: pd.DataFrame) -> str:
