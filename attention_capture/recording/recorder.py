@@ -21,6 +21,7 @@ from .rewriting import Plan
 from .saving.annotations import Annotations
 from .saving.assembly import Arrangement, arrange, assemble
 from .saving.chains import in_chains
+from .saving.illustrations import with_edge_data, with_images
 from .saving.layers import episodes, layers_of
 from .watcher import Watcher
 
@@ -93,6 +94,8 @@ class Recording:
         sample_data: Mapping[str, Any] | None = None,
         extra_tokens: Any = None,
         direction: str | None = None,
+        edge_data: Mapping[str, Any] | None = None,
+        images: Any = None,
         overwrite: bool = False,
     ) -> Path:
         """Write one run file, with a sample for each graph, sentence or image and the padding removed.
@@ -114,6 +117,10 @@ class Recording:
             extra_tokens: True for each node that is no part of the input, such as a virtual node.
             direction: Which edges lead to a node's neighbors. It is "in" where targets attend to sources, as
                 in PyG's layers, and else "out".
+            edge_data: Attributes of the edges by name, such as `bond_order`, in the order of `edge_index`: a
+                value for each edge, or a list of them for each pass.
+            images: A picture for each sample, to draw its attention over. The model's own `pixel_values` line
+                up with its patches, whatever was cropped. A list of those or of PIL images will do too.
             overwrite: Whether to replace a file that is there.
 
         Returns:
@@ -128,6 +135,7 @@ class Recording:
                 found.layouts, watcher.left_out | found.left_out, watcher.doubts + found.warnings
             )
             run = assemble(self._spaces, watcher.keeper.spool, told, self._model, self._tokenizer, given)
+            run = with_images(with_edge_data(run, edge_data), images)
             _warn(found.left_out, found.warnings, stacklevel=3)
             write_record(run, Path(path), overwrite=overwrite)
         self._saved_to, self._as_saved = Path(path), found
