@@ -1,4 +1,4 @@
-"""Numbers as text for people."""
+"""Numbers as text for people. Each is rounded once, from its exact value."""
 
 from typing import Any
 
@@ -23,3 +23,13 @@ def number(value: Any) -> str:
     if size < 0.01:
         return f"{value:.4f}"
     return f"{value:.3f}" if size < 10 else f"{value:.1f}"
+
+
+def percent(share: float) -> str:
+    """
+    >>> [percent(share) for share in (0.5, 0.0123, 0.00037, 1e-9, 0, 0.9991)]
+    ['50%', '1.2%', '0.037%', 'under 0.001%', '0%', '99.9%']
+    """
+    if 0 < share < 1e-5:
+        return "under 0.001%"
+    return f"{share:.1%}" if 0.995 <= share < 0.9995 else f"{float(f'{100 * share:z.2g}'):g}%"
