@@ -23,6 +23,6 @@ benchmarks: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[capture,dask,ogb,dev]'
+	$(BIN)/pip install --quiet --editable '.[capture,dask,molecules,ogb,dev]'
 	$(BIN)/pip install --quiet --no-deps timm  # its torchvision would replace this torch, or fail beside it
 	touch $@

@@ -31,6 +31,11 @@ def picture(shades: np.ndarray, colours: str) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
+def top_of_scale(largest: float, nodes: int) -> float:
+    """Well above an even weight, or attention that is nearly even would be drawn solid black."""
+    return max(float(largest), min(1.0, 10 / nodes))
+
+
 @dataclass(frozen=True)
 class WeightScale:
     """Logarithmic, and shared by the pictures that are read side by side."""
@@ -40,7 +45,7 @@ class WeightScale:
 
     @classmethod
     def of(cls, pictures: Iterable[np.ndarray], nodes: int) -> "WeightScale":
-        high = max(float(each.max()) for each in pictures) or 1.0
+        high = top_of_scale(max(each.max() for each in pictures), nodes)
         return cls(min(0.1 / nodes, high / 10), high)
 
     def draw(self, weights: np.ndarray) -> str:

@@ -11,13 +11,17 @@ from attngraph_store.support.atomic import atomic_file
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 from attngraph_store.support.text import printable
 
-from ..catalog import THRESHOLDS
+from ..catalog import THRESHOLDS, check_from_zero
 from ..core.graph import Graph
 from ..run import Run
+from .alluvial import AlluvialRow
 from .matrices import AttentionPanel, EdgePanel
-from .molecules import MoleculePanel
+from .native.image import image_row
+from .native.molecule import molecule_row
+from .native.shading import SHOWN
+from .native.text import text_row
 from .pairs import PairPanel
-from .panel import Panel
+from .panel import COUPLING, Band, Choices, Panel, Place
 from .weights import HopPanel, NeighborPanel
 
 if TYPE_CHECKING:
@@ -33,26 +37,55 @@ KINDS: dict[str, tuple[str, Callable[[Graph, str], Panel]]] = {
     "hops": ("Attention by hop distance", lambda graph, _: HopPanel.of(graph)),
     "heads": ("Head against head", lambda graph, _: PairPanel.of_heads(graph)),
     "layers": ("Layer against layer", lambda graph, _: PairPanel.of_layers(graph)),
-    "molecule": ("The readout's attention", lambda graph, _: MoleculePanel.of(graph)),
 }
-_WITH_COLOUR_BARS = ("attention", "heads", "layers", "molecule")
+# The kinds in which a graph has several panels.
+BANDS: dict[str, Callable[[Graph, Choices], Band]] = {
+    "molecule": molecule_row,
+    "text": text_row,
+    "image": image_row,
+    "alluvial": AlluvialRow.of,
+}
+_WITH_COLOUR_BARS = ("attention", "heads", "layers")
+_STYLE: Any = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}
+_MARGIN, _HEADING, _HEADING_LETTER, _BAND_DOTS_AN_INCH = 0.1, 0.24, 0.085, 200
 _MOST_ACROSS, _TITLE_WIDTH = 6, 40
 _PANEL_INCHES, _DOTS_AN_INCH = 3.1, 150
 
 
-def plot(kind: str, graphs: Graph | Iterable[Graph], *, threshold: str = "topk") -> "Figure":
+def plot(
+    kind: str,
+    graphs: Graph | Iterable[Graph],
+    *,
+    threshold: str = "topk",
+    node: int | str | None = None,
+    show: str = "attention",
+    image: Any = None,
+    coordinates: Any = None,
+    coupling: float = COUPLING,
+) -> "Figure":
     """Draw one kind of figure.
 
     Args:
-        kind: "attention", "matrices", "neighbors", "hops", "heads", "layers" or "molecule". "heads" sets the
-            first two heads of the graph's first layer against each other, and "layers" its first and last.
-        graphs: One graph or several. Each gets a panel, and those on one dataset share a row.
+        kind: "text", "image" and "molecule" draw attention on the data, beside its prior and, once the
+            run is verified, the true influence. "alluvial" follows communities through the graph's layers.
+            The others are "attention", "matrices", "neighbors", "hops", "heads" and "layers". "heads" sets
+            the first two heads of the first layer against each other, and "layers" the first and last.
+        graphs: One graph or several. Each gets a row of panels, or a panel in the row of its dataset.
         threshold: How "matrices" cuts the quasi-adjacency: "topk" or "grid".
+        node: The query whose attention is drawn on the data, by number, name or text. By default it is [CLS]
+            in an image or a molecule that has one, and else all queries.
+        show: What is drawn on the data: "attention", "references" or "communities".
+        image: The picture under "image": a file, a PIL image or an array of bytes. By default, the saved one.
+        coordinates: The places of the nodes in "molecule": an (n, 2) array, two node attributes as in
+            "lon,lat", or a CSV file with the columns x and y.
+        coupling: For "alluvial", as for `layer_communities`.
 
     Returns:
         A matplotlib figure.
     """
-    sheet = Sheet([kind], threshold)
+    sheet = Sheet(
+        [kind], threshold, node=node, show=show, image=image, coordinates=coordinates, coupling=coupling
+    )
     for graph in [graphs] if isinstance(graphs, Graph) else graphs:
         sheet.add(graph)
     return sheet.figure(kind)
@@ -61,18 +94,21 @@ def plot(kind: str, graphs: Graph | Iterable[Graph], *, threshold: str = "topk")
 class Sheet:
     """Collects the panels of several kinds, so that only one graph needs to be in memory at a time."""
 
-    def __init__(self, kinds: Sequence[str], threshold: str) -> None:
+    def __init__(self, kinds: Sequence[str], threshold: str, **choices: Any) -> None:
+        self.kinds, self._choices = kinds, Choices(threshold=threshold, **choices)
         for kind in kinds:
-            require_choice("kind of figure", kind, KINDS)
+            require_choice("kind of figure", kind, [*KINDS, *BANDS])
         require_choice("threshold", threshold, THRESHOLDS)
-        self.kinds, self._threshold = kinds, threshold
-        self._rows: dict[str, dict[Any, list[Titled]]] = {kind: {} for kind in kinds}
+        require_choice("thing to show", self._choices.show, SHOWN)
+        check_from_zero("coupling", self._choices.coupling)
+        self._rows: dict[str, dict[Any, list[Titled]]] = {kind: {} for kind in kinds if kind in KINDS}
+        self._bands: dict[str, list[tuple[str, Band]]] = {kind: [] for kind in kinds if kind in BANDS}
         self._reasons: dict[str, str] = {}
         self.left_out: dict[str, list[str]] = {kind: [] for kind in kinds}
 
     def __bool__(self) -> bool:
         """Whether any graph was added."""
-        return bool(self._reasons) or any(self._rows.values())
+        return bool(self._reasons) or any(self._rows.values()) or any(self._bands.values())
 
     def add(self, graph: Graph) -> None:
         made, nodes = graph.provenance, graph._input
@@ -83,9 +119,12 @@ class Sheet:
             nodes.direction,
             nodes.edges is None or nodes.edges.tobytes(),
         )
-        for kind, rows in self._rows.items():
+        for kind in self.kinds:
             try:
-                panel = KINDS[kind][1](graph, self._threshold)
+                if kind in BANDS:
+                    self._bands[kind].append((_title(graph), BANDS[kind](graph, self._choices)))
+                    continue
+                panel, rows = KINDS[kind][1](graph, self._choices.threshold), self._rows[kind]
             except UndefinedError as reason:
                 self._reasons[kind] = str(reason)
                 self.left_out[kind].append(_title(graph))
@@ -96,6 +135,8 @@ class Sheet:
 
     def extend(self, other: "Sheet") -> None:
         self._reasons |= other._reasons
+        for kind, bands in other._bands.items():
+            self._bands[kind] += bands
         for kind, rows in other._rows.items():
             for same_input, panels in rows.items():
                 if kind == "matrices" and same_input in self._rows[kind]:
@@ -106,23 +147,25 @@ class Sheet:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 
-        rows = [
-            row[i : i + _MOST_ACROSS]
-            for row in self._rows[kind].values()
-            for i in range(0, len(row), _MOST_ACROSS)
-        ]
-        if not rows:
+        if not (self._bands.get(kind) or self._rows.get(kind)):
             raise (
                 UndefinedError(self._reasons[kind])
                 if kind in self._reasons
                 else UsageError("no graph was given")
             )
+        if kind in BANDS:
+            return _figure_of_bands(self._bands[kind])
+        rows = [
+            row[i : i + _MOST_ACROSS]
+            for row in self._rows[kind].values()
+            for i in range(0, len(row), _MOST_ACROSS)
+        ]
         across = max(map(len, rows))
         colour_bar = 1.0 if kind in _WITH_COLOUR_BARS else 0
         caption = 0.3 if kind == "matrices" else 0
         width, height = across * (_PANEL_INCHES + colour_bar), len(rows) * (_PANEL_INCHES + caption)
         height += 0.3  # for the title
-        with rc_context({"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}):
+        with rc_context(_STYLE):
             figure = Figure((width, height), _DOTS_AN_INCH, layout="constrained")
             figure.suptitle(KINDS[kind][0])
             grid = figure.add_gridspec(len(rows), across)
@@ -134,15 +177,32 @@ class Sheet:
         return figure
 
 
+def _figure_of_bands(bands: Sequence[tuple[str, Band]]) -> "Figure":
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    width = max(max(band.size[0], _HEADING_LETTER * len(title)) for title, band in bands)
+    tops = _MARGIN + np.cumsum([0, *(_HEADING + band.size[1] for _, band in bands)])
+    with rc_context(_STYLE):
+        figure = Figure((width + 2 * _MARGIN, tops[-1]), _BAND_DOTS_AN_INCH)
+        for (title, band), top in zip(bands, tops, strict=False):
+            Place(figure, _MARGIN, top).text(0, 0, printable(title), weight="bold")
+            band.draw(Place(figure, _MARGIN, top + _HEADING))
+    return figure
+
+
 def save_figure(figure: "Figure", path: Path, *, overwrite: bool) -> None:
-    with atomic_file(path, overwrite=overwrite) as file:
+    from matplotlib import rc_context
+
+    # Journals refuse matplotlib's usual Type 3 fonts.
+    with atomic_file(path, overwrite=overwrite) as file, rc_context({"pdf.fonttype": 42}):
         figure.savefig(file, format=path.suffix[1:])
 
 
 def _title(graph: Graph) -> str:
     origin, made = graph.origin, graph.provenance
     run = cast(Run, origin.run)._identity()
-    name = made["dataset"] or (made["file"] and Path(made["file"]).stem)
+    name = made["dataset"] or run["model"] or (made["file"] and Path(made["file"]).stem)
     words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
     if run["k"] is not None:
         words.append(f"k={run['k']}")
@@ -155,6 +215,8 @@ def _title(graph: Graph) -> str:
         parts.append(f"sample {made['sample']}")
     if len(origin.layers) < run["layers"]:
         parts.append(f"layer {made['layer']}")
+    if origin.is_cross:
+        parts[-1] += " (cross attention)"
     if origin.head is not None:
         parts.append(f"head {origin.head}")
     if made["aggregate"] != "product":

@@ -10,12 +10,16 @@ from attngraph_store.support.errors import UndefinedError
 
 from ..core.graph import Graph
 from ..core.undefined import NO_ATTENTION
+from ..export.pictures import top_of_scale
 from ..export.raster import Raster, largest_weights
 from ..measures.input_graph import on_input_nodes
 from ..measures.recovery import quasi_adjacency_blocks, structure_recovery
+from .native.nodes import is_text, texts_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_NAMES = 28
 
 
 def _show(axes: "Axes", cells: np.ndarray, raster: Raster, **style: Any) -> Any:
@@ -65,20 +69,27 @@ class AttentionPanel:
 
     raster: Raster
     largest: np.ndarray
+    names: list[str]  # empty unless the nodes are tokens
 
     @classmethod
     def of(cls, graph: Graph) -> "AttentionPanel":
         [largest] = largest_weights(graph, [raster := Raster(np.arange(graph.size))])
         if not largest.any():
             raise UndefinedError(NO_ATTENTION)
-        return cls(raster, largest)
+        is_named = is_text(graph._input) and "name" in graph.node_data and raster.width == 1
+        return cls(raster, largest, texts_of(graph._input) if is_named else [])
 
     def draw(self, axes: "Axes") -> None:
         from matplotlib.colors import LogNorm
 
-        least, high = self.largest[self.largest > 0].min(), self.largest.max()
-        low = np.clip(least, high / 1e4, high / 10)
+        least, high = self.largest[self.largest > 0].min(), top_of_scale(self.largest.max(), self.raster.size)
+        low = np.clip(least, high / 1e4, high / 100)
         image = _show(axes, self.largest, self.raster, cmap="magma_r", norm=LogNorm(low, high))
+        if self.names:
+            named = range(0, len(self.names), -(-len(self.names) // _MOST_NAMES))
+            names = [self.names[node] for node in named]
+            axes.set_xticks(named, names, size=6, parse_math=False, rotation=90)
+            axes.set_yticks(named, names, size=6, parse_math=False)
         label = "weight" if self.raster.width == 1 else "largest weight in a cell"
         bar = axes.inset_axes((1.03, 0, 0.05, 1))
         axes.figure.colorbar(image, cax=bar, label=label, extend="min" if least < low else "neither")

@@ -15,12 +15,19 @@ from .cells import cell
 _DISTINGUISHING = ("direction", "metric", "epoch", "seed", "stack", "sample")
 
 
-def describe_run(record: TableRow) -> list[str]:
+def sample_noun(record: TableRow) -> str:
+    """A sentence or an image is no graph."""
+    return "sample" if record["direction"] is None else "graph"
+
+
+def describe_run(record: TableRow, noun: str | None = None) -> list[str]:
+    """`noun` says what a sample is, if more is known than the row tells."""
+    noun = noun or sample_noun(record)
     title = " ".join(filter(None, [(record["variant"] or "").upper() or record["model"], _size(record)]))
     if record["dataset"]:
         title += f" on {record['dataset']}"
     is_many = record["samples"] > 1 and "sample" not in record
-    title += f" ({record['samples']} graphs)" if is_many else f" ({record['nodes']} nodes)"
+    title += f" ({record['samples']} {noun}s)" if is_many else f" ({record['nodes']} nodes)"
     if record["file"]:
         title = f"{record['file']}: {title}"
     for name in ("k", "extractor", "gnn", "positions", "seed", "epoch", "sample"):
@@ -38,11 +45,12 @@ def describe_run(record: TableRow) -> list[str]:
         lines.append(
             f"Test accuracy {cell(record, 'test_accuracy')} as saved, {best} at the best validation epoch."
         )
-    return [*lines, describe_method([record])]
+    return [*lines, describe_method([record], noun)]
 
 
-def describe_method(records: Sequence[TableRow]) -> str:
+def describe_method(records: Sequence[TableRow], noun: str | None = None) -> str:
     first = records[0]
+    noun = noun or sample_noun(first)
     parts = [_describe_aggregate(records)]
     if first["without_references"]:
         parts.append("reference nodes removed")
@@ -57,9 +65,9 @@ def describe_method(records: Sequence[TableRow]) -> str:
             f"reference nodes from odds ratio {first['odds_ratio']:g} and excess {first['min_excess']:g}"
         )
     if "sample" not in first and any(record["samples"] > 1 for record in records):
-        parts.append("each of a run's graphs measured alone and then averaged")
+        parts.append(f"each of a run's {noun}s measured alone and then averaged")
     if first["where"]:
-        parts.append(f"only graphs with {first['where']}")
+        parts.append(f"only {noun}s with {first['where']}")
     return f"Graph: {', '.join(parts)}."
 
 

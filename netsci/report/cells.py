@@ -27,7 +27,7 @@ def cell(record: TableRow, name: str) -> str:
         decimals = _MOST_DECIMALS[name.removesuffix("_prior")]
         if "e" in shown or len(shown.partition(".")[2]) > decimals:
             shown = f"{value:.{decimals}f}" if round(value, decimals) else "0"
-        spread = spread and round(spread, decimals)
+        spread = spread if spread and round(spread, decimals) else None
     if value is None or number(spread) in ("-", "0"):
         return shown
     decimals = len(shown.partition(".")[2])

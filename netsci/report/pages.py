@@ -18,11 +18,12 @@ from .captions import (
     layers_add_references,
     row_labels,
     row_names,
+    sample_noun,
 )
 from .cells import PRIOR, cell, symbols, with_interval
 from .profile import collapse_warning, profile_page
 
-_INTERVALS = "Brackets hold the mean's 95% interval over the graphs."
+_INTERVALS = "Brackets hold the mean's 95% interval over the {}s."
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
 _EFFECTS = {
     "change": ("test accuracy moves", "+z.3f"),
@@ -76,13 +77,13 @@ def _run_page(record: TableRow, columns: Sequence[Column]) -> Page:
     if record["runs"] > 1:
         most = ", in most runs"
     elif record["samples"] > 1 and "sample" not in record:
-        most = ", in most graphs"
+        most = f", in most {sample_noun(record)}s"
     named = [f"{c.meaning}{most}: {record[c.name]}" for c in columns if c.is_list and record[c.name]]
     below = [
         *named,
         *_verified(record, columns),
         PRIOR,
-        *([_INTERVALS] if has_intervals else []),
+        *([_INTERVALS.format(sample_noun(record))] if has_intervals else []),
         *symbols([record], numeric),
         *_notes([record], numeric, [""]),
     ]

@@ -19,6 +19,8 @@ READINGS = [
         "README.md",
         "docs/training.md",
         "docs/analysis.md",
+        "docs/page.md",
+        "docs/figures.md",
         "docs/format.md",
         "docs/own-measures.md",
         "docs/layers.md",

@@ -8,6 +8,15 @@ from attngraph_store.support.errors import AttngraphError, UndefinedError, requi
 from .. import options
 from ..output import Failures, check_output, say
 
+ImageFile = Annotated[
+    Path | None, Option(metavar="FILE", help="The picture that the model saw, if the run has none saved.")
+]
+Coordinates = Annotated[
+    str | None,
+    Option(metavar="X,Y|FILE.csv", help="The nodes' places: two node attributes, or a table with x and y."),
+]
+_ONLY_WHERE_THEY_APPLY = ("text", "image")
+
 
 def plot(
     paths: options.RunPaths,
@@ -18,7 +27,8 @@ def plot(
         str | None,
         Option(
             metavar="KIND,...",
-            help="Of attention, matrices, neighbors, hops, heads, layers, molecule; on request dynamics.",
+            help="Of attention, matrices, neighbors, hops, heads, layers, molecule, text, image; "
+            "on request alluvial, dynamics.",
         ),
     ] = None,
     form: Annotated[str, Option("--format", metavar="png|pdf|svg", help="The file type.")] = "png",
@@ -30,19 +40,34 @@ def plot(
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
     threshold: options.Threshold = "topk",
+    node: Annotated[
+        str | None,
+        Option(
+            metavar="N", help="The query in text, image and molecule, by number or text. Else [CLS] or all."
+        ),
+    ] = None,
+    show: Annotated[
+        str, Option(metavar="attention|references|communities", help="What text, image and molecule show.")
+    ] = "attention",
+    image: ImageFile = None,
+    coordinates: Coordinates = None,
+    coupling: Annotated[
+        float, Option(metavar="C", help="For alluvial, what it is worth that a node stays in its community.")
+    ] = 0.1,
     overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
 ) -> None:
-    """Draw the paper's kinds of figure, with a panel for each run."""
+    """Draw attention on a text, an image or a molecule, and the paper's kinds of figure, for each run."""
     import netsci
     from netsci.plots import dynamics
-    from netsci.plots.figures import KINDS, Sheet, save_figure
+    from netsci.plots.figures import BANDS, KINDS, Sheet, save_figure
     from netsci.study import find_runs, group_seeds, open_together
 
     require_choice("format", form, ("png", "pdf", "svg"))
-    files = {name: output / f"{name}.{form}" for name in (options.words(kind) if kind else KINDS)}
+    kinds = options.words(kind) if kind else [*KINDS, "molecule", *_ONLY_WHERE_THEY_APPLY]
+    files = {name: output / f"{name}.{form}" for name in kinds}
     for name, path in files.items():
-        require_choice("kind of figure", name, [*KINDS, "dynamics"])
+        require_choice("kind of figure", name, [*KINDS, *BANDS, "dynamics"])
         check_output(path, overwrite)
     handles, layers, failures = find_runs(paths), options.layer_range(layer), Failures()
     if "dynamics" in files:
@@ -58,7 +83,11 @@ def plot(
         if len(table):
             save_figure(netsci.plot_dynamics(table), path, overwrite=overwrite)
             say(f"wrote {path}")
-    sheet, handles = Sheet(list(files), threshold), handles if files else []
+    query = int(node) if node is not None and node.isdecimal() else node
+    sheet = Sheet(
+        list(files), threshold, node=query, show=show, image=image, coordinates=coordinates, coupling=coupling
+    )
+    handles = handles if files else []
     for group in group_seeds(handles, failures.add) if average_seeds else [(handle,) for handle in handles]:
         try:
             run = open_together(group, memory)
@@ -89,6 +118,6 @@ def plot(
         except UndefinedError as reason:
             if kind:
                 failures.add(f"no {name} figure", reason)
-            else:
+            elif name not in _ONLY_WHERE_THEY_APPLY or (name == "image" and image):
                 say(f"no {name} figure: {reason}")
     failures.exit_if_any()

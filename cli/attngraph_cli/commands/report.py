@@ -8,6 +8,7 @@ from .. import options
 from ..output import Failures, check_output, deliver
 from ..startup import import_igraph_without_plotting
 from ..workers import analysis_jobs, workers
+from .plot import Coordinates, ImageFile
 
 
 @options.with_measure_flags
@@ -32,8 +33,13 @@ def report(
         bool, Option("--exact", help="Past 30,000 nodes, neither estimate nor leave out any measure.")
     ] = False,
     sample: Annotated[
-        int | None, Option(metavar="S", help="For HTML, the graph that is shown in detail.")
+        int | None, Option(metavar="S", help="For HTML, the sample that is shown first.")
     ] = None,
+    image: ImageFile = None,
+    coordinates: Coordinates = None,
+    max_size: Annotated[
+        str, Option(metavar="SIZE", help="For HTML, the bound on the page's size. It says what it left out.")
+    ] = "5MB",
     form: Annotated[
         str | None, Option("--format", metavar="text|markdown|csv|json|html", help=options.FORMAT_HELP)
     ] = None,
@@ -58,6 +64,8 @@ def report(
         raise UsageError(
             "--sample is for --format html, and --by layer, head or sample for the other formats"
         )
+    if form != "html" and (image or coordinates):
+        raise UsageError("--image and --coordinates are for --format html")
     choices: dict[str, Any] = {
         "only": only,
         "measures": measures_in_files(measure),
@@ -79,7 +87,8 @@ def report(
     choices["on_error"] = failures.add
     with workers(jobs, scheduler) as executor:
         if form == "html":
-            deliver(netsci.html_report(paths, sample=sample, executor=executor, **choices), output, overwrite)
+            choices |= {"sample": sample, "image": image, "coordinates": coordinates, "max_size": max_size}
+            deliver(netsci.html_report(paths, executor=executor, **choices), output, overwrite)
         elif len(table := netsci.metrics(paths, by=by, executor=executor, **choices)):
             profiles = profiles_of(table, request) if form in ("text", "markdown") else []
             deliver(render_report(table, form, request.own_columns, profiles), output, overwrite)

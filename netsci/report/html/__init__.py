@@ -1,1 +1,1 @@
-"""The report as one self-contained page. Each section is text, tables, and charts in Vega-Lite."""
+"""The report as one offline page. Python measures and packs; the modules in `scripts/` draw."""

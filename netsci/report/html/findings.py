@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from ...formats.numbers import number
+from ...formats.numbers import number, percent
 from ...formats.tables import TableRow
+from ...tables.row import _MOST_NAMES
 from ..captions import knockout_scope, layers_add_references
-from ..cells import is_estimated
+from ..cells import cell, is_estimated
 
 _CLEAR_F1 = 0.02
 _PATTERNS = {
@@ -17,28 +18,36 @@ _PATTERNS = {
 }
 
 
-def percent(share: float) -> str:
-    """
-    >>> [percent(share) for share in (0.5, 0.0123, 0.00037, 1e-9, 0, 0.9991)]
-    ['50%', '1.2%', '0.037%', 'under 0.001%', '0%', '99.9%']
-    """
-    if 0 < share < 1e-5:
-        return "under 0.001%"
-    return f"{share:.1%}" if 0.995 <= share < 0.9995 else f"{float(f'{100 * share:.2g}'):g}%"
-
-
-def _reference_nodes(record: TableRow) -> str:
-    count = f"{record['reference_nodes']:.3g}"
+def _reference_nodes(record: TableRow, noun: str) -> str:
+    count, names = record["reference_nodes"], record["reference_node_names"]
     if record["samples"] > 1:
-        subject = f"On average, {float(count):.1f} nodes a graph draw"
+        subject = f"On average, {cell(record, 'reference_nodes')} nodes in each {noun} draw"
     else:
-        subject = {"0": "No node draws", "1": "One node draws"}.get(count, f"{count} nodes draw")
+        subject = {0: "No node draws", 1: "One node draws"}.get(count, f"{count:g} nodes draw")
     sentence = f"{subject} far more attention than under the prior"
-    names = record["reference_node_names"]
-    return f"{sentence}: {names.removesuffix(', ...')}" if names else sentence
+    if not names:
+        return sentence
+    if record["samples"] > 1:
+        return f"{sentence}; in most {noun}s: {names}"
+    if count > _MOST_NAMES:
+        return f"{sentence}: {names.removesuffix(', ...')} and {count - _MOST_NAMES:g} more"
+    return f"{sentence}: {names}"
 
 
-def findings(record: TableRow) -> Iterator[str]:
+def _knockout(record: TableRow, name: str, baseline: str, baseline_words: str) -> str:
+    """What it moves and how far, by accuracy where there is one. Empty if it was not tried."""
+    for effect in ("change", "moved"):
+        own, other = (record.get(f"knockout_{each}_{effect}") for each in (name, baseline))
+        if own is not None and other is not None:
+            if effect == "change":
+                return f"test accuracy by {own:+z.3f} ({baseline_words}: {other:+z.3f})"
+            return f"the outputs by {percent(own)} of their length ({baseline_words}: {percent(other)})"
+    return ""
+
+
+def findings(record: TableRow, noun: str, is_verified: bool) -> Iterator[str]:
+    """`noun` says what a sample is. `is_verified` is false for layers that `verify` did not score."""
+
     def has(*names: str) -> bool:
         return all(record.get(name) is not None for name in names)
 
@@ -49,14 +58,14 @@ def findings(record: TableRow) -> Iterator[str]:
         return f"about {percent(record[name])}" if is_estimated(record, name) else percent(record[name])
 
     def value(name: str) -> str:
-        return number(round(record[name], 3))
+        return number(record[name])
 
     def both(name: str, shown: Callable[[str], str] = value) -> str:
         return f"{shown(name)} (prior: {shown(f'{name}_prior')})"
 
     if beside("pattern"):
         own, prior = (_PATTERNS[record[name]] for name in ("pattern", "pattern_prior"))
-        subject = "In most graphs, attention" if record["samples"] > 1 else "Attention"
+        subject = f"In most {noun}s, attention" if record["samples"] > 1 else "Attention"
         yield f"{subject} is {own}. " + ("So is the prior." if own == prior else f"The prior is {prior}.")
     if beside("motif_share"):
         yield (
@@ -68,7 +77,7 @@ def findings(record: TableRow) -> Iterator[str]:
     if beside("local_share"):
         yield f"Its neighbors and itself together get {both('local_share', share)}."
     if has("reference_nodes") and beside("top10_share"):
-        yield f"{_reference_nodes(record)}. The top ten get {both('top10_share', share)}."
+        yield f"{_reference_nodes(record, noun)}. The top ten get {both('top10_share', share)}."
     if beside("recovery_f1"):
         gain = record["recovery_f1"] - record["recovery_f1_prior"]
         verdict = "about as much as"
@@ -83,18 +92,13 @@ def findings(record: TableRow) -> Iterator[str]:
         if beside("community_label_nmi"):
             labels = f" and agree with the labels at NMI {both('community_label_nmi')}"
         yield f"Its communities have modularity {both('modularity')}{labels}."
-    if has("knockout_references_change"):
-        yield (
-            f"Masking the reference nodes moves test accuracy by {record['knockout_references_change']:+.3f} "
-            f"(as many random nodes: {record['knockout_random_change']:+.3f}).{knockout_scope(record)}"
-        )
-    if layers_add_references(record):
-        yield (
-            f"Masking the reference nodes of any layer moves test accuracy by "
-            f"{record['knockout_layer_references_change']:+.3f} "
-            f"(as many random nodes: {record['knockout_layer_random_change']:+.3f})."
-        )
-    if has(own := f"influence_distance_{record['aggregate']}"):
+    masked = _knockout(record, "references", "random", "as many random nodes")
+    if masked and is_verified:
+        yield f"Masking the reference nodes moves {masked}.{knockout_scope(record)}"
+    masked = _knockout(record, "layer_references", "layer_random", "as many random nodes")
+    if masked and is_verified and layers_add_references(record):
+        yield f"Masking the reference nodes of any layer moves {masked}."
+    if is_verified and has(own := f"influence_distance_{record['aggregate']}"):
         baselines = [
             f"{what}: {share(name)}"
             for baseline, what in (("identity", "each node alone"), ("uniform", "uniform over the mask"))
@@ -104,15 +108,9 @@ def findings(record: TableRow) -> Iterator[str]:
             f"This graph misplaces {share(own)} of the true influence ({'; '.join(baselines)}). "
             f"Aggregate to trust: {record['trusted_aggregate']}."
         )
-    if has("knockout_prior_change"):
-        yield (
-            f"Replacing attention by its prior moves test accuracy by {record['knockout_prior_change']:+.3f} "
-            f"(silencing it altogether: {record['knockout_all_heads_change']:+.3f})."
-        )
-    elif has("knockout_prior_moved"):
-        yield (
-            f"Replacing attention by its prior moves the outputs by {share('knockout_prior_moved')} of their "
-            f"length (silencing it altogether: {share('knockout_all_heads_moved')})."
-        )
+    elif record.get("trusted_aggregate"):
+        yield f"Aggregate to trust for the whole model: {record['trusted_aggregate']}."
+    if replaced := _knockout(record, "prior", "all_heads", "silencing it altogether"):
+        yield f"Replacing attention by its prior moves {replaced}."
     elif record["aggregate"] != "influence":
         yield "These numbers describe the weights. They do not show that the predictions depend on them."

@@ -1,34 +1,46 @@
 """`html_report`: measure, gather the sections, and fill the template."""
 
 import shlex
-from collections.abc import Iterable
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
 from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.resources import parse_size
 
 from ...catalog import OPTIONS
+from ...export.pictures import palette
 from ...formats.page import template
-from ...formats.tables import records_of
 from ...measures.own import FunctionInFile
+from ...plots.native.row import GROUP_COLOURS
+from ...plots.panel import Choices
 from ...run import Run, span_text
 from ...study import OnError, RunSource, find_runs, open_together
 from ...tables.metrics import as_table, measure_groups
 from ...tables.request import Request
-from ..captions import describe_run
-from .run_page import run_sections
+from .packing import LEVELS, parcel
+from .run_page import RunPage
 from .section import Section
-from .study_page import study_sections
+from .study_page import study_page
+
+MAX_SIZE = "5MB"
+_BYTES_OF_LATER_TEXT = 10_000  # the figures' sections, and the notes on what was left out
 
 
 def html_report(
     runs: RunSource | Iterable[RunSource],
     *,
     sample: int | None = None,
+    image: Any = None,
+    coordinates: Any = None,
+    max_size: float | str = MAX_SIZE,
     executor: Executor | None = None,
     on_error: OnError = None,
     **options: Any,
@@ -37,7 +49,10 @@ def html_report(
 
     Args:
         runs: Run files, folders of them, or `Run`s.
-        sample: In a run of many graphs, the one that is shown in detail. By default, the first.
+        sample: In a run of many graphs, the one that is shown first. By default, the first.
+        image: That sample's picture, as for `plot`. By default, the one that was saved with the run.
+        coordinates: The places of that sample's nodes, as for `plot`.
+        max_size: The bound on the page's size, in bytes or as text like "20MB". The page says what it lacks.
         executor: Where the runs are measured. By default, in this process.
         on_error: Called with the name and the error of a run that cannot be measured. By default it raises.
         options: Any others of `metrics` but `by`, such as `layer` or `measures`.
@@ -46,30 +61,47 @@ def html_report(
         The page's HTML, to be written to a file as UTF-8.
     """
     sources = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
-    handles = find_runs(sources)
+    handles, size = find_runs(sources), parse_size(max_size)
     request = Request.of(by="config", **options).on(handles)
     groups = measure_groups(handles, request, executor, on_error)
     jobs = [job for group in groups for job in group]
     if not jobs:
         raise AttngraphError("no run could be measured, so there is no page")
-    if len(jobs) == 1:
-        table = as_table(groups[0][jobs[0]], request := replace(request, by="run"))
-        title = describe_run(records_of(table)[0] | {"file": None})[0]
-        sections = list(run_sections(open_together(jobs[0], request.memory), table, request, sample))
-    elif sample is not None:
-        raise UsageError("a sample is chosen for the page on one run, and this is a study")
-    else:
-        title = f"A study of {sum(map(len, jobs))} runs"
-        sections = list(study_sections(groups, request))
+    of_one_run = {"sample": sample, "image": image, "coordinates": coordinates}
+    flags = {name: value for name, value in of_one_run.items() if value is not None}
+    if len(jobs) > 1:
+        if flags:
+            raise UsageError(f"--{next(iter(flags))} is for the page on one run, and this is a study")
+        sections, data = study_page(groups, request)
+        return _render(
+            f"A study of {sum(map(len, jobs))} runs", _signed(sections, sources, request, {}), data, []
+        )
+    request = replace(request, by="run")
+    page = RunPage(
+        open_together(jobs[0], request.memory), as_table(groups[0][jobs[0]], request), request, sample
+    )
+    taken = len(_render(page.title, list(page.sections()), {}, []).encode()) + _BYTES_OF_LATER_TEXT
+    data, parcels = page.parcels(
+        jobs[0], Choices(image=image, coordinates=coordinates), size, taken, executor
+    )
+    if max_size != MAX_SIZE:
+        flags["max_size"] = max_size if isinstance(max_size, str) else f"{size}B"
+    return _render(page.title, _signed(list(page.sections()), sources, request, flags), data, parcels)
+
+
+def _signed(
+    sections: list[Section], sources: list[RunSource], request: Request, flags: dict[str, Any]
+) -> list[Section]:
     made = f"Made with attngraph {version('attngraph')}."
-    if command := _command(sources, request, sample):
+    if command := _command(sources, request, flags):
         made += " To make it again:"
-    sections[-1] = replace(sections[-1], text=[*sections[-1].text, made], code=command)
-    return _render(title, sections)
+    return [*sections[:-1], replace(sections[-1], text=[*sections[-1].text, made], code=command)]
 
 
-def _command(sources: list[RunSource], request: Request, sample: int | None) -> str:
-    """Empty if a run or a measure is not in a file."""
+def _command(sources: list[RunSource], request: Request, of_page: dict[str, Any]) -> str:
+    """Empty if a run, a measure, an image or coordinates are not in a file."""
+    if not all(isinstance(value, Integral | str | PathLike) for value in of_page.values()):
+        return ""
     paths = [source.path if isinstance(source, Run) else source for source in sources]
     functions = [measure.function for measure in request.measures]
     if not all(paths) or not all(isinstance(function, FunctionInFile) for function in functions):
@@ -85,8 +117,7 @@ def _command(sources: list[RunSource], request: Request, sample: int | None) -> 
     flags |= {name: value for name, value in request.options.items() if value != OPTIONS[name].default}
     if request.where:
         flags["where"] = request.condition
-    if sample is not None:
-        flags["sample"] = sample
+    flags |= of_page
     words = ["attngraph", "report", *map(str, paths)]
     for name, value in [*flags.items(), *(("measure", function) for function in functions)]:
         words.append(f"--{name.replace('_', '-')}")
@@ -95,13 +126,31 @@ def _command(sources: list[RunSource], request: Request, sample: int | None) -> 
     return shlex.join([*words, "--format", "html", "-o", "report.html"])
 
 
-def _render(title: str, sections: list[Section]) -> str:
-    return template("page.html", __package__).render(title=title, sections=sections, library=_vega())
+def _render(title: str, sections: Sequence[Section], data: dict[str, Any], parcels: Sequence[str]) -> str:
+    colours = {
+        "groups": GROUP_COLOURS,
+        **{
+            name: palette(name, LEVELS).tolist()
+            for name in ("magma_r", "Oranges", "inferno", "Blues", "Greys")
+        },
+    }
+    return template("page.html", __package__).render(
+        title=title,
+        sections=sections,
+        modules=_modules(),
+        data=parcel(data | {"colours": colours}),
+        parcels=parcels,
+    )
 
 
 @cache
-def _vega() -> str:
-    """Vega, Vega-Lite and Vega-Embed, from their makers' package."""
-    import vl_convert
-
-    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+def _modules() -> dict[str, str]:
+    """Each script as a data URL, by the name that the others import it by."""
+    scripts = sorted(files(__package__).joinpath("scripts").iterdir(), key=lambda script: script.name)
+    return {
+        script.name.removesuffix(
+            ".js"
+        ): f"data:text/javascript;base64,{b64encode(script.read_bytes()).decode()}"
+        for script in scripts
+        if script.name.endswith(".js")
+    }

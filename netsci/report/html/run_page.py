@@ -1,80 +1,210 @@
-"""The sections of the page on one run."""
+"""The sections of the page on one run, and what its figures are drawn from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from attngraph_store.hdf5.description import facts
-from attngraph_store.support.errors import UndefinedError, require_index
+from attngraph_store.support.errors import TooLargeError, UndefinedError, UsageError, require_index
+from attngraph_store.support.resources import format_size
 
-from ...catalog import AGGREGATES
 from ...core.sampled import LARGEST_EXACT
+from ...formats.numbers import number, percent
 from ...formats.page import Page
-from ...formats.tables import records_of
+from ...formats.tables import TableRow, records_of
+from ...multilayer.profile import LayerProfile, profile_of
+from ...plots.native.nodes import texts_of
+from ...plots.panel import Choices
 from ...run import NO_LAYERS, Run
+from ...study import RunHandle
 from ...tables.request import Request
 from ...verified.pages import verification_pages
 from ..captions import describe_run
 from ..pages import report_page
+from ..profile import finding_sentences, layers_text, profile_page
+from .budget import contents_of, left_out
 from .findings import findings
-from .heads import heads
-from .matrices import matrices
-from .network import network
-from .orders import Orders
-from .profiles import profiles
-from .samples import samples
+from .grid import measure_heads, packed_grid, role_sentences
+from .packing import parcel, plain
 from .section import Section
+from .spaces import noun_of
+from .steps import route_choices
+from .views import View, described, requested_view, results_of, views_of
 
 PRIOR = "The prior is the attention that the model's mask and bias alone would give."
+_WORDS_OF_A_SAMPLE, _FACTS_OF_A_SAMPLE = 8, 4
+_FIGURES = (
+    Section("Where attention goes", figures=["view", "space", "partners"], follows=True),
+    Section("Layers and heads", figures=["heads"], follows=True),
+    Section("The matrix", figures=["matrices"], follows=True),
+    Section("Through the layers", figures=["alluvial", "routes"], follows=True),
+    Section("Hops, spectrum and classes", figures=["profiles"], follows=True),
+)
 
 
-def run_sections(run: Run, table: pd.DataFrame, request: Request, sample: int | None) -> Iterator[Section]:
-    """`table` has a row for each chain of layers."""
-    if run._record.warnings:
-        yield Section("Warnings from the recording", points=run._record.warnings)
-    records = records_of(table)
-    chains = [f": {record['stack']} layers" if len(records) > 1 else "" for record in records]
-    for record, chain in zip(records, chains, strict=True):
-        points = list(findings(record)) if run.layers else [f"{NO_LAYERS.capitalize()}."]
-        yield Section(f"What was found{chain}", [" ".join([*describe_run(record)[1:], PRIOR])], points)
-    if run.layers:
-        yield from _pictures(run, request, request.samples(run)[0] if sample is None else sample)
-    with suppress(UndefinedError):
-        yield Section("Do the predictions depend on it?", tables=verification_pages(run.verification))
-    for number, chain in enumerate(chains if run.layers else ()):
-        page = report_page(table.iloc[[number]], request.own_columns)
-        yield Section(f"Measures{chain}", tables=[Page(page.headings, page.rows, below=page.below)])
-    yield Section("Provenance", tables=[Page(["", ""], [*facts(run._record).items()])])
+class RunPage:
+    """`table` is the run's report, with a row for each chain of layers."""
 
+    def __init__(self, run: Run, table: pd.DataFrame, request: Request, sample: int | None) -> None:
+        self._run, self._table, self._request = run, table, request
+        self._records, self._noun = records_of(table), noun_of(run._record.graph)
+        self._samples = _samples_in_order(run, request, sample)
+        self._parts = list(request.parts(run))
+        self._profiles = [
+            self._profile(part.layers, record)
+            for part, record in zip(self._parts, self._records, strict=True)
+        ]
+        self._roles: list[str] = []
+        self._figures: Sequence[Section] = ()
 
-def _pictures(run: Run, request: Request, sample: int) -> Iterator[Section]:
-    sample = require_index("sample", sample, run.samples)
-    alone, is_attention = run._sample(sample), AGGREGATES[request.aggregate].is_attention
-    if alone.size > LARGEST_EXACT and not request.exact:
-        yield Section(
-            "Pictures", [f"They are left out past {LARGEST_EXACT:,} nodes, unless --exact is given."]
+    @property
+    def title(self) -> str:
+        record, provenance = self._records[0], self._run._record.provenance
+        whole = {"file": None, "nodes": self._run.size} if len(self._records) > 1 else {"file": None}
+        title = describe_run(record | whole, self._noun)[0]
+        if record["variant"] or record["model"]:
+            return title
+        source = self._run.path or provenance.get("imported_from")
+        return f"{Path(str(source)).stem if source else 'Attention from arrays'}: {title}"
+
+    def sections(self) -> Iterator[Section]:
+        run, several = self._run, len(self._records) > 1
+        if run._record.warnings:
+            yield Section("Warnings from the recording", points=run._record.warnings)
+        chains = [f": {record['stack']} layers" if several else "" for record in self._records]
+        found = [self._found(place, chain) for place, chain in enumerate(chains)]
+        yield found[0]
+        yield from self._figures
+        yield from found[1:]
+        with suppress(UndefinedError):
+            yield Section("Do the predictions depend on it?", tables=verification_pages(run.verification))
+        for place, (chain, profile) in enumerate(
+            zip(chains, self._profiles, strict=True) if run.layers else ()
+        ):
+            page = report_page(self._table.iloc[[place]], self._request.own_columns)
+            tables = [Page(page.headings, page.rows, below=page.below)]
+            if profile is not None:
+                tables.append(replace(profile_page(profile), below=[]))
+            yield Section(f"Measures{chain}", tables=tables, folded=place > 0)
+        yield Section("Provenance", tables=[Page(["", ""], [*facts(run._record).items()])])
+
+    def parcels(
+        self, handles: Sequence[RunHandle], choices: Choices, size: int, taken: int, executor: Executor | None
+    ) -> tuple[dict[str, Any], list[str]]:
+        """The data of the whole page, and a parcel for each sample. `taken` of its `size` in bytes is text.
+
+        Afterwards, `sections` has the figures too.
+        """
+        run, request = self._run, self._request
+        if not run.layers:
+            return {}, []
+        if run._record.graph.sample_sizes[self._samples[0]] > LARGEST_EXACT and not request.exact:
+            reason = f"They are left out past {LARGEST_EXACT:,} nodes, unless --exact is given."
+            self._figures = [Section("Pictures", [reason])]
+            return {}, []
+        heads, (opening, why) = measure_heads(run, handles, request, executor), self._opening()
+        self._roles = list(role_sentences(heads))
+        data = {
+            "noun": self._noun,
+            "opening": {"key": opening.key, "why": why},
+            "views": [described(view, run, request) for view in views_of(run, request)],
+            "grid": packed_grid(heads, run, request) | {"samples": len(self._samples)},
+            "routes": route_choices(run, request),
+            "file": plain([str(run.path or "RUN.h5")])[0],
+            "coupling": choices.coupling,
+            "fitted": self._fitted(),
+        }
+        contents = contents_of(
+            run, request, choices, self._samples, opening, size - taken - len(parcel(data))
         )
-        return
-    if not is_attention and (rows := len(run.verification.rows)) < run.size:
-        measured = "each graph's readout" if run.verification.is_of_samples else rows
-        yield Section(
-            "Pictures", [f"They need the influence on all nodes, and verify measured it for {measured}."]
-        )
-        return
-    part, *other_chains = request.parts(run)
-    if is_attention and (shaded := samples(run, request, sample, part.layers)):
-        yield shaded
-    narrowed = []
-    if run.samples > 1:
-        narrowed.append(f"sample {sample} (--sample chooses another)")
-    if other_chains:
-        narrowed.append(f"the {part.labels['stack']} layers (--layer chooses others)")
-    if narrowed:
-        yield Section("One graph in detail", [f"The pictures below are of {' and '.join(narrowed)}."])
-    graph = request.graph(alone, part)
-    orders = Orders(graph)
-    yield matrices(graph, orders)
-    yield network(graph, request.references(graph))
-    yield heads(alone, request, orders, run._sequence_of(part.layers))
-    yield profiles(graph)
+        self._figures = _FIGURES
+        if notes := list(left_out(contents, run, request, len(self._samples), self._noun)):
+            text = f"This page is kept under {format_size(size)}, unless --max-size allows more."
+            self._figures = [*_FIGURES, Section("What was left out to fit", [text], notes)]
+        names = [self._sample_name(sample) for sample in contents.samples] if run.samples > 1 else []
+        return data | {"samples": names, "runSamples": run.samples}, contents.parcels
+
+    def _profile(self, layers: tuple[int, ...], record: TableRow) -> LayerProfile | None:
+        if len(layers) > 1 and self._request.aggregate != "influence":
+            with suppress(TooLargeError):
+                return profile_of(self._run, replace(self._request, layer=list(layers)), record)
+        return None
+
+    def _found(self, place: int, chain: str) -> Section:
+        record, profile = self._records[place], self._profiles[place]
+        points = [f"{NO_LAYERS.capitalize()}."]
+        if self._run.layers:
+            record = {**record, "reference_node_names": self._as_read(record.get("reference_node_names"))}
+            points = list(findings(record, self._noun, self._is_verified(self._parts[place].layers)))
+        if profile is not None:
+            names = profile.table["reference_node_names"].map(self._as_read)
+            profile = replace(profile, table=profile.table.assign(reference_node_names=names))
+            points[-1:-1] = [f"By layer. {' '.join(finding_sentences(profile))}"]
+        if profile is not None and profile.collapsed:
+            points.insert(
+                0,
+                f"The {self._request.aggregate} of the layers has collapsed: its rows are nearly all alike "
+                f"(row_diversity {number(profile.row_diversity)}), so its measures hide what is in "
+                f"{layers_text(profile.hidden_layers)}.",
+            )
+        points[-1:-1] = [] if place else self._roles
+        text = " ".join([*describe_run(record, self._noun)[1:], PRIOR])
+        return Section(f"What was found{chain}", [text], points, folded=place > 0)
+
+    def _is_verified(self, layers: tuple[int, ...]) -> bool:
+        """Of several chains, `verify` scores the aggregates and masks the reference nodes of one."""
+        results = results_of(self._run)
+        return results is not None and set(results._chain) <= set(layers)
+
+    def _as_read(self, names: Any) -> Any:
+        """A list of tokens as they read, not as the vocabulary spells them."""
+        nodes = self._run._record.graph
+        if not isinstance(names, str):
+            return names
+        first = nodes.sample(0) if "token_role" in nodes.node_data else None
+        texts = {} if first is None else dict(zip(first.names, texts_of(first), strict=True))
+        if "text" in nodes.node_data:
+            texts |= dict(zip(nodes.names, nodes.node_data["text"], strict=True))
+        return ", ".join(texts.get(name, name) for name in names.split(", "))
+
+    def _opening(self) -> tuple[View, str]:
+        """The view that is chosen at first, and why, if that is not the aggregate."""
+        profile = self._profiles[0]
+        if profile is None or not profile.collapsed:
+            return requested_view(self._request, self._parts[0].layers), ""
+        diversity = profile.table.set_index("layer").row_diversity.loc[profile.hidden_layers]
+        why = f"The page opens here, because the {self._request.aggregate} of the layers has collapsed."
+        return View((int(diversity.fillna(0).idxmax()),)), why
+
+    def _fitted(self) -> dict[str, str] | None:
+        """The view that stands in for rows whose influence was not measured, and its error."""
+        results, view = results_of(self._run), View(tuple(range(self._run.layers)), aggregate="fitted")
+        if results is None or view not in views_of(self._run, self._request):
+            return None
+        return {"key": view.key, "error": percent(results.scores_by_aggregate["fitted"]["distance"])}
+
+    def _sample_name(self, sample: int) -> str:
+        everything = self._run._record.graph
+        nodes = everything.sample(sample)
+        is_named = self._noun in ("sentence", "sample") and "name" in nodes.node_data
+        words = " ".join(texts_of(nodes)[:_WORDS_OF_A_SAMPLE]) if is_named else f"{nodes.size} nodes"
+        known = [f"{name} {number(column.item(sample))}" for name, column in everything.sample_data.items()]
+        return plain([f"{sample}: {', '.join([words, *known[:_FACTS_OF_A_SAMPLE]])}"[:160]])[0]
+
+
+def _samples_in_order(run: Run, request: Request, first: int | None) -> list[int]:
+    samples = request.samples(run)
+    if first is None:
+        return samples
+    first = require_index("sample", first, run.samples)
+    if first not in samples:
+        is_matched = first in replace(request, aggregate="product").samples(run)
+        lacks = "has no measured influence" if is_matched else f"does not have {request.condition}"
+        raise UsageError(f"sample {first} {lacks}: choose one such as {', '.join(map(str, samples[:5]))}")
+    return [first, *np.setdiff1d(samples, first).tolist()]

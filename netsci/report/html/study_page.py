@@ -1,6 +1,6 @@
-"""The sections of the page on a study."""
+"""The sections of the page on a study, and what its figures are drawn from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,64 +9,78 @@ import numpy as np
 from attngraph_store.support.progress import track
 
 from ...core.sampled import LARGEST_EXACT
-from ...export.pictures import WeightScale
 from ...export.raster import Raster, largest_weights
 from ...formats.page import Page
 from ...formats.tables import TableRow, records_of
-from ...plots.panel import BLUE, PALETTE
 from ...study import open_together
 from ...tables.metrics import RowsByRun, as_table, over_seeds
 from ...tables.request import Request
 from ..captions import row_labels
+from ..cells import cell
 from ..pages import report_page
-from .pictures import cells_for, colour_bar, matrix
-from .section import (
-    Chart,
-    Control,
-    Section,
-    by_column,
-    category,
-    chosen,
-    computed,
-    constants,
-    layer,
-    quantity,
-    tooltip,
-)
+from .packing import levels_text, plain
+from .section import Section
 
-_MOST_MATRICES, _THUMBNAIL = 60, 160
+_MOST_MATRICES, _CELLS = 60, 160
+_BEST = "test_accuracy_best_val"
 
 
-def study_sections(groups: Sequence[RowsByRun], request: Request) -> Iterator[Section]:
+def study_page(groups: Sequence[RowsByRun], request: Request) -> tuple[list[Section], dict[str, Any]]:
+    """The data is for `scripts/study.js`."""
     table = as_table([row for group in groups for row in over_seeds(group, request)], request)
     records, page = records_of(table), report_page(table, request.own_columns, as_study=True)
     labels = {name: values for name, values in row_labels(records).items() if name != "runs"}
     telling = {name: values for name, values in labels.items() if len(set(values)) > 1} or labels
     names = [_name(telling, row) for row in range(len(records))]
     seeds = [rows for group in groups for rows in zip(*group.values(), strict=True)]
-    measures = {"test_score": f"test {' or '.join(sorted({r['metric'] or 'score' for r in records}))}"} | {
-        column.name: column.meaning
-        for column in request.columns
-        if not (column.identifies or column.of_input)
-    }
-    measures = {name: meaning for name, meaning in measures.items() if table[name].notna().any()}
-    measure = Control("measure", "Measure", [*measures])
-    yield Section(
-        "Configurations", ["Click a heading to sort."], tables=[_with_priors_inline(page)], sortable=True
-    )
+    scores, about_scores = _scores(records)
+    meanings = scores | {c.name: c.meaning for c in request.columns if not (c.identifies or c.of_input)}
+    measures = [
+        _measure(name, meaning, records, seeds)
+        for name, meaning in meanings.items()
+        if name in table and table[name].notna().any()
+    ]
+    page = _with_priors_inline(page, names, telling, records if _BEST in scores else [])
+    sections = [
+        Section("Configurations", [f"{about_scores}Click a heading to sort."], tables=[page], sortable=True)
+    ]
     if measures:
-        params = [measure.param, *constants(names=names, meanings=[*measures.values()])]
-        charts = [_side_by_side(records, seeds, measure) | {"params": params}]
-        if "epoch" in telling:
-            models = [
-                _name({k: v for k, v in labels.items() if k != "epoch"}, row) for row in range(len(records))
-            ]
-            charts.append(_over_epochs(records, models, measure) | {"params": params})
         text = "Dots are seeds, the bar is their mean and standard deviation, and the cross is the prior."
-        yield Section("Side by side", [text], controls=[measure], charts=charts)
-    yield _matrices(groups, request, names)
+        sections.append(Section("Side by side", [text], figures=["sideBySide"]))
+    matrices = _matrices(groups, request, names)
+    text = "Each shows a configuration's first run, and of many samples the first. Rows are queries."
+    if len(matrices) < len(records):
+        text += f" {len(matrices)} of {len(records)} configurations are drawn."
     files = [str(handle) for group in groups for job in group for handle in job]
-    yield Section("Provenance", [f"The runs: {', '.join(files)}."])
+    sections.append(Section("Matrices", [text], figures=["thumbnails"] if matrices else []))
+    sections.append(Section("Provenance", [f"The runs: {', '.join(files)}."]))
+    study = {"names": plain(names), "measures": measures, "matrices": matrices}
+    if "epoch" in telling:
+        others = {name: values for name, values in labels.items() if name != "epoch"}
+        study["models"] = plain(_name(others, row) for row in range(len(records)))
+        study["epochs"] = plain(record["epoch"] for record in records)
+    return sections, {"study": study}
+
+
+def _scores(records: Sequence[TableRow]) -> tuple[dict[str, str], str]:
+    """Their meanings by column, and a sentence on which weights they are of."""
+    metric = " or ".join(sorted({record["metric"] for record in records} - {None})) or "score"
+    scored = [record for record in records if record["test_score"] is not None]
+    if not scored:
+        return {}, ""
+    if all(record["readout"] is not None for record in scored):
+        meaning = f"test {metric} with the best-validation weights"
+        return {"test_score": meaning}, f"The test {metric} is that of the best-validation weights. "
+    scores = {
+        "test_score": f"test {metric} at the last epoch, or the one that was saved",
+        _BEST: "test accuracy at the best validation epoch",
+    }
+    about = (
+        f"The test {metric} is that of the last epoch, or of an earlier one if that was saved: the epoch "
+        f"whose attention is measured here. {_BEST} is that of the best validation epoch, and may rank the "
+        "models differently. "
+    )
+    return scores, about
 
 
 def _name(labels: dict[str, list[str]], row: int) -> str:
@@ -79,8 +93,10 @@ def _name(labels: dict[str, list[str]], row: int) -> str:
     return " ".join(filter(None, words))
 
 
-def _with_priors_inline(page: Page) -> Page:
-    """A row that is sorted must take its prior with it."""
+def _with_priors_inline(
+    page: Page, names: Sequence[str], named_by: dict[str, list[str]], with_best: Sequence[TableRow]
+) -> Page:
+    """A row that is sorted must take its prior with it. Its name goes first, where it stays in sight."""
     marker, rows = page.headings.index(""), list[list[str]]()
     for row in page.rows:
         if row[marker]:
@@ -90,126 +106,48 @@ def _with_priors_inline(page: Page) -> Page:
             ]
         else:
             rows.append(list(row))
-    kept = [place for place in range(len(page.headings)) if place != marker]
-    return replace(
-        page, headings=[page.headings[n] for n in kept], rows=[[row[n] for n in kept] for row in rows]
-    )
-
-
-def _means(records: Sequence[TableRow], measure: Control, **more: Sequence[Any]) -> dict[str, list[Any]]:
-    return by_column(
-        [
-            {"row": row, "measure": index, "mean": record[name], "spread": record[f"{name}_std"] or 0}
-            | {"prior": record.get(f"{name}_prior")}
-            | {key: values[row] for key, values in more.items()}
-            for row, record in enumerate(records)
-            for index, name in enumerate(measure.options)
-        ]
-    )
-
-
-_SPREAD = computed(low="datum.mean - datum.spread", high="datum.mean + datum.spread")
-# Vega warns of a layer without values, so a missing prior is drawn unseen at the mean.
-_BASELINE = computed(baseline="isValid(datum.prior) ? datum.prior : datum.mean")
-_HAS_MEAN = {"filter": "isValid(datum.mean)"}
-
-
-def _side_by_side(records: Sequence[TableRow], seeds: Sequence[Any], measure: Control) -> Chart:
-    each = by_column(
-        [
-            {"row": row, "measure": index, "seed": run.labels["seed"], "value": run.values[name]}
-            for row, runs in enumerate(seeds)
-            for run in runs
-            for index, name in enumerate(measure.options)
-        ]
-    )
-    axis = {"labelExpr": "names[datum.value]", "labelLimit": 380, "grid": True}
-    y, means = category("row", axis=axis, scale={"domain": [*range(len(records))]}), _means(records, measure)
-
-    def marks(table: Any, mark: Chart, x: str, *steps: Chart, **more: Any) -> Chart:
-        along = quantity(
-            x,
-            scale={"zero": False, "nice": False, "padding": 12},
-            axis={"title": {"expr": "meanings[measure]"}},
-        )
-        return layer(table, mark, chosen(measure), *steps, x=along, y=y, **more)
-
-    summary = tooltip("mean", "spread", "prior")
-    cross = {
-        "type": "point",
-        "shape": "cross",
-        "angle": 45,
-        "filled": True,
-        "size": 90,
-        "color": "#D55E00",
-        "yOffset": -10,
-    }
-    unseen = {"condition": {"test": "isValid(datum.prior)", "value": 1}, "value": 0}
-    bar = {"type": "rule", "color": BLUE, "strokeWidth": 12, "opacity": 0.25}
-    return {
-        "width": 620,
-        "height": {"step": 34},
-        "layer": [
-            marks(means, bar, "low", _HAS_MEAN, *_SPREAD, x2={"field": "high"}, tooltip=summary),
-            marks(means, cross, "baseline", *_BASELINE, opacity=unseen, tooltip=summary),
-            marks(
-                each, {"type": "circle", "color": BLUE, "size": 36}, "value", tooltip=tooltip("seed", "value")
-            ),
-            marks(
-                means, {"type": "tick", "color": "black", "thickness": 2, "size": 16}, "mean", tooltip=summary
-            ),
-        ],
-    }
-
-
-def _over_epochs(records: Sequence[TableRow], models: Sequence[str], measure: Control) -> Chart:
-    means = _means(records, measure, model=models, epoch=[record["epoch"] for record in records])
-    shared = {
-        "x": quantity("epoch", "epoch"),
-        "color": category("model", scale={"range": PALETTE}, legend={"labelLimit": 300, "symbolOpacity": 1}),
-    }
-
-    def marks(mark: Chart, y: str, **more: Any) -> Chart:
-        up = quantity(y, axis={"title": {"expr": "meanings[measure]"}})
-        return layer(means, mark, chosen(measure), _HAS_MEAN, *_SPREAD, *_BASELINE, y=up, **shared, **more)
-
-    band = marks({"type": "area", "opacity": 0.15}, "low", y2={"field": "high"})
-    lines = [
-        marks({"type": "line", "point": True}, "mean"),
-        marks({"type": "line", "strokeDash": [4, 3]}, "baseline"),
+    kept = [
+        place for place, heading in enumerate(page.headings) if place != marker and heading not in named_by
     ]
-    return {
-        "title": "Over training; dashed is the prior",
-        "width": 620,
-        "height": 300,
-        "layer": [band, *lines],
-    }
+    headings = ["configuration", *(page.headings[place] for place in kept)]
+    rows = [[name, *(row[place] for place in kept)] for name, row in zip(names, rows, strict=True)]
+    if with_best:
+        after_score = kept.index(marker + 1) + 2
+        headings.insert(after_score, _BEST.replace("_best", "_\nbest"))
+        for row, record in zip(rows, with_best, strict=True):
+            row.insert(after_score, cell(record, _BEST))
+    return replace(page, headings=headings, rows=rows)
 
 
-def _matrices(groups: Sequence[RowsByRun], request: Request, names: Sequence[str]) -> Section:
+def _measure(name: str, meaning: str, records: Sequence[TableRow], seeds: Sequence[Any]) -> dict[str, Any]:
+    rows = [
+        {
+            "mean": plain([record[name]])[0],
+            "spread": plain([record[f"{name}_std"] or 0])[0],
+            "prior": plain([record.get(f"{name}_prior")])[0],
+            "text": cell(record, name),
+            "priorText": cell(record, f"{name}_prior"),
+            "seeds": [plain([run.labels["seed"], run.values[name], cell(run.values, name)]) for run in runs],
+        }
+        for record, runs in zip(records, seeds, strict=True)
+    ]
+    return dict(zip(("name", "meaning"), plain([name, meaning]), strict=True)) | {"rows": rows}
+
+
+def _matrices(groups: Sequence[RowsByRun], request: Request, names: Sequence[str]) -> list[dict[str, Any]]:
+    """All on the scale of the largest graph."""
     rows = [(job, part) for group in groups for job in [next(iter(group))] for part in range(len(group[job]))]
-    drawn, cells = [], min(_THUMBNAIL, cells_for(min(len(rows), _MOST_MATRICES)))
+    drawn = []
     for name, (job, part) in zip(names, track(rows[:_MOST_MATRICES], "drawing matrices"), strict=False):
         run = open_together(job, request.memory)
         alone = run._sample(request.samples(run)[0])
         if run.layers and alone.size <= LARGEST_EXACT:
             graph = request.graph(alone, list(request.parts(run))[part])
-            raster = Raster(np.arange(graph.size), cells)
-            drawn.append((name, raster, largest_weights(graph, [raster])[0]))
-    text = "Each shows a configuration's first run, and of many graphs the first, on one scale."
-    if len(drawn) < len(rows):
-        text += f" {len(drawn)} of {len(rows)} configurations are drawn."
-    if not drawn:
-        return Section("Matrices", [text])
-    scale = WeightScale.of([weights for *_, weights in drawn], max(raster.size for _, raster, _ in drawn))
-    panels: list[Chart] = [
-        matrix(
-            {"text": name, "fontSize": 11, "limit": _THUMBNAIL + 40},
-            {"url": [scale.draw(weights)], "reach": [raster.reach]},
-            tickCount=3,
-        )
-        | {"width": _THUMBNAIL, "height": _THUMBNAIL}
-        for name, raster, weights in drawn
+            drawn.append(
+                (name, graph.size, largest_weights(graph, [Raster(np.arange(graph.size), _CELLS)])[0])
+            )
+    scale = max((size for _, size, _ in drawn), default=1)
+    return [
+        {"name": plain([name])[0], "size": size, "scale": scale, "levels": levels_text(weights, scale)}
+        for name, size, weights in drawn
     ]
-    panels[-1]["layer"].append(colour_bar(scale, "largest weight in a cell", _THUMBNAIL))
-    return Section("Matrices", [text], charts=panels)

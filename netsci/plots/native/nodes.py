@@ -1,0 +1,80 @@
+"""What a picture needs to know of a graph's nodes."""
+
+from typing import cast
+
+import numpy as np
+
+from attngraph_store.matrices.matrix import Induced
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.text import printable
+
+from ...core.graph import Graph
+from ...core.origin import Origin
+from ...core.workspace import Workspace
+from ...run import Run
+
+_LONGEST_LABEL = 24
+_ADDED = {"cls": "[CLS]", "register": "[register]", "extra": "[extra]"}
+
+
+def short(name: object) -> str:
+    text = printable(str(name))
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+
+
+def texts_of(nodes: InputGraph) -> list[str]:
+    """Each node as it reads. A token that the model added has only a number, so it gets its role."""
+    texts = [str(text) for text in nodes.node_data.get("text", nodes.names)]
+    for node, role in enumerate(nodes.node_data.get("token_role", ())):
+        if role and texts[node].isdigit():
+            texts[node] = _ADDED.get(role, role)
+    return [short(text) for text in texts]
+
+
+def is_extra(nodes: InputGraph) -> np.ndarray:
+    return nodes.node_data.get("extra_token", np.zeros(nodes.size, bool))
+
+
+def sequences_of(nodes: InputGraph) -> np.ndarray:
+    return nodes.node_data.get("sequence", np.full(nodes.size, ""))
+
+
+def is_text(nodes: InputGraph) -> bool:
+    """Whether the nodes are known to be tokens, or have nothing but their order to be drawn by."""
+    return "token_id" in nodes.node_data or (nodes.edges is None and "patch_row" not in nodes.node_data)
+
+
+def whole_run(graph: Graph) -> Run:
+    """With all samples and sequences."""
+    run = cast(Run, graph.origin.run)
+    return run._whole or run
+
+
+def numbers_in_sample(graph: Graph, sample: InputGraph) -> np.ndarray:
+    """The number of each of the graph's nodes among all of its sample. It may have one sequence, or less."""
+    own, numbers = cast(Run, graph.origin.run)._record.graph, np.arange(sample.size)
+    if own.size < sample.size:
+        numbers = np.flatnonzero(sequences_of(sample) == sequences_of(own)[0])
+    return numbers if graph.origin.nodes is None else numbers[graph.origin.nodes]
+
+
+def true_influence(run: Run, sample: int) -> Graph:
+    """The rows that `verify` measured, over all the sample's nodes. A pooled readout's is the first."""
+    nodes, span = run._record.graph.sample(sample), run._record.graph.sample_nodes(sample)
+    weights = run.verification._truth.weights
+    if run.samples > 1:
+        weights = Induced(weights, np.arange(span.start, span.stop))
+    origin = Origin(run, tuple(range(run.layers)), None, is_causal=False)
+    return Graph(weights, None, nodes, Workspace(run._memory, nodes.size), origin, {})
+
+
+def measured_rows(run: Run, sample: int) -> np.ndarray:
+    """The nodes of a sample whose true influence `verify` measured, numbered within it."""
+    nodes, rows = run._record.graph.sample_nodes(sample), run.verification.rows
+    return rows[(nodes.start <= rows) & (rows < nodes.stop)] - nodes.start
+
+
+def has_outputs(run: Run, sample: InputGraph) -> np.ndarray:
+    """True for the nodes whose sequence predicts something. A row of influence means nothing for others."""
+    predicting = sequences_of(run._record.graph)[run.verification.rows]
+    return np.isin(sequences_of(sample), predicting)

@@ -1,0 +1,37 @@
+// One character a number, as packing.py wrote them.
+
+const ZERO = 48;
+const UNDER = 49;
+const FIRST = 50;
+const FINEST_FLOOR = 1e-5;
+const STEPS_AN_OCTAVE = 400;
+export const LEVELS = 32;
+
+/** Stands for any share that is above 0 and under its matrix's floor. */
+export const TINY = 1e-9;
+
+export function shareAt(text, place) {
+  const code = text.charCodeAt(place);
+  if (code < FIRST) return code === UNDER ? TINY : 0;
+  return (10 + ((code - FIRST) % 90)) / 10 ** (6 - Math.floor((code - FIRST) / 90));
+}
+
+export const sharesOf = (text) => Array.from(text, (_, place) => shareAt(text, place));
+
+/** 0 for no weight, and else from 1 to LEVELS. */
+export const levelAt = (text, place) => text.charCodeAt(place) - ZERO;
+
+export function levelOf(share, nodes) {
+  const shade = Math.log(share * 10 * nodes) / Math.log(10 * nodes);
+  return share ? 1 + Math.round(Math.min(1, Math.max(0, shade)) * (LEVELS - 1)) : 0;
+}
+
+export function weightAt(text, place) {
+  const code = text.charCodeAt(place);
+  return code === ZERO ? 0 : 2 ** (-(code - UNDER) / STEPS_AN_OCTAVE);
+}
+
+export function percent(share, floor = FINEST_FLOOR) {
+  if (share > 0 && share < floor * 0.999) return `under ${percent(floor)}`;
+  return `${Number((100 * share).toPrecision(2))}%`;
+}

@@ -1,0 +1,70 @@
+// One matrix. Its methods take and give the numbers that nodes have in their sample.
+
+import { shareAt } from "codes";
+import { range } from "dom";
+
+const PARTNERS = 6;
+
+export class Weights {
+  /** `nodes` are those of the packed rows. A large graph has no `shares`, but each node's strongest partners. */
+  constructor(packed, nodes = range(packed.size)) {
+    Object.assign(this, { packed, nodes, size: packed.size, floor: packed.floor });
+    this.isWhole = "shares" in packed;
+    this.places = new Map(nodes.map((node, place) => [node, place]));
+  }
+
+  has(node) {
+    return this.places.has(node);
+  }
+
+  /** Undefined where the page does not hold it. */
+  at(query, key) {
+    if (!this.has(query) || !this.has(key)) return undefined;
+    const [row, column] = [this.places.get(query), this.places.get(key)];
+    if (this.isWhole) return shareAt(this.packed.shares, row * this.size + column);
+    if (query === key && this.packed.own) return shareAt(this.packed.own, row);
+    const among = (partners, node) => partners.find((partner) => partner.node === node);
+    return (among(this.partners("keys", query), key) ?? among(this.partners("queries", key), query))?.share;
+  }
+
+  received(node) {
+    return this.has(node) ? shareAt(this.packed.received, this.places.get(node)) : undefined;
+  }
+
+  /** What a row summed to before it was made shares, if that is not 1. */
+  sum(node) {
+    return this.packed.sums?.[this.places.get(node)];
+  }
+
+  /** The "keys" of a query or the "queries" of a key, with any weight at all, heaviest first. */
+  partners(side, node) {
+    if (!this.has(node)) return [];
+    let found = [];
+    if (this.isWhole) {
+      const share = (other) => (side === "keys" ? this.at(node, other) : this.at(other, node));
+      found = this.nodes.map((other) => ({ node: other, share: share(other) }));
+    } else if (this.packed[side]) {
+      const { nodes, shares, priors } = this.packed[side];
+      const places = range(PARTNERS).map((rank) => PARTNERS * this.places.get(node) + rank);
+      found = places.map((at) => ({ node: this.nodes[nodes[at]], share: shareAt(shares, at), prior: shareAt(priors, at) }));
+    }
+    return found.filter((partner) => partner.share > 0).sort((one, other) => other.share - one.share);
+  }
+
+  /** The strongest partners, how many `more` have the last one's share, and whether there is any other. */
+  strongest(side, node) {
+    const all = this.partners(side, node);
+    const partners = all.slice(0, PARTNERS);
+    const isTied = (partner) => partner.share === partners.at(-1).share;
+    if (partners.length < PARTNERS) return { partners, more: 0 };
+    const tied = this.isWhole ? all.filter(isTied).length : this.packed[side].ties[this.places.get(node)];
+    return { partners, more: tied - partners.filter(isTied).length };
+  }
+
+  /** Up to `count` other nodes that a query clearly prefers. A few of many equal ones would mislead. */
+  preferred(query, count) {
+    const others = this.partners("keys", query).filter((partner) => partner.node !== query);
+    const cut = Math.max(others[count]?.share ?? 0, 0.1 / this.size);
+    return others.slice(0, count).filter((partner) => partner.share > cut);
+  }
+}

@@ -1,0 +1,82 @@
+"""Each layer's step of the routes, from which the page finds those between any two nodes."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from attngraph_store.matrices.matrix import densify
+
+from ...core.blocks import reciprocal
+from ...multilayer.routes import routes
+from ...multilayer.steps import Step, fitted_steps, rollout_steps
+from ...plots.native.nodes import numbers_in_sample
+from ...run import Run, span_text
+from ...tables.request import Request
+from .packing import ZERO, as_text, logarithms_text, plain
+from .views import chains_of, results_of
+from .weights import LARGEST_WHOLE
+
+
+def route_choices(run: Run, request: Request) -> list[dict[str, Any]]:
+    """Through the fitted aggregate if that is nearest to the truth, and else through each chain's rollout."""
+    results, chains = results_of(run), chains_of(run, request)
+    if results is not None and results._fit is not None and results.nearest == "fitted" and not request.layer:
+        return [
+            {"aggregate": "fitted", "layers": list(range(run.layers)), "flags": ["--aggregate", "fitted"]}
+        ]
+    flags = [] if request.residual == Request.residual else ["--residual", str(request.residual)]
+    return [
+        {
+            "aggregate": "rollout",
+            "layers": list(chain),
+            "flags": flags if len(chain) == run.layers else ["--layer", span_text(chain), *flags],
+        }
+        for chain in chains
+        if len(chain) > 1
+    ]
+
+
+def packed_steps(alone: Run, choice: dict[str, Any], residual: float, start: int | None) -> dict[str, Any]:
+    """For `scripts/routes.js`. Of a large graph, a page can hold only an example: some routes to `start`."""
+    graph = alone.graph(layer=choice["layers"], aggregate=choice["aggregate"], residual=residual)
+    run, layers = cast(Run, graph.origin.run), graph.origin.layers
+    nodes = numbers_in_sample(graph, alone._record.graph).tolist()
+    if graph.size <= LARGEST_WHOLE:
+        is_fitted = choice["aggregate"] == "fitted"
+        steps = fitted_steps(run, layers) if is_fitted else rollout_steps(run, layers, residual)
+        return {"nodes": nodes, "steps": [*map(_packed, steps)]}
+    if start not in nodes:
+        return {"nodes": nodes}
+    query = nodes.index(start)
+    others = np.where(np.arange(graph.size) == query, 0, densify(graph.rows([query]))[0])
+    key = int(others.argmax()) if others.any() else query
+    table = routes(alone, query, key, layer=layers, aggregate=choice["aggregate"], residual=residual)
+    paths = [
+        {
+            "share": plain([route.share])[0],
+            "prior": plain([route.share_prior])[0],
+            "hops": [
+                {"node": node, "layer": layer, "head": head}
+                for node, layer, head in zip(route.nodes[1:], route.layers, route.heads, strict=True)
+            ],
+        }
+        for route in table.itertuples()
+    ]
+    return {"nodes": nodes, "example": {"query": query, "key": key, "paths": paths}}
+
+
+def _packed(step: Step) -> dict[str, Any]:
+    """An entry's carrier adds most to it: 0 for the residual stream, then the heads, then the rest."""
+    weights, heads = step.matrix.rows(slice(None)), np.array([head.rows(slice(None)) for head in step.heads])
+    by_head = step.head_weights[:, None, None] * heads
+    if step.normalises:
+        by_head *= reciprocal(heads.sum(axis=2).mean(axis=0))[:, None]
+    residual = step.residual * np.eye(len(weights))
+    carriers = np.argmax([residual, *by_head, weights - by_head.sum(axis=0) - residual], axis=0)
+    return {
+        "layer": step.layer,
+        "heads": len(heads),
+        "weights": logarithms_text(weights),
+        "prior": logarithms_text(step.prior.rows(slice(None))),
+        "carriers": as_text(ZERO + carriers),
+    }
