@@ -17,6 +17,7 @@ PARTS = {
     "growth": "scale:growth",
     "sampled": "scale:sampled",
     "sets": "graph_sets:run",
+    "large-sets": "large_sets:run",
     "fitted-graphs": "fitted:graphs",
     "fitted-texts": "fitted:language_models",
     "verify": "fitted:duration",
