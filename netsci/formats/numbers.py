@@ -27,9 +27,11 @@ def number(value: Any) -> str:
 
 def percent(share: float) -> str:
     """
-    >>> [percent(share) for share in (0.5, 0.0123, 0.00037, 1e-9, 0, 0.9991)]
-    ['50%', '1.2%', '0.037%', 'under 0.001%', '0%', '99.9%']
+    >>> [percent(share) for share in (0.5, 0.0123, 0.00037, 1e-9, 0, 0.9991, 1.072)]
+    ['50%', '1.2%', '0.037%', 'under 0.001%', '0%', '99.9%', '107%']
     """
     if 0 < share < 1e-5:
         return "under 0.001%"
-    return f"{share:.1%}" if 0.995 <= share < 0.9995 else f"{float(f'{100 * share:z.2g}'):g}%"
+    if share >= 0.9995:
+        return f"{share:.0%}"
+    return f"{share:.1%}" if share >= 0.995 else f"{float(f'{100 * share:z.2g}'):g}%"

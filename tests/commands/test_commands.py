@@ -37,7 +37,7 @@ def test_capture_report_and_export_make_one_chain(attngraph, tmp_path):
 def test_the_demo_trains_all_five_models_and_structure_helps(attngraph):
     done = attngraph("demo")
     rows = [line.split() for line in done.out.splitlines() if line.startswith("planted")]
-    accuracy = {row[1]: float(row[3]) for row in rows[:5]}  # further columns follow in a second table
+    accuracy = {row[1]: float(row[3]) for row in rows}
     assert max(map(len, done.out.splitlines())) <= 100
     assert (done.status, [*accuracy]) == (0, ["sc", "sl", "dlb", "dl", "sat"])
     assert 0.4 < accuracy.pop("dl") < min(accuracy.values())  # chance is 0.25, and DL sees no edge
