@@ -179,7 +179,7 @@ class Run:
         if sample is not None:
             sample = require_index("sample", sample, self.samples)
         elif self.samples > 1:
-            raise UsageError(f"this run holds {self.samples} graphs: choose one with --sample")
+            raise UsageError(f"this run holds {self.samples} samples: choose one with --sample")
         run = self._sample(sample or 0)._sequence(self._sequence_of(numbers))
         selection = run._select(numbers, head, combine_heads, residual)
         built = aggregates.build(aggregate, selection)

@@ -25,7 +25,7 @@ Layer = Annotated[
     str | None, Option(metavar="L|FIRST-LAST", help="One layer or a range, counted from 0. All by default.")
 ]
 Head = Annotated[int | None, Option(metavar="H", help="One head of the layer, counted from 0.")]
-Sample = Annotated[int | None, Option(metavar="S", help="One graph of a run that holds many.")]
+Sample = Annotated[int | None, Option(metavar="S", help="One sample of a run that holds many.")]
 _FROM_VERIFY = " and ".join(name for name, aggregate in AGGREGATES.items() if aggregate.needs_verify)
 Aggregate = Annotated[
     str,
@@ -45,7 +45,7 @@ Families = Annotated[
     ),
 ]
 Where = Annotated[
-    str | None, Option(metavar="NAME=VALUE,...", help="Only a run's graphs that match, as in target=0.")
+    str | None, Option(metavar="NAME=VALUE,...", help="Only a run's samples that match, as in target=0.")
 ]
 Measures = Annotated[
     list[str] | None,

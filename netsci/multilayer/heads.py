@@ -31,7 +31,7 @@ def head_roles(
         run: The run.
         layer: One layer, or several of one chain in rising order. By default, all.
         max_distance: Every two heads of a group are at most this far apart. They are of one chain.
-        where: Only the graphs whose `Run.sample_data` match, as in `{"target": 0}`.
+        where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.
 
     Returns:
         A row for each `layer` and `head`, with its `role` and `pattern` and the report's columns behind the

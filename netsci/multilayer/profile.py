@@ -73,7 +73,7 @@ def layer_profile(
         layer: Several layers of one chain, in rising order. By default, all.
         aggregate: The aggregate to test, as for `Run.graph`.
         residual: The weight of the identity in rollout.
-        where: Only the graphs whose `Run.sample_data` match, as in `{"target": 0}`.
+        where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.
 
     Returns:
         The `table` by layer, the layers of each of its `findings`, and whether the aggregate has `collapsed`.
@@ -99,7 +99,7 @@ def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
         )
     shuffled = np.random.default_rng(0).permutation(samples)[:_MOST_SAMPLES]
     few = np.sort(shuffled[: max(1, np.count_nonzero(np.cumsum(sizes[shuffled] ** 2) <= _MOST_ENTRIES))])
-    notes = [f"means of {len(few)} seeded graphs of {len(samples)}"] if len(few) < len(samples) else []
+    notes = [f"means of {len(few)} seeded samples of {len(samples)}"] if len(few) < len(samples) else []
     options = {name: request.options[name] for name in OPTIONS} | {"without_references": False}
     brief = _Brief(
         layer=request.layer, combine_heads=request.combine_heads, options=options, chosen=few.tolist()

@@ -14,11 +14,11 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
         return render_table(table, form)
     first, second = (table[f"{side}_group"].iloc[0] for side in ("first", "second"))
     counts = table["first_samples"].max(), table["second_samples"].max()
-    above = [f"{counts[1]} graphs with {attribute} {second}, against {counts[0]} with {attribute} {first}."]
+    above = [f"{counts[1]} samples with {attribute} {second}, against {counts[0]} with {attribute} {first}."]
     below = [
         "Brackets hold a 95% interval. p is adjusted for all measures tested.",
-        "prior: the difference that the mask and bias alone would give, as through the graphs' sizes. "
-        "p beyond it: the same test once each graph's prior is subtracted.",
+        "prior: the difference that the mask and bias alone would give, as through the samples' sizes. "
+        "p beyond it: the same test once each sample's prior is subtracted.",
     ]
     if len(table) > _MOST_ROWS:
         below.append(

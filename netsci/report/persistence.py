@@ -33,7 +33,7 @@ def render_persistence(found: Persistence, form: str, *, lifetimes: bool = False
         rows.append(["", "prior", *(_value(values.get(f"{name}_prior", "")) for name in _MEANINGS)])
     above = [_communities(found.lifetimes), _references(found.lifetimes, samples)]
     if samples > 1:
-        above.insert(0, f"Means over {samples} graphs, each followed alone. Brackets hold a 95% interval.")
+        above.insert(0, f"Means over {samples} samples, each followed alone. Brackets hold a 95% interval.")
     below = [*(f"{name + ':':16} {meaning}" for name, meaning in _MEANINGS.items()), PRIOR]
     return Page(["layer", "", *map(wrap_name, _MEANINGS)], rows, above, below).render(form)
 
@@ -64,7 +64,7 @@ def _references(lifetimes: pd.DataFrame, samples: int) -> str:
         return "No layer has a reference node."
     text = f"A reference node lasts {_mean_life(lives)} on average."
     if samples > 1:
-        return f"{text} {lives['sample'].nunique()} of the graphs have one."
+        return f"{text} {lives['sample'].nunique()} of the samples have one."
     named = [
         f"{life.name} ({counted(life.layers, 'layer')} from layer {life.born})"
         for life in lives.head(_MOST_NAMED).itertuples()

@@ -49,7 +49,7 @@ def contrast(
         measures: Your own, as for `metrics`.
         layer: One layer, or several in rising order. By default, all.
         aggregate: How layers are combined, as for `Run.graph`.
-        where: Only the graphs whose `Run.sample_data` match, as in `{"split": "test"}`.
+        where: Only the samples whose `Run.sample_data` match, as in `{"split": "test"}`.
         **options: Those of the measures.
 
     Returns:
@@ -97,7 +97,7 @@ def _attribute(run: Run, attribute: str | Sequence[Any] | np.ndarray) -> np.ndar
     if {"target", "prediction"} <= set(known) and known["prediction"].dtype.kind != "f":  # not a regression
         known.setdefault(CORRECT, known["target"] == known["prediction"])
     if attribute not in known:
-        raise UsageError(f"its graphs have no attribute {attribute!r}, only: {', '.join(known) or 'none'}")
+        raise UsageError(f"its samples have no attribute {attribute!r}, only: {', '.join(known) or 'none'}")
     return known[attribute]
 
 
@@ -131,7 +131,7 @@ def _values(
             np.array([[row.values.get(name) for name in names] for row in rows], float)
             for rows in rows_of_samples(request, run, parts, chunk)
         ]
-        for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of graphs")
+        for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of samples")
     ]
     return [dict(zip(names, np.concatenate(own).T, strict=True)) for own in zip(*chunks, strict=True)]
 

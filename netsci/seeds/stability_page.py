@@ -40,7 +40,7 @@ def render_stability(table: pd.DataFrame, form: str) -> str:
 def _cell(record: Mapping[str, Any], name: str) -> str:
     if pd.isna(record[name]):
         return "-"
-    text = f"{record[name]:.1f}" if name == "reference_nodes" else f"{record[name]:.2f}"
+    text = f"{record[name]:.1f}" if name == "reference_nodes" else f"{record[name]:z.2f}"
     return f"{text} ({_cell(record, _BESIDE[name])})" if name in _BESIDE else text
 
 

@@ -61,7 +61,7 @@ def metrics(
         aggregate: How layers are combined, as for `Run.graph`.
         combine_heads: "mean" or "max".
         residual: The weight of the identity in rollout.
-        where: Only the graphs whose `Run.sample_data` match, as in `{"target": 0}`.
+        where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.
         exact: Past 30,000 nodes, neither estimate nor leave out any measure.
         memory: The bound on the memory for one graph, in bytes or as text like "500MB". By default, 2 GB.
         executor: Where the work is done, such as a process pool or Dask's. By default, in this process.

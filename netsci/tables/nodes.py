@@ -64,7 +64,7 @@ def nodes_of_all_samples(run: Run, measures: OwnMeasures | None = None, **option
     samples = run._with_weights(np.arange(run.samples), options.get("aggregate", "product"))
     tables = {
         sample: node_table(run.graph(sample=sample, **options), measures=measures)
-        for sample in track(samples, "measuring graphs")
+        for sample in track(samples, "measuring samples")
     }
     table = pd.concat(tables)
     table = table.rename(columns={"sample": free_name("sample", table.columns)})  # the user's own, if any

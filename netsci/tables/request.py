@@ -129,11 +129,13 @@ class Request:
         chosen, table = np.ones(run.samples, bool), run.sample_data
         for name, value in (self.where or {}).items():
             if name not in table:
-                raise UsageError(f"its graphs have no attribute {name!r}, only: {', '.join(table) or 'none'}")
+                raise UsageError(
+                    f"its samples have no attribute {name!r}, only: {', '.join(table) or 'none'}"
+                )
             is_text = table[name].dtype.kind in "OU"
             chosen &= table[name] == (str(value) if is_text else pd.to_numeric(value, errors="coerce"))
         if not chosen.any():
-            raise UsageError(f"none of its graphs has {self.condition}")
+            raise UsageError(f"none of its samples has {self.condition}")
         return run._with_weights(np.flatnonzero(chosen), self.aggregate)
 
     def parts(self, run: Run) -> Iterator[Part]:

@@ -38,7 +38,7 @@ class PartResult:
             self.mean.merge(later.mean)
 
     def finished(self, columns: Sequence[Column]) -> list[Row]:
-        rows = self.rows if self.mean is None else [with_derived(self.mean.row("graphs"), columns)]
+        rows = self.rows if self.mean is None else [with_derived(self.mean.row("samples"), columns)]
         for row in rows:
             row.labels = self.heading.labels | row.labels | self.method
             row.values = self.heading.values | row.values
@@ -56,7 +56,7 @@ def measure_piece(request: Request, piece: Piece) -> dict[int, PartResult]:
     parts = [all_parts[place] for place in places]
     results = _empty_results(request, run, parts, len(chosen))
     batches = batch_of_each(len(chosen))
-    for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of graphs"):
+    for chunk in track(chunks_of(run, samples, len(parts)), "measuring batches of samples"):
         for result, rows in zip(results, rows_of_samples(request, run, parts, chunk), strict=True):
             if result.mean is not None:
                 result.mean.add(rows, batches[np.searchsorted(chosen, chunk)])

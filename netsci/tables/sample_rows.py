@@ -33,7 +33,7 @@ def rows_of_samples(
             places = zip(its_samples.tolist(), its_parts.tolist(), strict=True)
             rows.update(zip(places, measure_stack(stack, stackable, request.options), strict=True))
     names = [name for column in columns for name in column.names]
-    for sample in track(samples.tolist(), "measuring graphs"):
+    for sample in track(samples.tolist(), "measuring samples"):
         is_stacked = (sample, 0) in rows
         if is_stacked and not others:
             continue

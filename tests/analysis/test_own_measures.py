@@ -73,7 +73,7 @@ def test_it_gets_a_mean_over_samples_and_says_when_that_is_of_fewer():
 
     row = netsci.metrics(run, measures={"trace": trace, "mutual share": if_mixed}).iloc[0]
     assert (row.trace, row["mutual share"]) == pytest.approx((4.25 / 3, (1 + 2 / 3) / 2))
-    assert "mutual share: no node attends to another (the mean is of 2 of 3 graphs)" in row.notes
+    assert "mutual share: no node attends to another (the mean is of 2 of 3 samples)" in row.notes
 
 
 def test_it_gets_a_spread_over_seeds_and_a_place_in_compare(study):

@@ -77,7 +77,7 @@ def test_the_role_over_samples_comes_from_the_mean_shares_and_not_from_a_vote():
     run = sentences(["xabcdeabcd", "abcdefghij", "klmnopqrst"])
     table = netsci.metrics(run, by="head", only="positions")
     assert table["role"].tolist() == ROLES
-    assert "the mean is of 1 of 3 graphs" in table["notes"][1]
+    assert "the mean is of 1 of 3 samples" in table["notes"][1]
 
 
 def test_heads_that_are_alike_form_a_group(attngraph):

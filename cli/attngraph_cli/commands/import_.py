@@ -97,5 +97,5 @@ def import_(
         decimal=decimal,
     )
     run.save(output, overwrite=overwrite)
-    graphs = f" in {run.samples} graphs" if run.samples > 1 else ""
-    say(f"wrote {output}: {run.size} nodes{graphs}, heads by layer {list(run.heads)}")
+    samples = f" in {run.samples} samples" if run.samples > 1 else ""
+    say(f"wrote {output}: {run.size} nodes{samples}, heads by layer {list(run.heads)}")

@@ -41,7 +41,7 @@ def facts(record: Record) -> dict[str, str]:
 def _graph(graph: InputGraph) -> str:
     nodes = f"{graph.size} nodes"
     if graph.samples > 1:
-        nodes += f" in {graph.samples} graphs"
+        nodes += f" in {graph.samples} {'samples' if graph.edges is None else 'graphs'}"
     if graph.edges is None:
         return f"{nodes}, no input graph"
     return f"{nodes}, {graph.edges.shape[1]} edges, direction {graph.direction}"
