@@ -1,5 +1,10 @@
 """Reading and using the HTML page in a browser."""
 
+import io
+
+import numpy as np
+from PIL import Image
+
 WIDTHS = (1280, 390)
 
 
@@ -27,3 +32,18 @@ def click_at(page, element, across, down):
     element.evaluate("element => element.scrollIntoView({block: 'center'})")
     box = element.bounding_box()
     page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])
+
+
+def pixels_of(element):
+    element.evaluate("element => element.scrollIntoView({block: 'center'})")
+    return np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("RGB"))
+
+
+def least_text_height(page):
+    """On the screen, of the text in all charts."""
+    return page.evaluate(
+        """Math.min(...[...document.querySelectorAll("svg text")].map((text) => {
+            const {a, b} = text.getScreenCTM();
+            return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b);
+        }))"""
+    )

@@ -69,6 +69,6 @@ class PairPanel:
             interpolation="nearest",
         )
         axes.plot(span, span, color=GREY, linewidth=0.6)
-        caption = f"\nr of raw weights = {self.correlation:.2f}" if np.isfinite(self.correlation) else ""
+        caption = f"\nr of raw weights = {self.correlation:z.2f}" if np.isfinite(self.correlation) else ""
         axes.set(xlabel=f"log10 weight, {self.names[0]}{caption}", ylabel=f"log10 weight, {self.names[1]}")
         axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.05, 1)), label="pairs")

@@ -14,7 +14,7 @@ def rendered(figure):
     return np.asarray(canvas.buffer_rgba())[::-1, :, :3].mean(axis=2)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "molecule"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_has_a_labelled_panel_for_each_run_within_the_figure(study, kind):
     graphs = [netsci.load(study / f"planted-n60-{name}-2L2H-seed0.h5").graph() for name in ("sl", "dl")]
     figure = netsci.plot(kind, graphs)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browsing import WIDTHS, bars, choose, click_at, figure, section
+from browsing import WIDTHS, bars, choose, click_at, figure, pixels_of, section
 from playwright.sync_api import expect
 
 import attention_capture as ac
 import netsci
-from examples import graph_set
+from examples import attention, planted_blocks
 
 NAMES = ["<script>alert(1)", "</script><b>", "__proto__", "{{ 7 * 7 }}", "'\"]+x", "<img src=//a.invalid>"]
 WORDS = ["the", "cat", "sat", "on", "my", "mat"]
@@ -89,28 +89,6 @@ def test_names_stay_text_and_a_bar_leads_to_its_node(opened):
     assert page.locator("b, img").count() == 0
 
 
-def test_a_study_sorts_by_any_column(opened, study):
-    page = opened(netsci.html_report(study))
-    masses = netsci.metrics(study, by="config", only="self_loops").set_index("variant").self_loop_mass
-    for descending in (True, False):
-        page.get_by_role("button", name="self_loop_mass").click()
-        names = [name.split()[0] for name in page.locator(".sortable td:first-child").all_text_contents()]
-        assert masses[names].round(3).tolist() == sorted(masses.round(3), reverse=descending)
-    page.select_option("#measure", label="modularity")
-    expect(section(page, "Side by side")).to_contain_text("How separate the communities are")
-    assert section(page, "Matrices").locator("canvas").count() == 5
-
-
-def test_molecules_have_a_choice_of_sample(opened, tmp_path):
-    data = ac.GraphSet.from_pyg("toy", graph_set())
-    config = ac.Config(variant="sat", readout="cls", layers=2, width=8, epochs=1)
-    page = opened(netsci.html_report(ac.capture(data, config, tmp_path, split="all"), sample=1))
-    atoms = figure(page, "space").locator("svg").first.locator("[data-node]")
-    expect(atoms).to_have_count(6)
-    page.select_option("#sample", index=2)
-    expect(atoms).to_have_count(11)
-
-
 def test_tokens_are_shaded_by_attention_and_by_the_prior(opened):
     page = opened(netsci.html_report(netsci.from_arrays([np.eye(6)[[0] * 6]], node_names=NAMES)))
     own, prior = (
@@ -133,3 +111,89 @@ def test_notebook_reprs_escape_names(dl_file):
     run = netsci.from_arrays([np.eye(2)], node_data={"<b>": [1, 2]})
     assert "&lt;b&gt;" in run._repr_html_()
     assert "data:image/png" in netsci.load(dl_file).graph()._repr_html_()
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_keyboard_alone_chooses_a_layer_a_node_and_a_head(opened, sentence, width):
+    page = opened(sentence, width)
+    for key in ("Tab", "End"):  # the last of the aggregates and layers
+        page.keyboard.press(key)
+    expect(figure(page, "view")).to_contain_text("Layer 1.")
+    for key in ("Tab", "Tab", "Tab", "Escape", "ArrowRight", "ArrowRight", "ArrowRight"):
+        page.keyboard.press(key)
+    assert bars(page, "keys") == [("the", "35%"), ("mat", "35%"), ("itself", "30%")]
+    page.locator(".grid [tabindex='0']").focus()
+    for key in ("ArrowRight", "ArrowRight", "ArrowUp"):
+        page.keyboard.press(key)
+    expect(figure(page, "view")).to_contain_text("Layer 0, head 1")
+    assert bars(page, "keys")[0] == ("my", "70%")
+
+
+def test_the_bars_keep_a_node_itself_and_count_ties(opened):
+    weights = np.zeros((115, 115))
+    weights[:, 66], weights[66, 86] = 1, 2.5e-8
+    page = opened(netsci.html_report(netsci.from_arrays([weights], adjacency=weights)))
+    assert bars(page, "keys") == [("itself", "100%"), ("86", "<0.001%")]
+    own, other = (bar.bounding_box()["width"] for bar in page.locator("#bars-keys .bar").all())
+    assert own > 100 and other < 1
+    assert len(bars(page, "queries")) == 6
+    expect(page.locator("#bars-queries")).to_contain_text("And 109 more at 100%")
+
+
+def test_a_collapsed_product_opens_on_a_layer_that_shows_something(opened):
+    blocks, _ = planted_blocks(24, 3, 4)
+    page = opened(netsci.html_report(netsci.from_arrays([np.full((24, 24), 1 / 24), blocks])))
+    assert page.input_value("#layer") == "1"
+    expect(figure(page, "view")).to_contain_text("has collapsed")
+
+
+def test_sorted_matrices_name_nodes_and_even_attention_is_not_black(opened):
+    even = np.full((60, 60), 1 / 60)
+    page = opened(netsci.html_report(netsci.from_arrays([even], adjacency=np.eye(60), labels=[1, 0] * 30)))
+    choose(page, node="4", order="label")
+    panel = figure(page, "matrices").locator(".panel").nth(1)
+    assert panel.locator(".tick").all_text_contents() == ["4", "4"]
+    cells, row = (panel.locator(name).bounding_box() for name in (".cells", ".chosen-row"))
+    assert (row["y"] + row["height"] / 2 - cells["y"]) / cells["height"] == pytest.approx(32.5 / 60, abs=0.01)
+    assert np.median(pixels_of(panel.locator(".cells")).max(axis=2)) > 200
+
+
+def test_a_long_text_keeps_names_on_its_matrix_and_hover_gives_the_rest(opened):
+    names = [f"w{number}" for number in range(80)]
+    page = opened(netsci.html_report(netsci.from_arrays([shifted(1, 80)], node_names=names)))
+    panel = figure(page, "matrices").locator(".panel").first
+    assert len(set(panel.locator(".tick").all_text_contents()) & set(names)) >= 20
+    click_at(page, panel.locator(".cells"), 44.5 / 80, 43.5 / 80)
+    expect(page.locator("#tip")).to_have_text("w43 → w44: 70%")
+
+
+def test_the_routes_are_those_of_the_library_and_a_step_leads_to_its_head(opened):
+    layers = [[attention("asymmetric", 8, 2 * layer + head) for head in (0, 1)] for layer in range(3)]
+    run = netsci.from_arrays(layers)
+    page = opened(netsci.html_report(run))
+    choose(page, node="2", key="5")
+    routes = netsci.routes(run, 2, 5, aggregate="rollout").head(5)
+    shares = [float(text[:-1]) / 100 for text in page.locator(".route td:first-child").all_text_contents()]
+    assert shares == pytest.approx(routes.share.tolist(), rel=0.05)  # two digits
+    steps = zip(routes.layers[0], routes.heads[0], strict=True)
+    expected = [f"{layer}.{head}" for layer, head in steps if head != "residual"]
+    buttons = page.locator(".route").first.locator("button")
+    assert buttons.all_text_contents() == expected
+    buttons.first.click()
+    assert page.input_value("#head") == expected[0]
+
+
+def test_influence_is_true_where_it_was_measured_and_else_fitted_with_its_error(opened, dl_file, tmp_path):
+    path = shutil.copy(dl_file, tmp_path)
+    results = netsci.verify(run := netsci.load(path), ac.rebuild(path), rows=8)
+    page = opened(netsci.html_report(path))
+    choose(page, node=str(results.rows[0]))
+    expect(page.locator("#bars-influence h3")).to_have_text("True influence")
+    other = min(set(range(60)) - set(results.rows))
+    choose(page, node=str(other))
+    expect(page.locator("#bars-influence h3")).to_contain_text("Fitted influence (error ")
+    row = run.graph(aggregate="fitted").to_numpy()[other]
+    assert float(bars(page, "influence")[0][1][:-1]) / 100 == pytest.approx(row.max() / row.sum(), rel=0.05)
+    choose(page, layer="fitted of layers 0-1")
+    expect(figure(page, "view")).to_contain_text("of the true influence on rows that its fit did not see")
+    assert "flow" in page.locator("#measure option").all_text_contents()

@@ -34,7 +34,7 @@ def image_row(graph: Graph, choices: Choices) -> PanelRow:
         log.warning("no image was saved with the run, so the patches are drawn alone: --image gives one")
     patches = Patches(grid, None if photo is None else np.asarray(photo))
     top = max(_LEAST_TOP, *(np.nanquantile(patches.values(panel), _BRIGHTEST) for panel in panels))
-    note = subject(choices.show, texts, query, "patch") + baselines(panels)
+    note = subject(choices.show, texts, panels, "patch") + baselines(panels)
     if photo is not None:
         panels.insert(
             0, Shading(_INPUT, np.zeros(graph.size), query=panels[0].query, groups=panels[0].groups)

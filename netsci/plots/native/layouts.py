@@ -14,6 +14,7 @@ from attngraph_store.support.progress import log
 
 from ...core.undefined import NO_INPUT_GRAPH
 from ...run import Run
+from .crowding import uncrowded
 from .nodes import is_extra
 
 MOST_NODES = 150  # without the user's coordinates; RDKit lays out a molecule of any size
@@ -46,11 +47,13 @@ def skeleton_of(run: Run, sample: int, coordinates: Any = None) -> Skeleton:
     bonds, orders = _bonds(nodes, _bond_orders(run, sample, nodes))
     places = np.full((nodes.size, 2), np.nan)
     if coordinates is not None:
-        places[atoms] = _given_places(coordinates, nodes)
+        given = _given_places(coordinates, nodes)
+        places[atoms] = given / _spacing(given)
     else:
-        places[atoms] = _laid_out(nodes.names[atoms].tolist(), atoms.searchsorted(bonds), orders)
+        between = atoms.searchsorted(bonds)
+        places[atoms] = uncrowded(_laid_out(nodes.names[atoms].tolist(), between, orders), between)
     places -= (np.nanmin(places, axis=0) + np.nanmax(places, axis=0)) / 2
-    return Skeleton(places / _spacing(places[atoms]), bonds, orders)
+    return Skeleton(places, bonds, orders)
 
 
 def is_molecule(nodes: InputGraph) -> bool:
@@ -109,9 +112,9 @@ def _by_rdkit(names: list[str], bonds: np.ndarray, orders: np.ndarray) -> np.nda
     """None if a name is no element's, or RDKit is not installed."""
     try:
         from rdkit import Chem
-        from rdkit.Chem import rdDepictor
+        from rdkit.Chem import rdCoordGen
     except ModuleNotFoundError:
-        log.warning("atoms may overlap: for a chemist's layout, pip install '.[molecules]', which adds RDKit")
+        log.warning("rings may tangle: for a chemist's layout, pip install '.[molecules]', which adds RDKit")
         return None
     table = Chem.GetPeriodicTable()
     numbers = {"?": 0} | {table.GetElementSymbol(number): number for number in range(1, 119)}
@@ -124,7 +127,7 @@ def _by_rdkit(names: list[str], bonds: np.ndarray, orders: np.ndarray) -> np.nda
         molecule.AddBond(one, other, kinds.get(order, Chem.BondType.SINGLE))
     molecule.UpdatePropertyCache(strict=False)  # the sets give no charges, so valences need not add up
     Chem.SetHybridization(molecule)
-    rdDepictor.Compute2DCoords(molecule)
+    rdCoordGen.AddCoords(molecule)  # atoms overlap less often than with RDKit's default layout
     return molecule.GetConformer().GetPositions()[:, :2]
 
 

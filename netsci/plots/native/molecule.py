@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 TIMES_EVEN = 4  # the top of the colour scale, which is the same in every panel
 _ARROWS, _LEAST_ARROW = 8, 2  # the second in times an even share
-_WIDEST, _HIGHEST, _NARROWEST, _LONGEST_BOND = 3.0, 3.0, 2.3, 0.36  # inches
+# In inches. A panel grows past the usual side where its bonds would be too short for the atoms' names.
+_USUAL_SIDE, _LONGEST_SIDE, _NARROWEST, _SHORT_BOND, _LONGEST_BOND = 3.0, 4.5, 2.3, 0.22, 0.36
 _RADIUS, _MARGIN, _DOUBLE = 0.3, 0.7, 0.085  # bonds
 # By a bond's order, how far aside each of its lines is. An aromatic bond has a dashed one too.
 _SOLID_LINES: dict[float, list[float]] = {1: [0], AROMATIC: [-1], 2: [-1, 1], 3: [-1.6, 0, 1.6]}
@@ -41,7 +42,7 @@ def molecule_row(graph: Graph, choices: Choices) -> PanelRow:
         ):
             panels[place] = _with_arrows_between_atoms(panels[place], each, atoms.is_drawn)
         panels[2:] = [panel.without_pairs() for panel in panels[2:]]
-    note = subject(choices.show, atoms.texts, query, "node")
+    note = subject(choices.show, atoms.texts, panels, "node")
     if any(atoms.arrows(panel) for panel in panels):
         note += " Arrows: the heaviest weights between the nodes, from query to key."
     if atoms.motif.any():
@@ -68,8 +69,8 @@ class Atoms:
 
     @property
     def _bond_inches(self) -> float:
-        width, height = 2 * (np.nanmax(np.abs(self.skeleton.places), axis=0) + _MARGIN)
-        return min(_LONGEST_BOND, _WIDEST / width, _HIGHEST / height)
+        side = 2 * (np.nanmax(np.abs(self.skeleton.places)) + _MARGIN)
+        return min(_LONGEST_BOND, max(_USUAL_SIDE / side, _SHORT_BOND), _LONGEST_SIDE / side)
 
     @property
     def size(self) -> tuple[float, float]:
@@ -121,11 +122,13 @@ class Atoms:
                 text = axes.text(x[node], y[node], self.texts[node], size=size, color=ink_on(colours[node]))
                 text.set(ha="center", va="center_baseline", zorder=5, parse_math=False)
         for query, key, share in self.arrows(shading):
+            # Between neighbors it bends further, or it would hide in their bond.
+            bend = 0.3 if np.hypot(*(places[query] - places[key])) > 1.3 else 0.8
             arrow = FancyArrowPatch(
                 places[query],
                 places[key],
                 arrowstyle="-|>",
-                connectionstyle="arc3,rad=0.3",
+                connectionstyle=f"arc3,rad={bend}",
                 mutation_scale=6,
                 shrinkA=radius,
                 shrinkB=radius,

@@ -101,9 +101,7 @@ class PanelRow:
         bar.outline.set_linewidth(0.4)
         axes.tick_params(labelsize=7, width=0.4, length=2)
         if self.scale.is_percent:
-            bar.set_ticks(
-                [tick for tick in (0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1) if tick <= self.scale.top]
-            )
+            bar.set_ticks([tick for tick in (0, 0.05, 0.1, 0.25, 0.5, 0.75, 1) if tick <= self.scale.top])
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
         else:
             axes.locator_params(axis="y", nbins=5, integer=True)
@@ -119,11 +117,16 @@ def ink_on(colour: np.ndarray) -> str:
     return "white" if np.dot(colour[:3], (0.3, 0.59, 0.11)) < 0.5 and colour[3] else "black"
 
 
-def subject(show: str, texts: Sequence[str], query: int | None, noun: str) -> str:
+def subject(show: str, texts: Sequence[str], shadings: Sequence[Shading], noun: str) -> str:
     """The first sentence of a note."""
+    query = shadings[0].query
     if show == "communities":
-        return f"Colours are communities. Past the {len(GROUP_COLOURS) - 1} largest they are grey."
-    if query is None or show == "references":
+        is_lumped = any(
+            each.groups is not None and each.groups.max() >= len(GROUP_COLOURS) for each in shadings
+        )
+        rest = f" Past the {len(GROUP_COLOURS) - 1} largest they are grey." if is_lumped else ""
+        return f"Colours are communities.{rest}"
+    if query is None:
         marks = " Reference nodes are marked." if show == "references" else ""
         return f"Shade: the attention that each {noun} receives, as a mean over the queries.{marks}"
     name = f"{noun} {query}" if texts[query] == str(query) else f"“{texts[query]}” (node {query})"

@@ -35,16 +35,18 @@ def text_row(graph: Graph, choices: Choices) -> PanelRow:
     query, texts = None if choices.node is None else one_node(graph, choices.node), texts_of(graph._input)
     panels = shadings(graph, choices.show, query, _PAIRS_A_TOKEN * graph.size)
     lines = Lines.of(texts, sequences_of(graph._input), panels)
-    note = subject(choices.show, texts, query, "token")
+    note = subject(choices.show, texts, panels, "token")
     if lines.has_arcs:
-        note += " Lines are wider and darker for heavier weights, and a ring is a token's weight on itself."
+        note += " Lines are wider and darker for heavier weights."
+        if any((panel.pairs[:, 0] == panel.pairs[:, 1]).any() for panel in panels):
+            note += " A ring is a token's weight on itself."
         if lines.is_two_sided:
             note += " Arcs above lead back to earlier tokens, and those below lead on."
         elif query is None and not np.ptp(lines.y):
             note += " Arcs lead back to earlier tokens."
-    top = max(panel.shares.max() for panel in panels) or 1.0
-    top = max(top, min(1, _LEAST_TOP / graph.size))
-    scale = Scale("share", top, power=0.5, is_percent=True)
+    keys = int(np.count_nonzero(graph.prior.margins.received)) or 1
+    top = min(1.0, max(_LEAST_TOP / keys, *(panel.shares.max() for panel in panels)))
+    scale = Scale("share", top, power=0.75, is_percent=True)
     return PanelRow(lines, panels, scale, note + baselines(panels), is_stacked=True)
 
 

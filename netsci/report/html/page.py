@@ -13,7 +13,8 @@ from os import PathLike
 from typing import Any
 
 from attngraph_store.support.errors import AttngraphError, UsageError
-from attngraph_store.support.resources import parse_size
+from attngraph_store.support.progress import log
+from attngraph_store.support.resources import format_size, parse_size
 
 from ...catalog import OPTIONS
 from ...export.pictures import palette
@@ -49,7 +50,7 @@ def html_report(
 
     Args:
         runs: Run files, folders of them, or `Run`s.
-        sample: In a run of many graphs, the one that is shown first. By default, the first.
+        sample: In a run of many samples, the one that is shown first. By default, the first.
         image: That sample's picture, as for `plot`. By default, the one that was saved with the run.
         coordinates: The places of that sample's nodes, as for `plot`.
         max_size: The bound on the page's size, in bytes or as text like "20MB". The page says what it lacks.
@@ -86,7 +87,10 @@ def html_report(
     )
     if max_size != MAX_SIZE:
         flags["max_size"] = max_size if isinstance(max_size, str) else f"{size}B"
-    return _render(page.title, _signed(list(page.sections()), sources, request, flags), data, parcels)
+    html = _render(page.title, _signed(list(page.sections()), sources, request, flags), data, parcels)
+    if (needed := len(html.encode())) > size:
+        log.warning("the page takes %s, as less would not hold its first view", format_size(needed))
+    return html
 
 
 def _signed(

@@ -91,7 +91,7 @@ class RunPage:
             tables = [Page(page.headings, page.rows, below=page.below)]
             if profile is not None:
                 tables.append(replace(profile_page(profile), below=[]))
-            yield Section(f"Measures{chain}", tables=tables, folded=place > 0)
+            yield Section(f"Measures{chain}", tables=tables, folded=place > 0, explained=True)
         yield Section("Provenance", tables=[Page(["", ""], [*facts(run._record).items()])])
 
     def parcels(
@@ -125,7 +125,7 @@ class RunPage:
         )
         self._figures = _FIGURES
         if notes := list(left_out(contents, run, request, len(self._samples), self._noun)):
-            text = f"This page is kept under {format_size(size)}, unless --max-size allows more."
+            text = f"The bound on this page's size is {format_size(size)}, which --max-size raises."
             self._figures = [*_FIGURES, Section("What was left out to fit", [text], notes)]
         names = [self._sample_name(sample) for sample in contents.samples] if run.samples > 1 else []
         return data | {"samples": names, "runSamples": run.samples}, contents.parcels

@@ -146,9 +146,13 @@ class Scene:
         queries = np.flatnonzero(graph.margins.row_sums)
         if "network" in spaces or not len(queries):
             return int(numbers[graph.margins.received.argmax()])
-        # In a text, the query of the heaviest weight that is not on a sink or on the query itself.
+        # In a text, the query of the heaviest weight from one word to another that is no sink.
+        if graph.origin.is_causal:  # the first queries have few keys, so their weights are heavy anyway
+            queries = queries[len(queries) // 2 :]
         pairs = summarise("", graph, queries, np.arange(graph.size), 4 * graph.size).pairs
-        telling = pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs[:, 1] != graph.margins.received.argmax())]
+        is_word = np.array([text.isalnum() for text in texts_of(graph._input)])
+        is_word[graph.margins.received.argmax()] = False
+        telling = pairs[(pairs[:, 0] != pairs[:, 1]) & is_word[pairs].all(axis=1)]
         return int(numbers[telling[-1, 0] if len(telling) else queries[-1]])
 
 

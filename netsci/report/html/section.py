@@ -10,7 +10,8 @@ from ...formats.page import Page
 class Section:
     """Each of `figures` is drawn by the function of that name in `scripts/main.js`.
 
-    The selection's controls stay in sight for as long as a section that `follows` them is.
+    The selection's controls stay in sight for as long as a section that `follows` them is. If a section is
+    `explained`, the last column of its first table is prose, which a narrow window puts under each row.
     """
 
     title: str
@@ -21,4 +22,5 @@ class Section:
     code: str = ""
     sortable: bool = field(default=False, kw_only=True)
     folded: bool = field(default=False, kw_only=True)
+    explained: bool = field(default=False, kw_only=True)
     follows: bool = field(default=False, kw_only=True)

@@ -90,7 +90,10 @@ function matrix({ title, weights, packed = weights.packed, scale = "magma_r" }, 
   const mark = (start, step, along) => {
     const [from, thickness] = [start + step / 2 - Math.max(step, 5) / 2, Math.max(step, 5)];
     const shape = along === "row" ? { x: box.left, y: from, width: box.width, height: thickness } : { x: from, y: box.top, width: thickness, height: box.height };
-    return svg("rect", { ...shape, class: `inert chosen-${along}`, fill: "none", stroke: CHOSEN, "stroke-width": 1.3 });
+    return [
+      svg("rect", { ...shape, class: "inert", fill: "none", stroke: "white", "stroke-width": step > 8 ? 3.5 : 0 }),
+      svg("rect", { ...shape, class: `inert chosen-${along}`, fill: "none", stroke: CHOSEN, "stroke-width": 1.3 }),
+    ];
   };
   const border = ({ start, stop, name: text }) => [
     svg("path", { d: `M${x(stop)},${box.top} V${bottom} M${box.left},${y(stop)} H${right}`, class: "border", stroke: "#009e73", "stroke-width": 0.7 }),

@@ -46,7 +46,8 @@ export function molecule(room) {
 
   function arrow({ query, key, share }) {
     const [[x1, y1], [x2, y2]] = [point(query), point(key)];
-    const [bendX, bendY] = [(x1 + x2) / 2 + 0.3 * (y2 - y1), (y1 + y2) / 2 - 0.3 * (x2 - x1)];
+    const bend = Math.hypot(x2 - x1, y2 - y1) > 1.3 * bond ? 0.3 : 0.8; // or it would hide in a bond
+    const [bendX, bendY] = [(x1 + x2) / 2 + bend * (y2 - y1), (y1 + y2) / 2 - bend * (x2 - x1)];
     const toward = (x, y, length) => {
       const part = length / (Math.hypot(bendX - x, bendY - y) || 1);
       return [x + (bendX - x) * part, y + (bendY - y) * part];

@@ -14,7 +14,7 @@ const LEAST_TOP = 3; // times an even share, so that even attention is pale
 export function panelsOf({ scale, power = 1, quantile = 1, isDrawn = () => true }) {
   const { scene, view, node } = selection;
   const { weights, prior } = view;
-  const name = node === null ? "" : scene.shortLabel(node);
+  const name = node === null ? "" : scene.subject(node);
   const priorOf = (query, key) => prior.at(query, key) ?? knownPrior(weights, query, key);
   const received = { title: "Received from all queries", isReceived: true, nodes: view.nodes, value: (each) => weights.received(each), marked: view.references };
   const isKeyOnly = node !== null && !weights.partners("keys", node).length;

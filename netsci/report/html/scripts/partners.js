@@ -14,7 +14,7 @@ export function partners() {
   const influence = scene.influenceOn(node, view);
   if (influence && influence.query !== null) {
     const found = influence.weights.strongest("keys", influence.query);
-    lists.push({ id: "influence", title: influence.title, colour: INFLUENCE, ...found, partners: found.partners.map(({ node, share }) => ({ node, share })) });
+    lists.push({ id: "influence", title: influence.title, colour: INFLUENCE, isOfNode: !scene.influence.isOfPrediction, ...found, partners: found.partners.map(({ node, share }) => ({ node, share })) });
   }
   const top = largest(lists.flatMap((list) => list.partners.flatMap(({ share, prior }) => [share, prior ?? 0])));
   const end = Math.max(top, Math.min(1, 3 / view.nodes.length));
@@ -34,7 +34,7 @@ function side(name, view, node) {
   if (isOutgoing && weights.sum(node)) remarks.push(`Its weights sum to ${weights.sum(node).toPrecision(3)}, and these are shares of that.`);
   return {
     id: name,
-    title: `${selection.scene.shortLabel(node)} ${isOutgoing ? "attends to" : "is attended to by"}`,
+    title: `${selection.scene.subject(node)} ${isOutgoing ? "attends to" : "is attended to by"}`,
     colour: isOutgoing ? OUTGOING : CHOSEN,
     partners: partners.map((partner) => ({ prior: priorOf(partner.node), ...partner })),
     floor: weights.floor,
@@ -50,14 +50,14 @@ function mostReceived(view) {
   return { id: "received", title: "These receive most", colour: OUTGOING, partners: sorted.slice(0, MOST_BARS), more };
 }
 
-function bars({ id, title, colour, partners, more, floor, remarks = [] }, end) {
+function bars({ id, title, colour, partners, more, floor, remarks = [], isOfNode = true }, end) {
   const { scene, node: chosen } = selection;
   const length = (share) => `${(100 * share) / end}%`;
   const bar = ({ node, share, prior }, rank) => {
     const tip = `${scene.label(node)}: ${percent(share, floor)}${prior === undefined ? "" : `\nprior: ${percent(prior)}`}`;
     return html("li", {},
       html("button", { "data-node": node, "data-tip": tip, "aria-label": tip, "data-focus": `${id} ${rank}` },
-        html("span", {}, node === chosen ? "itself" : scene.shortLabel(node)),
+        html("span", {}, node === chosen && isOfNode ? "itself" : scene.shortLabel(node)),
         html("span", { class: "track" },
           html("span", { class: "bar", style: `width: ${length(share)}; background: ${colour}` }),
           prior !== undefined && html("span", { class: "prior", style: `left: ${length(prior)}` })),

@@ -37,6 +37,11 @@ class Scene {
     return this.spaces.image?.places[node][0] >= 0 ? `patch ${node}` : this.label(node);
   }
 
+  /** As the subject of a sentence, in which a bare token such as "." or "it" would be misread. */
+  subject(node) {
+    return this.spaces.text && !(this.spaces.image?.places[node][0] >= 0) ? `“${this.label(node)}”` : this.shortLabel(node);
+  }
+
   /** Undefined if the page does not hold it. */
   view(key) {
     if (!Object.hasOwn(this.views, key)) return undefined;

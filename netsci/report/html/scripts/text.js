@@ -13,7 +13,7 @@ export function text(room) {
   const { scene, view } = selection;
   const starts = new Set(scene.spaces.text.starts);
   const isToken = (node) => !(scene.spaces.image?.places[node][0] >= 0);
-  const strips = panelsOf({ scale: "Oranges", power: 0.5, isDrawn: isToken }).map((panel, place) => {
+  const strips = panelsOf({ scale: "Oranges", power: 0.75, isDrawn: isToken }).map((panel, place) => {
     const nodes = panel.nodes.filter(isToken);
     const tokens = nodes.map((node, at) => [at > 0 && starts.has(node) && html("hr"), chip(panel, node, scene.names[node])]);
     return nodes.length > 0 && framed(panel, 0, html("div", { class: "tokens", ...walkable(`text ${place}`, panel.title, nodes) }, tokens));
@@ -22,7 +22,7 @@ export function text(room) {
   const marks = view.references.length ? " Reference nodes are underlined." : "";
   return [
     html("div", { class: "panels" }, html("div", { class: "strips" }, strips), hasLines && lines(room < 620 ? room : 290)),
-    note(`Click a token, or use the arrow keys. Shades go by the square root.${marks}`),
+    note(`Click a token, or use the arrow keys. Small shares are shaded a little darker than in proportion.${marks}`),
   ];
 }
 

@@ -1,0 +1,69 @@
+"""What the page says and how large it is. These need no browser."""
+
+import html
+import re
+
+import numpy as np
+import pictured
+import pytest
+
+import netsci
+from examples import attention
+from netsci.report.html.findings import findings
+
+
+def text_of(page):
+    return html.unescape(re.sub(r"(?s)<(script|style).*?</\1>|<[^>]+>", " ", page))
+
+
+@pytest.fixture(scope="module")
+def sentences(tmp_path_factory):
+    return pictured.sentences(tmp_path_factory.mktemp("sentences") / "run.h5", 8, words=40)
+
+
+def test_a_finding_is_rounded_once_and_has_no_minus_before_zero():
+    record = {"samples": 1, "aggregate": "product"}
+    record |= {"recovery_f1": 0.00664, "recovery_f1_prior": 0.0152, "recovery_chance": 0.0152}
+    record |= {"modularity": -1e-17, "modularity_prior": 0.0}
+    record |= {"knockout_prior_change": -1e-5, "knockout_all_heads_change": -0.25}
+    text = " ".join(findings(record, "graph", True))
+    assert "F1 0.0066." in text and "modularity 0 " in text and "accuracy by +0.000 " in text
+
+
+def test_a_list_of_reference_nodes_says_how_many_more_there_are():
+    weights = np.zeros((200, 200))
+    weights[:, :14] = 1 / 14
+    text = text_of(netsci.html_report(netsci.from_arrays([weights])))
+    assert re.search(r"14 nodes draw far more attention than under the prior: (\d+, ){9}\d+ and 4 more", text)
+
+
+def test_an_imported_run_is_titled_by_its_file(tmp_path):
+    netsci.from_arrays([attention("asymmetric")]).save(tmp_path / "proteins.h5")
+    assert "<h1>proteins: 1L1H (24 nodes)</h1>" in netsci.html_report(tmp_path / "proteins.h5")
+
+
+def test_sentences_are_not_called_graphs(attngraph, sentences):
+    texts = [attngraph(command, sentences.path).out for command in ("report", "info", "layers")]
+    for text in (*texts, text_of(netsci.html_report(sentences, max_size="250kB"))):
+        assert "8 samples" in text and "graphs" not in text
+    assert max(len(line) for line in texts[0].splitlines() if "run.h5" not in line) <= 100
+
+
+def test_the_sample_must_meet_the_condition(sentences):
+    with pytest.raises(netsci.UsageError, match="sample 0 does not have target=1: choose one such as 1, 3"):
+        netsci.html_report(sentences, where={"target": 1}, sample=0)
+
+
+@pytest.mark.parametrize(
+    ("size", "lacks"), [(170_000, "It has no pictures of: "), (400_000, " of the 8 samples")]
+)
+def test_the_page_keeps_its_bound_and_says_what_it_lacks(sentences, size, lacks):
+    page = netsci.html_report(sentences, max_size=size)
+    assert 0.75 * size < len(page.encode()) <= size
+    held = page.count('class="sample"')
+    assert lacks in text_of(page) and f"It holds {held} of the 8" in text_of(page)
+
+
+def test_a_bound_that_cannot_be_kept_is_warned_of(sentences, caplog):
+    netsci.html_report(sentences, max_size="20kB")
+    assert "less would not hold its first view" in caplog.text
