@@ -18,6 +18,7 @@ PARTS = {
     "sampled": "scale:sampled",
     "sets": "graph_sets:run",
     "large-sets": "large_sets:run",
+    "names": "function_names:run",
     "fitted-graphs": "fitted:graphs",
     "fitted-texts": "fitted:language_models",
     "verify": "fitted:duration",
