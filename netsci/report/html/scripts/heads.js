@@ -11,7 +11,7 @@ const LABEL = 40;
 export function heads(room) {
   const { keys, layers, measures, samples } = data.grid;
   if (!measures.length) return note("No measure has a value for a head.");
-  const first = measures.find((each) => each.name === "role") ?? measures[0];
+  const first = measures.find((each) => ["role", "motif_share"].includes(each.name)) ?? measures[0];
   const measure = measures.find((each) => each.name === selection.measure) ?? first;
   const { colourOf, legend } = typeof measure.values.find((value) => value !== null) === "string" ? byWord(measure) : byNumber(measure);
   const mostHeads = Math.max(...layers.map((layer) => (layer.heads > 1 ? layer.heads : 0)));

@@ -39,7 +39,8 @@ class Scene {
 
   /** As the subject of a sentence, in which a bare token such as "." or "it" would be misread. */
   subject(node) {
-    return this.spaces.text && !(this.spaces.image?.places[node][0] >= 0) ? `“${this.label(node)}”` : this.shortLabel(node);
+    if (!this.spaces.text || this.spaces.image?.places[node][0] >= 0) return this.shortLabel(node);
+    return `“${this.names[node]}”${this.label(node).slice(this.names[node].length)}`;
   }
 
   /** Undefined if the page does not hold it. */
