@@ -108,7 +108,6 @@ def test_sampled_influence_is_compared_on_measured_rows_and_has_no_whole_graph_m
     expected = np.abs(whole.to_numpy() - sampled.to_numpy())[rows].sum() / 2 / 7
     assert netsci.compare(one, other, aggregate="influence").between == pytest.approx(expected, abs=1e-5)
     assert netsci.node_table(sampled)[["pagerank", "hub", "community"]].isna().all(axis=None)
-    assert "They need the influence on all nodes" in netsci.html_report(other, aggregate="influence")
 
 
 def test_a_constant_model_whose_rollout_is_near_is_trusted_and_a_far_one_is_not(study, tmp_path):

@@ -1,5 +1,9 @@
 """What a recorded run knows of its nodes and samples."""
 
+import base64
+import gzip
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -105,6 +109,6 @@ def test_pictures_show_tokens_as_text_and_names_stay_as_in_the_vocabulary(record
     run = recorded(model, lambda: model(torch.arange(5)[None]), reading={"tokenizer": tokenizer})
     assert run.graph().node_names.tolist() == spelling
     assert run.graph().node_data["text"].tolist() == ["A", "café", "ü", "ü", "↵"]
-    charts = netsci.html_report(run).partition("<h2>Samples")[2].partition("<h2>Measures")[0]
-    assert "café" in charts or "caf\\u00e9" in charts
-    assert "Ġ" not in charts and "\\u0120" not in charts
+    [packed] = re.findall('class="sample">(.*?)<', netsci.html_report(run))
+    shown = gzip.decompress(base64.b64decode(packed)).decode()
+    assert '["A","café","ü","ü","↵"]' in shown

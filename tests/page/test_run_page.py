@@ -197,3 +197,7 @@ def test_influence_is_true_where_it_was_measured_and_else_fitted_with_its_error(
     choose(page, layer="fitted of layers 0-1")
     expect(figure(page, "view")).to_contain_text("of the true influence on rows that its fit did not see")
     assert "flow" in page.locator("#measure option").all_text_contents()
+
+    page = opened(netsci.html_report(path, aggregate="influence"))
+    expect(figure(page, "view")).to_contain_text("influence on all nodes, and verify measured it for 8.")
+    assert "true influence" not in page.locator("#layer option").all_text_contents()

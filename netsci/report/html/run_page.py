@@ -101,18 +101,18 @@ class RunPage:
 
         Afterwards, `sections` has the figures too.
         """
-        run, request = self._run, self._request
+        run, (request, instead) = self._run, self._drawn()
         if not run.layers:
             return {}, []
         if run._record.graph.sample_sizes[self._samples[0]] > LARGEST_EXACT and not request.exact:
             reason = f"They are left out past {LARGEST_EXACT:,} nodes, unless --exact is given."
             self._figures = [Section("Pictures", [reason])]
             return {}, []
-        heads, (opening, why) = measure_heads(run, handles, request, executor), self._opening()
+        heads, (opening, why) = measure_heads(run, handles, request, executor), self._opening(request)
         self._roles = list(role_sentences(heads))
         data = {
             "noun": self._noun,
-            "opening": {"key": opening.key, "why": why},
+            "opening": {"key": opening.key, "why": instead or why},
             "views": [described(view, run, request) for view in views_of(run, request)],
             "grid": packed_grid(heads, run, request) | {"samples": len(self._samples)},
             "routes": route_choices(run, request),
@@ -173,11 +173,23 @@ class RunPage:
             texts |= dict(zip(nodes.names, nodes.node_data["text"], strict=True))
         return ", ".join(texts.get(name, name) for name in names.split(", "))
 
-    def _opening(self) -> tuple[View, str]:
+    def _drawn(self) -> tuple[Request, str]:
+        """What the pictures show, and why if it is not what was asked: a few rows would pass for hubs."""
+        results = results_of(self._run)
+        if self._request.aggregate != "influence" or results is None or len(results.rows) == self._run.size:
+            return self._request, ""
+        measured = "each sample's readout" if results.is_of_samples else len(results.rows)
+        why = (
+            "The pictures show this in place of the true influence. They need the influence on all nodes, "
+            f"and verify measured it for {measured}."
+        )
+        return replace(self._request, aggregate="rollout" if results._fit is None else "fitted"), why
+
+    def _opening(self, request: Request) -> tuple[View, str]:
         """The view that is chosen at first, and why, if that is not the aggregate."""
         profile = self._profiles[0]
         if profile is None or not profile.collapsed:
-            return requested_view(self._request, self._parts[0].layers), ""
+            return requested_view(request, next(request.parts(self._run)).layers), ""
         diversity = profile.table.set_index("layer").row_diversity.loc[profile.hidden_layers]
         why = f"The page opens here, because the {self._request.aggregate} of the layers has collapsed."
         return View((int(diversity.fillna(0).idxmax()),)), why
