@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.resources import cores, format_size
@@ -58,7 +59,8 @@ def measure_row(
     aside = {name: column for name, column in wanted.items() if column.stacks and name != column.name}
     for each in (graph, graph.prior):  # formed first, as forming both at once would take twice the room
         next(each.blocks())
-    with ThreadPoolExecutor(1) as thread:
+    # Two threads that each spread their products over all cores would wait on each other.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as thread:
         of_prior = thread.submit(measure_all, aside)
         outcomes = measure_all({name: column for name, column in wanted.items() if name not in aside})
         outcomes |= of_prior.result()
