@@ -166,6 +166,7 @@ COLUMNS = [
         baseline=False,
         passes=2,
         stacks=True,
+        stands_alone=True,
     ),
     Column(
         "layer_similarity",
@@ -174,5 +175,6 @@ COLUMNS = [
         baseline=False,
         passes=2,
         stacks=True,
+        stands_alone=True,
     ),
 ]

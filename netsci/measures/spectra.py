@@ -126,6 +126,7 @@ COLUMNS = [
         shown="always",
         passes=100,
         stacks=True,
+        stands_alone=True,
     ),
     Column(
         "tenth_eigenvalue",
@@ -134,8 +135,14 @@ COLUMNS = [
         shown="never",
         passes=100,
         stacks=True,
+        stands_alone=True,
     ),
     Column(
-        "stable_rank", "effective number of attention patterns", solve_stable_rank, passes=100, stacks=True
+        "stable_rank",
+        "effective number of attention patterns",
+        solve_stable_rank,
+        passes=100,
+        stacks=True,
+        stands_alone=True,
     ),
 ]

@@ -55,15 +55,18 @@ def measure_row(
     wanted = {name: column for column in columns for name in column.names}
     if not _is_worth_a_thread(graph, columns):
         return _row_of(graph, measure_all(wanted))
-    # NumPy's elementwise work uses one core, so the prior gets a thread. A user's function stays in this one.
-    aside = {name: column for name, column in wanted.items() if column.stacks and name != column.name}
-    for each in (graph, graph.prior):  # formed first, as forming both at once would take twice the room
-        next(each.blocks())
+    # NumPy's elementwise work uses one core, so some gets a thread. A user's function stays in this one.
+    next(graph.blocks())  # formed first, and before the prior, as both at once would take twice the room
+    if graph.prior is not graph and formula_of(graph.prior) is None:
+        next(graph.prior.blocks())
+        aside = {name: column for name, column in wanted.items() if column.stacks and name != column.name}
+    else:
+        aside = {name: column for name, column in wanted.items() if column.stands_alone}
     # Two threads that each spread their products over all cores would wait on each other.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as thread:
-        of_prior = thread.submit(measure_all, aside)
+        of_thread = thread.submit(measure_all, aside)
         outcomes = measure_all({name: column for name, column in wanted.items() if name not in aside})
-        outcomes |= of_prior.result()
+        outcomes |= of_thread.result()
     return _row_of(graph, {name: outcomes[name] for name in wanted})
 
 
@@ -121,9 +124,8 @@ def _is_worth_a_thread(graph: Graph, columns: Sequence[Column]) -> bool:
     if graph.size < _SMALLEST_THREADED or not any(column.passes for column in columns):
         return False
     has_spare_core = cores() > 1 and multiprocessing.parent_process() is None
-    has_costly_prior = graph.prior is not graph and formula_of(graph.prior) is None
     has_room = graph.size <= LARGEST_EXACT and _BYTES_A_PAIR_FOR_TWO * graph.size**2 <= graph.storage.room
-    return has_spare_core and has_costly_prior and has_room
+    return has_spare_core and has_room and formula_of(graph) is None
 
 
 def undefined_row(columns: Sequence[Column], reason: str) -> Row:

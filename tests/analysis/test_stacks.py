@@ -159,3 +159,17 @@ def test_memory_does_not_grow_with_the_samples(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+@pytest.mark.parametrize("mask", [None, "graph"])
+def test_a_second_thread_changes_no_number_of_a_large_graph(mask, monkeypatch):
+    rng = np.random.default_rng(0)
+    allowed = (rng.random((1000, 1000)) < 0.02) | np.eye(1000, dtype=bool)
+    weights = rng.random((2, 2, 1000, 1000)) ** 8 * (allowed if mask else 1)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    tables = []
+    for cores in (1, 2):
+        monkeypatch.setattr("netsci.tables.measuring.cores", lambda cores=cores: cores)
+        run = netsci.from_arrays(weights, adjacency=allowed, mask=mask)
+        tables.append(netsci.metrics(run))
+    pd.testing.assert_frame_equal(*tables, atol=1e-6)
