@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib import colormaps
 from sklearn.metrics import roc_auc_score
 
 import netsci
@@ -48,7 +49,10 @@ def test_a_molecule_is_shaded_by_its_readout_without_the_token():
         node_names=["N", "$C$", "[CLS]"],
         node_data=node_data,
     )
-    [axes] = netsci.plot("molecule", graph).axes
-    assert axes.collections[-1].get_array().tolist() == pytest.approx([1.5, 0.5])
-    assert [text.get_text() for text in axes.texts] == ["N", "$C$"]
-    assert axes.get_xlabel() == "ringed: 50% of nodes, 75% of attention"
+    axes, prior, _ = netsci.plot("molecule", graph).axes
+    times_even = np.array([0.5, 1.5])  # the darkest is drawn last, on a scale up to 4
+    shades = colormaps["Oranges"](times_even / 4)
+    np.testing.assert_allclose(axes.collections[-1].get_facecolors(), shades, atol=0.01)
+    assert [text.get_text() for text in axes.texts] == ["$C$", "N"]
+    assert axes.get_xlabel() == "motif: 75%, with 50% of the nodes"
+    assert prior.get_xlabel() == "motif: 50%, with 50% of the nodes"
