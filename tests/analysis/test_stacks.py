@@ -163,9 +163,10 @@ def test_memory_does_not_grow_with_the_samples(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("mask", [None, "graph"])
 def test_a_second_thread_changes_no_number_of_a_large_graph(mask, monkeypatch):
+    monkeypatch.setattr("netsci.tables.measuring._SMALLEST_THREADED", 60)
     rng = np.random.default_rng(0)
-    allowed = (rng.random((1000, 1000)) < 0.02) | np.eye(1000, dtype=bool)
-    weights = rng.random((2, 2, 1000, 1000)) ** 8 * (allowed if mask else 1)
+    allowed = (rng.random((60, 60)) < 0.1) | np.eye(60, dtype=bool)
+    weights = rng.random((2, 2, 60, 60)) ** 8 * (allowed if mask else 1)
     weights /= weights.sum(axis=-1, keepdims=True)
     tables = []
     for cores in (1, 2):
