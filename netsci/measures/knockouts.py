@@ -11,7 +11,7 @@ from .column import Column
 KNOCKOUTS = {
     "references": "the reference nodes masked",
     "random": "as many random nodes masked",
-    "layer_references": "those of any layer masked",
+    "layer_references": "any layer's reference nodes masked",
     "layer_random": "as many random nodes as those",
     "prior": "the prior for attention",
     "quasi": "only the quasi-adjacency kept",

@@ -96,9 +96,13 @@ def _verified(record: TableRow, columns: Sequence[Column]) -> list[str]:
     suffix = next((end for end in _EFFECTS if record.get(f"knockout_prior_{end}") is not None), None)
     if suffix is not None:
         subject, form = _EFFECTS[suffix]
+        names = KNOCKOUTS
+        if suffix == "score" and record.get("knockout_prior_change") is None:
+            # Nothing says whether a higher score is better, so it does not choose the head.
+            names = KNOCKOUTS | {"worst_head": "the head silenced that changes the predictions most"}
         changes = [
             f"{record[name]:{form}} with {what}"
-            for knockout, what in KNOCKOUTS.items()
+            for knockout, what in names.items()
             if (name := f"knockout_{knockout}_{suffix}") not in shown
             and record.get(name) is not None
             and (layers_add_references(record) or not knockout.startswith("layer_"))
