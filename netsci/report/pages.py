@@ -97,7 +97,7 @@ def _verified(record: TableRow, columns: Sequence[Column]) -> list[str]:
     if suffix is not None:
         subject, form = _EFFECTS[suffix]
         names = KNOCKOUTS
-        if suffix == "score" and record.get("knockout_prior_change") is None:
+        if suffix == "score":
             # Nothing says whether a higher score is better, so it does not choose the head.
             names = KNOCKOUTS | {"worst_head": "the head silenced that changes the predictions most"}
         changes = [
