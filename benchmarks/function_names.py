@@ -14,6 +14,7 @@ _SOURCE = ("--python", "--exclude", "test,tests,idle_test,encodings", "--max-nod
 _MODEL = ("--variant", "sat", "--layers", 3, "--width", 128, "--learning-rate", 0.0005)
 _RUNS = {
     "SAT": ("stdlib", "*-sat-3L4H-seed0.h5", "--epochs", 20),
+    "Transformer": ("stdlib", "*-sat-k0-3L4H-seed0.h5", "--epochs", 20, "--k", 0),
     "SAT, untrained": ("stdlib-untrained", "*.h5", "--epochs", 0),
 }
 
