@@ -14,7 +14,7 @@ _MOST_HEADS = 10
 def render_recovery(found: HeadRecovery, form: str) -> str:
     if form in ("csv", "json"):
         whole_run = {name: value for name, value in vars(found).items() if name not in ("heads", "best")}
-        is_best = found.heads[["layer", "head"]].eq(found.best).all(axis=1)
+        is_best = found.heads[["layer", "head"]].eq(list(found.best)).all(axis=1)
         return render_table(found.heads.assign(best=is_best, **whole_run), form)
     ranked = found.heads.sort_values(found.score, ascending=False, kind="stable")
     rows = []

@@ -53,7 +53,7 @@ def measure_row(
         return {name: measure(column, name) for name, column in wanted.items()}
 
     wanted = {name: column for column in columns for name in column.names}
-    if not _is_worth_a_thread(graph, columns):
+    if affordable is not graph or not _is_worth_a_thread(graph, columns):
         return _row_of(graph, measure_all(wanted))
     # NumPy's elementwise work uses one core, so some gets a thread. A user's function stays in this one.
     next(graph.blocks())  # formed first, and before the prior, as both at once would take twice the room
