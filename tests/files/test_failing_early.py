@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -157,8 +157,13 @@ def test_ctrl_c_while_workers_start_prints_nothing(study):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
-    children = psutil.Process(process.pid).children
-    while not any("spawn_main" in " ".join(child.cmdline()) for child in children()):
+
+    def has_a_worker():
+        with suppress(psutil.NoSuchProcess):  # a child may end between being listed and being read
+            children = psutil.Process(process.pid).children()
+            return any("spawn_main" in " ".join(child.cmdline()) for child in children)
+
+    while not has_a_worker():
         assert process.poll() is None
     time.sleep(0.05)  # the worker's Python now handles signals, and is still importing
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
