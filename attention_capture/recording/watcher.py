@@ -19,7 +19,8 @@ from attngraph_store.support.text import by_reason
 from . import reasons
 from .adapters import Options, adapted
 from .calls import ModuleCall
-from .finding.finder import Application, Finder
+from .finding.applications import Application
+from .finding.finder import Finder
 from .finding.found import Found, Lines, Pairs
 from .finding.fused import READERS
 from .hooks import Hooks

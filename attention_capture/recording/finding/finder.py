@@ -1,7 +1,7 @@
 """Follow each softmax, step by step, to its product with the values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from string import ascii_letters
 from typing import Any, Protocol
@@ -11,33 +11,20 @@ from torch import Tensor, nn
 
 from .. import reasons
 from ..tracing import moves, rules
-from ..tracing.flows import Flow, Operation, is_plain, with_tensors
+from ..tracing.flows import Flow, Operation, is_plain
 from ..tracing.neighbors import SCATTERS, Scatter, scatter_of
 from ..tracing.products import PRODUCTS, Factor, Product, nodes_summed_over, product_of
 from ..tracing.spaces import root_of
 from ..tracing.tracer import Tracer
+from .applications import Application, after_late_division, in_product, in_scatter, redone
 from .ends import is_raw
-from .found import Found
-from .on_edges import Messages, edge_application
+from .on_edges import Messages
 from .trails import Softmax, Stage, Trail, next_step, part_of, softmax_step, with_zero_product
-from .written import dense_application
 
 _MOST_STEPS = 48  # a longer trail has run into the residual stream, and would hold on to its tensors
 _STARTS = {*PRODUCTS, "softmax", "softmax_csr", "gumbel_softmax", "exp", "mul"}
 _DIVISIONS = ("div", "truediv", "itruediv", "true_divide", "divide")
 _NORMS = ("layer_norm", "rms_norm", "batch_norm", "group_norm", "instance_norm")
-
-
-@dataclass(frozen=True)
-class Application:
-    """Weights meet values. `read` works out the rest, and `redo` takes other weights in the model's shape."""
-
-    weights: Tensor
-    values: Tensor
-    softmax: Softmax | None
-    read: Callable[[Callable[[Tensor], Any]], Found | None]
-    redo: Callable[[Tensor], Any]
-    is_tentative: bool = False  # the values may turn out to have been a gate on the weights
 
 
 class Suspects(Protocol):
@@ -105,7 +92,7 @@ class Finder:
             return self._scatter(operation, scatter)
         if name in _DIVISIONS and len(operation.operands) == 2 and _stage(operation.flows[1]) == Stage.TOTAL:
             if _stage(operation.flows[0]) == Stage.UNDIVIDED:
-                return self._late_division(operation, first)
+                return after_late_division(self._tracer, operation, first)
             if _stage(operation.flows[0]) == Stage.EXPONENTIAL:
                 self._normalised(operation, first)
                 return None
@@ -243,8 +230,9 @@ class Finder:
                 self._go_on(operation, trail)  # it mixes heads
                 return None
             if not is_learned[1 - place] or over_nodes[place]:
-                application = self._dense(
-                    operation, product, weights, values, _redone(operation, weights.tensor)
+                redo = redone(operation, weights.tensor)
+                application = in_product(
+                    self._tracer, operation, product, weights, values, redo, self._same_nodes
                 )
                 if is_pairwise and (not other.places or self._is_between_nodes(values.tensor)):
                     self._go_on(operation, trail)  # the other factor may be a second matrix of weights
@@ -273,24 +261,6 @@ class Finder:
         )
         return None
 
-    def _dense(
-        self,
-        operation: Operation,
-        product: Product,
-        weights: Factor,
-        values: Factor,
-        redo: Callable[[Tensor], Any],
-    ) -> Application:
-        trail, output = self._tracer.flow(weights.tensor).trail, operation.outputs[0]
-        if operation.name in ("addmm", "baddbmm"):
-            with torch.no_grad():
-                output = redo(weights.tensor) - redo(torch.zeros_like(weights.tensor))
-
-        def read(again: Callable[[Tensor], Any]) -> Found | None:
-            return dense_application(self._tracer, product, weights, trail, output, again, self._same_nodes)
-
-        return Application(weights.tensor, values.tensor, trail.softmax, read, redo)
-
     def _sum(self, operation: Operation, trail: Trail) -> Application | None:
         """`(weights * values).sum(axis)` is a matrix product too."""
         assert trail.factors is not None
@@ -303,9 +273,11 @@ class Finder:
         flows = [self._tracer.flow(tensor) for tensor in trail.factors]
         is_kept = output.ndim == source.ndim
         if operation.name == "sum" and not is_kept and _is_weights(flows[0], weights, product):
-            return self._dense(
-                operation, product, weights, values, lambda new: (new * values.tensor).sum(axes)
-            )
+
+            def redo(new: Tensor) -> Tensor:
+                return (new * values.tensor).sum(axes)
+
+            return in_product(self._tracer, operation, product, weights, values, redo, self._same_nodes)
         if all(
             nodes_summed_over(self._spaces, flow.places, factor.axes(product.summed))
             for flow, factor in zip(flows, product.factors, strict=True)
@@ -339,50 +311,10 @@ class Finder:
                     operation, trail, stage=Stage.UNDIVIDED, softmax=softmax, pending=pending, is_wide=False
                 )
             return None
-        was_empty = scatter.messages is operation.operands[0] or not operation.flows[0].places
-
-        def redo(new: Tensor) -> Tensor:
-            change = messages.summed(messages.weighted(new), output)
-            if not was_empty:
-                change = change + output - messages.summed(scatter.messages, output)
-            return output.copy_(change) if output is operation.operands[0] else change
-
-        def read(again: Callable[[Tensor], Any]) -> Found:
-            messages.check(
-                messages.weights, output if was_empty else messages.summed(scatter.messages, output)
-            )
-            count = output.shape[scatter.axis]
-            return edge_application(self._tracer, messages, flows, messages.weights, count, again)
-
+        application = in_scatter(self._tracer, operation, trail, messages, flows)
         if not trail.is_wide:
             self._go_on(operation, trail)
-        return Application(
-            messages.weights, values, trail.softmax, read, redo, is_tentative=not trail.is_wide
-        )
-
-    def _late_division(self, operation: Operation, trail: Trail) -> Application:
-        """The values were summed with exponentials first, and are divided by their total only now."""
-        messages, flows, summed = trail.pending
-        output, axis = operation.outputs[0], messages.scatter.axis
-        shape = list(messages.values.shape)
-        shape[axis] = summed.shape[axis]
-        totals = (
-            operation.operands[1]
-            .expand(output.shape)
-            .reshape(shape)
-            .index_select(axis, messages.scatter.index)
-        )
-        weights = messages.weights / totals[tuple(slice(length) for length in messages.weights.shape)]
-
-        def redo(new: Tensor) -> Tensor:
-            return messages.summed(messages.weighted(new), summed).reshape(output.shape)
-
-        def read(again: Callable[[Tensor], Any]) -> Found:
-            messages.check(weights, output.reshape(summed.shape))
-            found = edge_application(self._tracer, messages, flows, weights, summed.shape[axis], again)
-            return replace(found, places=None)
-
-        return Application(weights, messages.values, trail.softmax, read, redo)
+        return application
 
 
 def _hides_a_key(prior: Callable[[], Tensor], axis: int) -> bool:
@@ -428,14 +360,3 @@ def _is_gating(one: Flow, other: Flow) -> bool:
 
 def _is_parameter(tensor: Tensor) -> bool:
     return isinstance(tensor, nn.Parameter) or isinstance(tensor._base, nn.Parameter)
-
-
-def _redone(operation: Operation, weights: Tensor) -> Callable[[Tensor], Any]:
-    def redo(new: Tensor) -> Any:
-        def change(tensor: Tensor) -> Tensor:
-            return (new if tensor is weights else tensor).to(operation.outputs[0].dtype)
-
-        keywords = with_tensors(operation.keywords, change)
-        return operation.function(*with_tensors(operation.arguments, change), **keywords)
-
-    return redo
