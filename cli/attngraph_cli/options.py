@@ -55,6 +55,13 @@ Measures = Annotated[
 ]
 CombineHeads = Annotated[str, Option(metavar="mean|max", help="How a layer's heads are combined.")]
 Residual = Annotated[float, Option(metavar="WEIGHT", help="The weight of the identity in rollout.")]
+ImageFile = Annotated[
+    Path | None, Option(metavar="FILE", help="The picture that the model saw, if the run has none saved.")
+]
+Coordinates = Annotated[
+    str | None,
+    Option(metavar="X,Y|FILE.csv", help="The nodes' places: two node attributes, or a table with x and y."),
+]
 AverageSeeds = Annotated[
     bool, Option("--average-seeds", help="Average attention over seeds first, as the paper does.")
 ]

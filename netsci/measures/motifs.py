@@ -26,6 +26,14 @@ class MotifRecovery:
     auroc: float
 
 
+def readout_token(graph: Graph) -> int | None:
+    """[CLS], or else the first extra token that is no register. A stack has it in the same place."""
+    extra = graph.node_data.get("extra_token", np.zeros(graph.size, bool))
+    roles = graph.node_data.get("token_role", np.full(extra.shape, ""))
+    readouts = roles == "cls" if (roles == "cls").any() else extra & (roles != "register")
+    return int(readouts.argmax(axis=-1).min()) if readouts.any() else None
+
+
 def readout_attention(graph: Graph) -> np.ndarray:
     """The attention that a prediction about the whole graph is read from.
 
@@ -38,11 +46,7 @@ def readout_attention(graph: Graph) -> np.ndarray:
     Returns:
         One value a node. Extra tokens get NaN, and the others sum to 1.
     """
-    extra = graph.node_data.get("extra_token", np.zeros(graph.size, bool))
-    roles = graph.node_data.get("token_role", np.full(extra.shape, ""))
-    readouts = roles == "cls" if (roles == "cls").any() else extra & (roles != "register")
-    if readouts.any():
-        token = int(readouts.argmax(axis=-1).min())  # the graphs of a stack have it in the same place
+    if (token := readout_token(graph)) is not None:
         weights = densify(graph.rows(slice(token, token + 1)))[..., 0, :]
     else:
         weights = graph.margins.in_strength

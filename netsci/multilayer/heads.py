@@ -12,14 +12,14 @@ from ..measures import columns_of
 from ..run import NO_LAYERS, Run
 from ..tables.metrics import metrics
 from ..tables.request import Request
-from .redundancy import groups_within, head_distances
+from .redundancy import ALIKE, groups_within, head_distances
 
 
 def head_roles(
     run: Run,
     *,
     layer: int | Iterable[int] | None = None,
-    max_distance: float = 0.1,
+    max_distance: float = ALIKE,
     where: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Name each head, and group the heads that attend alike over the samples.

@@ -14,6 +14,7 @@ from ..core.blocks import reciprocal
 from ..run import Run
 from ..solvers.partition import numbered_by_size
 
+ALIKE = 0.1  # total variation; by default, heads that are no farther apart form a group
 MOST_ROWS = 1024  # of one graph; of a larger one, so many seeded rows
 _PANEL_ENTRIES = 2**22
 

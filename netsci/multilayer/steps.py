@@ -7,6 +7,7 @@ import numpy as np
 
 from attngraph_store.matrices.matrix import Matrix
 
+from ..core.blocks import reciprocal
 from ..core.combining import WithResidual, blend
 from ..fitting.channels import channel_names
 from ..run import Run
@@ -26,17 +27,21 @@ class Step:
     residual: float
     normalises: bool  # whether each row of the heads' mean is scaled to sum to 1 first
 
+    def carriers(self, queries: slice, keys: slice) -> np.ndarray:
+        """What adds most to each entry: 0 for the residual stream, then the heads, then the rest."""
+        heads = np.array([head.rows(queries) for head in self.heads], np.float64)
+        by_head = self.head_weights[:, None, None] * heads[..., keys]
+        if self.normalises:
+            by_head *= reciprocal(heads.sum(axis=2).mean(axis=0))[:, None]
+        nodes = np.arange(self.matrix.size)
+        residual = self.residual * np.equal.outer(nodes[queries], nodes[keys])
+        rest = self.matrix.rows(queries)[:, keys] - by_head.sum(axis=0) - residual
+        return np.argmax([residual, *by_head, rest], axis=0)
+
     def carrier(self, query: int, key: int) -> int | str:
-        """What adds most to this entry: a head, the residual stream, or the rest."""
-        row = slice(query, query + 1)
-        rows = np.array([head.rows(row)[0] for head in self.heads], np.float64)
-        by_head = self.head_weights * rows[:, key]
-        if self.normalises and rows.any():
-            by_head /= rows.sum(axis=1).mean()
-        residual = self.residual if query == key else 0.0
-        rest = self.matrix.rows(row)[0, key] - by_head.sum() - residual
-        names: list[int | str] = [RESIDUAL, *range(len(by_head)), OTHER]
-        return names[np.argmax([residual, *by_head, rest])]
+        """That of one entry, by name."""
+        names: list[int | str] = [RESIDUAL, *range(len(self.heads)), OTHER]
+        return names[self.carriers(slice(query, query + 1), slice(key, key + 1)).item()]
 
 
 def rollout_steps(run: Run, numbers: tuple[int, ...], residual: float) -> list[Step]:

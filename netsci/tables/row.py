@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-_MOST_NAMES = 10
+MOST_NAMES = 10
 
 
 @dataclass
@@ -35,5 +35,5 @@ class Row:
 
 
 def _listed(names: tuple[str, ...]) -> str:
-    text = ", ".join(names[:_MOST_NAMES])
-    return f"{text}, ..." if len(names) > _MOST_NAMES else text
+    text = ", ".join(names[:MOST_NAMES])
+    return f"{text}, ..." if len(names) > MOST_NAMES else text

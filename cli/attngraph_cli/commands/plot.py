@@ -8,13 +8,6 @@ from attngraph_store.support.errors import AttngraphError, UndefinedError, requi
 from .. import options
 from ..output import Failures, check_output, say
 
-ImageFile = Annotated[
-    Path | None, Option(metavar="FILE", help="The picture that the model saw, if the run has none saved.")
-]
-Coordinates = Annotated[
-    str | None,
-    Option(metavar="X,Y|FILE.csv", help="The nodes' places: two node attributes, or a table with x and y."),
-]
 _ONLY_WHERE_THEY_APPLY = ("text", "image")
 
 
@@ -49,8 +42,8 @@ def plot(
     show: Annotated[
         str, Option(metavar="attention|references|communities", help="What text, image and molecule show.")
     ] = "attention",
-    image: ImageFile = None,
-    coordinates: Coordinates = None,
+    image: options.ImageFile = None,
+    coordinates: options.Coordinates = None,
     coupling: Annotated[
         float, Option(metavar="C", help="For alluvial, what it is worth that a node stays in its community.")
     ] = 0.1,

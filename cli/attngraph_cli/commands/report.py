@@ -8,7 +8,6 @@ from .. import options
 from ..output import Failures, check_output, deliver
 from ..startup import import_igraph_without_plotting
 from ..workers import analysis_jobs, workers
-from .plot import Coordinates, ImageFile
 
 
 @options.with_measure_flags
@@ -35,8 +34,8 @@ def report(
     sample: Annotated[
         int | None, Option(metavar="S", help="For HTML, the sample that is shown first.")
     ] = None,
-    image: ImageFile = None,
-    coordinates: Coordinates = None,
+    image: options.ImageFile = None,
+    coordinates: options.Coordinates = None,
     max_size: Annotated[
         str, Option(metavar="SIZE", help="For HTML, the bound on the page's size. It says what it left out.")
     ] = "5MB",

@@ -9,11 +9,12 @@ from attngraph_store.support.progress import log
 
 from ...core.graph import Graph
 from ...formats.numbers import percent
+from ...measures.motifs import readout_token
 from ..panel import Choices
 from .nodes import texts_of, whole_run
 from .photos import Grid, photo_of
 from .row import PanelRow, Scale, baselines, subject, times_even
-from .shading import Shading, one_node, readout_of, shadings
+from .shading import Shading, one_node, shadings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ _BRIGHTEST, _LEAST_TOP = 0.98, 3.0
 
 def image_row(graph: Graph, choices: Choices) -> PanelRow:
     grid, texts = Grid.of(graph._input), texts_of(graph._input)
-    query = readout_of(graph) if choices.node is None else one_node(graph, choices.node)
+    query = readout_token(graph) if choices.node is None else one_node(graph, choices.node)
     panels = shadings(graph, choices.show, query, 0)
     photo = photo_of(whole_run(graph), graph.provenance["sample"] or 0, grid, choices.image)
     if photo is None:

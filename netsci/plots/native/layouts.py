@@ -40,7 +40,7 @@ class Skeleton:
 
 def skeleton_of(run: Run, sample: int, coordinates: Any = None) -> Skeleton:
     """Of all the sample's nodes."""
-    nodes = run._record.graph.sample(sample) if run.samples > 1 else run._record.graph
+    nodes = run._record.graph.sample(sample)
     if nodes.edges is None and coordinates is None:
         raise UndefinedError(NO_INPUT_GRAPH)
     atoms = np.flatnonzero(~is_extra(nodes))
@@ -59,6 +59,14 @@ def skeleton_of(run: Run, sample: int, coordinates: Any = None) -> Skeleton:
 def is_molecule(nodes: InputGraph) -> bool:
     """A cheap first test. RDKit then checks every name."""
     return nodes.edges is not None and not _ORGANIC.isdisjoint(nodes.names.tolist())
+
+
+def coordinate_attributes(coordinates: Any, nodes: InputGraph) -> list[str]:
+    """The two attributes of the nodes that `coordinates` names, as in "lon,lat". Otherwise it is empty."""
+    if not isinstance(coordinates, str | PathLike):
+        return []
+    names = [name.strip() for name in str(coordinates).split(",")]
+    return names if len(names) == 2 and set(names) <= set(nodes.node_data) else []
 
 
 def _spacing(places: np.ndarray) -> float:
@@ -150,8 +158,7 @@ def _given_places(coordinates: Any, nodes: InputGraph) -> np.ndarray:
 
 def _named_columns(source: str | PathLike[str], nodes: InputGraph) -> np.ndarray:
     """Two attributes of the nodes, as in "lon,lat", or a CSV file."""
-    names = [name.strip() for name in str(source).split(",")]
-    if len(names) == 2 and set(names) <= set(nodes.node_data):
+    if names := coordinate_attributes(source, nodes):
         return np.column_stack([nodes.node_data[name] for name in names])
     if not Path(source).is_file():
         known = ", ".join(nodes.node_data) or "none"

@@ -7,11 +7,12 @@ import numpy as np
 
 from ...core.graph import Graph
 from ...formats.numbers import percent
+from ...measures.motifs import readout_token
 from ..panel import BLUE, Choices
 from .layouts import AROMATIC, Skeleton, skeleton_of
 from .nodes import numbers_in_sample, texts_of, whole_run
 from .row import PanelRow, Scale, baselines, ink_on, subject, times_even
-from .shading import Shading, one_node, readout_of, shadings, summarise
+from .shading import Shading, one_node, shadings, summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,7 +35,7 @@ def molecule_row(graph: Graph, choices: Choices) -> PanelRow:
     skeleton = Skeleton(whole.places[numbers], numbers.searchsorted(whole.bonds[kept]), whole.orders[kept])
     motif = graph.node_data.get("motif", np.zeros(graph.size)) == 1
     atoms = Atoms(skeleton, texts_of(graph._input), motif & (choices.show == "attention"))
-    query = readout_of(graph) if choices.node is None else one_node(graph, choices.node)
+    query = readout_token(graph) if choices.node is None else one_node(graph, choices.node)
     panels = shadings(graph, choices.show, query, _ARROWS)
     if choices.show == "attention" and (query is None or not atoms.is_drawn[query]):
         for place, each in enumerate(

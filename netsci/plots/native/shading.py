@@ -16,7 +16,7 @@ from ...formats.numbers import percent
 from ...measures.communities import communities
 from ...measures.sinks import reference_nodes
 from ...measures.ties import TIE
-from .nodes import has_outputs, is_extra, measured_rows, numbers_in_sample, true_influence, whole_run
+from .nodes import has_outputs, measured_rows, numbers_in_sample, true_influence, whole_run
 
 SHOWN = ("attention", "references", "communities")
 _BLOCK_ENTRIES = 2**20
@@ -50,13 +50,6 @@ def one_node(graph: Graph, node: int | str) -> int:
     if len(found) > 1:
         raise UsageError(f"several nodes are {node!r}: give one of the numbers {', '.join(map(str, found))}")
     return int(found[0])
-
-
-def readout_of(graph: Graph) -> int | None:
-    """The token that a prediction is read from, as for `readout_attention`."""
-    roles = graph.node_data.get("token_role", np.full(graph.size, ""))
-    found = roles == "cls" if "cls" in roles else is_extra(graph._input) & (roles != "register")
-    return int(found.argmax()) if found.any() else None
 
 
 def shadings(graph: Graph, show: str, query: int | None, most_pairs: int) -> list[Shading]:

@@ -12,6 +12,7 @@ from attngraph_store.support.text import counted
 
 from ...core.sampled import LARGEST_EXACT
 from ...formats.numbers import percent
+from ...plots.native.layouts import coordinate_attributes
 from ...plots.panel import Choices
 from ...run import Run
 from ...tables.request import Request
@@ -55,7 +56,9 @@ def contents_of(
         if len(contents.parcels[0]) * times_first <= room:
             break
     # A picture and coordinates that the user gave belong to the first sample.
-    choices, used = Choices(coordinates=_if_attributes(choices.coordinates, run)), len(contents.parcels[0])
+    is_of_all = coordinate_attributes(choices.coordinates, run._record.graph)
+    choices = Choices(coordinates=choices.coordinates if is_of_all else None)
+    used = len(contents.parcels[0])
     for sample in track(wanted[1:], "packing samples"):
         expected = used * sizes[sample] ** 2 / (sizes[contents.samples] ** 2).sum()
         if used + expected > room or sizes[sample] > LARGEST_EXACT:
@@ -68,11 +71,6 @@ def contents_of(
             contents.samples.append(sample)
             contents.parcels.append(text)
     return contents
-
-
-def _if_attributes(coordinates: Any, run: Run) -> Any:
-    names = {name.strip() for name in coordinates.split(",")} if isinstance(coordinates, str) else {None}
-    return coordinates if names <= set(run._record.graph.node_data) else None
 
 
 def _views_that_fit(scene: Scene, wanted: list[View], floor: float, room: int) -> dict[View, dict[str, Any]]:

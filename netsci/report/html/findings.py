@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ...formats.numbers import number, percent
 from ...formats.tables import TableRow
-from ...tables.row import _MOST_NAMES
+from ...tables.row import MOST_NAMES
 from ..captions import knockout_scope, layers_add_references
 from ..cells import cell, is_estimated
 
@@ -29,8 +29,8 @@ def _reference_nodes(record: TableRow, noun: str) -> str:
         return sentence
     if record["samples"] > 1:
         return f"{sentence}; in most {noun}s: {names}"
-    if count > _MOST_NAMES:
-        return f"{sentence}: {names.removesuffix(', ...')} and {count - _MOST_NAMES:g} more"
+    if count > MOST_NAMES:
+        return f"{sentence}: {names.removesuffix(', ...')} and {count - MOST_NAMES:g} more"
     return f"{sentence}: {names}"
 
 

@@ -11,7 +11,7 @@ from ...catalog import FAMILIES
 from ...formats.numbers import number
 from ...formats.tables import records_of
 from ...measures.positions import NO_ROLE
-from ...multilayer.redundancy import groups_within, head_distances
+from ...multilayer.redundancy import ALIKE, groups_within, head_distances
 from ...run import Run
 from ...study import RunHandle
 from ...tables.metrics import as_table, measure_groups
@@ -20,11 +20,10 @@ from ..cells import cell
 from .packing import plain
 from .views import View, chains_of, results_of
 
-_ALIKE = 0.1  # total variation, as for `head_roles`
 _MOST_NAMED_HEADS = 8
 _MORE = {
     "role": "the role that a head plays, going by the positions that it attends to",
-    "group": f"heads of one group put at most {_ALIKE:.0%} of their attention in different places",
+    "group": f"heads of one group put at most {ALIKE:.0%} of their attention in different places",
     "flow": "share of the influence of other nodes that the fitted aggregate takes through the head",
 }
 Records = dict[View, dict[str, Any]]
@@ -41,7 +40,7 @@ def measure_heads(
         for record in records_of(as_table(next(iter(group.values())), by_level)):
             records.setdefault(_view(run, record["layer"], record.get("head")), record)
     for chain in chains_of(run, request):
-        groups = groups_within(head_distances(run, chain, request.samples(run)).between, _ALIKE)
+        groups = groups_within(head_distances(run, chain, request.samples(run)).between, ALIKE)
         heads = [_view(run, layer, head) for layer in chain for head in range(run.heads[layer])]
         before = len({record["group"] for record in records.values() if "group" in record})
         for view, own in zip(heads, groups, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -164,14 +165,18 @@ class RunPage:
 
     def _as_read(self, names: Any) -> Any:
         """A list of tokens as they read, not as the vocabulary spells them."""
-        nodes = self._run._record.graph
         if not isinstance(names, str):
             return names
+        return ", ".join(self._texts_by_name.get(name, name) for name in names.split(", "))
+
+    @cached_property
+    def _texts_by_name(self) -> dict[str, str]:
+        nodes = self._run._record.graph
         first = nodes.sample(0) if "token_role" in nodes.node_data else None
         texts = {} if first is None else dict(zip(first.names, texts_of(first), strict=True))
         if "text" in nodes.node_data:
             texts |= dict(zip(nodes.names, nodes.node_data["text"], strict=True))
-        return ", ".join(texts.get(name, name) for name in names.split(", "))
+        return texts
 
     def _drawn(self) -> tuple[Request, str]:
         """What the pictures show, and why if it is not what was asked: a few rows would pass for hubs."""

@@ -13,6 +13,7 @@ from ...export.raster import Raster
 from ...graph import AttentionGraph
 from ...measures.communities import communities
 from ...measures.labels import class_codes
+from ...measures.motifs import readout_token
 from ...plots.alluvial import Course
 from ...plots.native.nodes import (
     has_outputs,
@@ -23,7 +24,7 @@ from ...plots.native.nodes import (
     texts_of,
     true_influence,
 )
-from ...plots.native.shading import readout_of, summarise
+from ...plots.native.shading import summarise
 from ...plots.panel import Choices
 from ...run import Run
 from ...tables.request import Request
@@ -129,19 +130,20 @@ class Scene:
         if results is None:
             return None
         rows, truth = measured_rows(self._run, self._sample), true_influence(self._run, self._sample)
+        raster = Raster(np.arange(truth.size))
         return {
             "rows": rows.tolist(),
             "isOfPrediction": results.is_of_samples,
             "hasOutput": has_outputs(self._run, self._nodes).astype(int).tolist(),
-            "weights": packed(truth, {"node order": Raster(np.arange(truth.size))}),
-            "cellWidth": Raster(np.arange(truth.size)).width,
+            "weights": packed(truth, {"node order": raster}),
+            "cellWidth": raster.width,
         }
 
     def _start(self, graph: Graph) -> int | None:
         """The node that is chosen at first. None stands for all."""
         numbers, spaces = numbers_in_sample(graph, self._nodes), self.data["spaces"]
         if "image" in spaces or "molecule" in spaces:
-            readout = readout_of(graph)
+            readout = readout_token(graph)
             return None if readout is None else int(numbers[readout])
         queries = np.flatnonzero(graph.margins.row_sums)
         if "network" in spaces or not len(queries):

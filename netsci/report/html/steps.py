@@ -6,7 +6,6 @@ import numpy as np
 
 from attngraph_store.matrices.matrix import densify
 
-from ...core.blocks import reciprocal
 from ...multilayer.routes import routes
 from ...multilayer.steps import Step, fitted_steps, rollout_steps
 from ...plots.native.nodes import numbers_in_sample
@@ -66,17 +65,11 @@ def packed_steps(alone: Run, choice: dict[str, Any], residual: float, start: int
 
 
 def _packed(step: Step) -> dict[str, Any]:
-    """An entry's carrier adds most to it: 0 for the residual stream, then the heads, then the rest."""
-    weights, heads = step.matrix.rows(slice(None)), np.array([head.rows(slice(None)) for head in step.heads])
-    by_head = step.head_weights[:, None, None] * heads
-    if step.normalises:
-        by_head *= reciprocal(heads.sum(axis=2).mean(axis=0))[:, None]
-    residual = step.residual * np.eye(len(weights))
-    carriers = np.argmax([residual, *by_head, weights - by_head.sum(axis=0) - residual], axis=0)
+    every_node = slice(None)
     return {
         "layer": step.layer,
-        "heads": len(heads),
-        "weights": logarithms_text(weights),
-        "prior": logarithms_text(step.prior.rows(slice(None))),
-        "carriers": as_text(ZERO + carriers),
+        "heads": len(step.heads),
+        "weights": logarithms_text(step.matrix.rows(every_node)),
+        "prior": logarithms_text(step.prior.rows(every_node)),
+        "carriers": as_text(ZERO + step.carriers(every_node, every_node)),
     }

@@ -15,7 +15,7 @@ export function panelsOf({ scale, power = 1, quantile = 1, isDrawn = () => true 
   const { scene, view, node } = selection;
   const { weights, prior } = view;
   const name = node === null ? "" : scene.subject(node);
-  const priorOf = (query, key) => prior.at(query, key) ?? knownPrior(weights, query, key);
+  const priorOf = (query, key) => prior.at(query, key) ?? weights.pair(query, key)?.prior;
   const received = { title: "Received from all queries", isReceived: true, nodes: view.nodes, value: (each) => weights.received(each), marked: view.references };
   const isKeyOnly = node !== null && !weights.partners("keys", node).length;
   const incoming = { title: `${name} is attended to by`, side: "queries", weights, nodes: view.nodes, value: (each) => weights.at(each, node) };
@@ -58,11 +58,6 @@ export function panelsOf({ scale, power = 1, quantile = 1, isDrawn = () => true 
   }
 
   return [...shaded(together), ...apart.flatMap((panel) => shaded([panel])), ...communityPanel(scene, view)];
-}
-
-function knownPrior(weights, query, key) {
-  const among = (side, node, other) => weights.partners(side, node).find((partner) => partner.node === other);
-  return (among("keys", query, key) ?? among("queries", key, query))?.prior;
 }
 
 export const communitiesOf = (view) => (view.aggregate || view.head === null ? "Communities" : "Communities of the layer");

@@ -4,8 +4,7 @@ import { percent } from "codes";
 import { CHOSEN, INFLUENCE, OUTGOING } from "colours";
 import { html, largest, note } from "dom";
 import { selection } from "selection";
-
-const MOST_BARS = 6;
+import { PARTNERS } from "weights";
 
 export function partners() {
   const { scene, view, node } = selection;
@@ -46,8 +45,8 @@ function side(name, view, node) {
 function mostReceived(view) {
   const all = view.nodes.map((node) => ({ node, share: view.weights.received(node), prior: view.prior.received(node) }));
   const sorted = all.filter(({ share }) => share).sort((one, other) => other.share - one.share);
-  const more = sorted.slice(MOST_BARS).filter(({ share }) => share === sorted[MOST_BARS - 1].share).length;
-  return { id: "received", title: "These receive most", colour: OUTGOING, partners: sorted.slice(0, MOST_BARS), more };
+  const more = sorted.slice(PARTNERS).filter(({ share }) => share === sorted[PARTNERS - 1].share).length;
+  return { id: "received", title: "These receive most", colour: OUTGOING, partners: sorted.slice(0, PARTNERS), more };
 }
 
 function bars({ id, title, colour, partners, more, floor, remarks = [], isOfNode = true }, end) {

@@ -3,7 +3,7 @@
 import { shareAt } from "codes";
 import { range } from "dom";
 
-const PARTNERS = 6;
+export const PARTNERS = 6;
 
 export class Weights {
   /** `nodes` are those of the packed rows. A large graph has no `shares`, but each node's strongest partners. */
@@ -23,8 +23,13 @@ export class Weights {
     const [row, column] = [this.places.get(query), this.places.get(key)];
     if (this.isWhole) return shareAt(this.packed.shares, row * this.size + column);
     if (query === key && this.packed.own) return shareAt(this.packed.own, row);
-    const among = (partners, node) => partners.find((partner) => partner.node === node);
-    return (among(this.partners("keys", query), key) ?? among(this.partners("queries", key), query))?.share;
+    return this.pair(query, key)?.share;
+  }
+
+  /** The entry for two nodes, if either is among the other's partners. */
+  pair(query, key) {
+    const among = (side, node, other) => this.partners(side, node).find((partner) => partner.node === other);
+    return among("keys", query, key) ?? among("queries", key, query);
   }
 
   received(node) {
@@ -51,7 +56,7 @@ export class Weights {
     return found.filter((partner) => partner.share > 0).sort((one, other) => other.share - one.share);
   }
 
-  /** The strongest partners, how many `more` have the last one's share, and whether there is any other. */
+  /** The strongest partners, and how many `more` have the last one's share. */
   strongest(side, node) {
     const all = this.partners(side, node);
     const partners = all.slice(0, PARTNERS);
