@@ -10,20 +10,20 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-from .config import Config, grid, paper_grid
-from .datasets.block_models import generated_graphs
-from .datasets.dataset import Dataset
-from .datasets.graph_set import GraphSet
-from .datasets.named import load_dataset
-from .datasets.own import from_pyg
-from .datasets.planted import planted_graph
-from .datasets.python_source import python_functions
-from .interventions.intervene import intervene
-from .interventions.rebuilt import RebuiltModel, rebuild
+from .builtin.config import Config, grid, paper_grid
+from .builtin.datasets.block_models import generated_graphs
+from .builtin.datasets.dataset import Dataset
+from .builtin.datasets.graph_set import GraphSet
+from .builtin.datasets.named import load_dataset
+from .builtin.datasets.own import from_pyg
+from .builtin.datasets.planted import planted_graph
+from .builtin.datasets.python_source import python_functions
+from .builtin.rebuilding.rebuilt import RebuiltModel, rebuild
+from .builtin.runs import capture
+from .builtin.sweeps import Outcome, sweep
+from .recorder import Recording, record
 from .recording.adapters import Adapter
-from .recording.recorder import Recording, record
-from .runs import capture
-from .sweeps import Outcome, sweep
+from .replaying.intervene import intervene
 
 __all__ = [
     "Adapter",

@@ -5,11 +5,11 @@ import torch
 from torch_geometric.nn import PNAConv
 from torch_geometric.utils import scatter, softmax
 
-from attention_capture.models.dropout import dropout
-from attention_capture.models.extractors import Extractor
-from attention_capture.models.many_graphs import ManyGraphModel
-from attention_capture.models.pna import Pna
-from attention_capture.models.scopes import Scope
+from attention_capture.builtin.models.dropout import dropout
+from attention_capture.builtin.models.extractors import Extractor
+from attention_capture.builtin.models.many_graphs import ManyGraphModel
+from attention_capture.builtin.models.pna import Pna
+from attention_capture.builtin.models.scopes import Scope
 
 
 class EdgeListScope(Scope):

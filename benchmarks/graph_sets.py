@@ -38,10 +38,10 @@ def time_steps(name, extractor, every):
     import torch
 
     from attention_capture import grid, load_dataset
-    from attention_capture.batches import Batcher
-    from attention_capture.models.many_graphs import ManyGraphModel
-    from attention_capture.models.structure import Structure
-    from attention_capture.training.many_graphs import SetTrainer
+    from attention_capture.builtin.batches import Batcher
+    from attention_capture.builtin.models.many_graphs import ManyGraphModel
+    from attention_capture.builtin.models.structure import Structure
+    from attention_capture.builtin.training.many_graphs import SetTrainer
 
     from .edge_list_attention import StockModel
 

@@ -31,7 +31,7 @@ def time_one(side, name, variant, size):
     from dataclasses import replace
 
     from attention_capture import Config, load_dataset, planted_graph
-    from attention_capture.training.one_graph import train
+    from attention_capture.builtin.training.one_graph import train
 
     from .stock_model import train_stock
 

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import is_sparse, to_edge_index
 
+from ..tracing.flows import Flow, Operation, as_array, is_plain, tensors_in
+from ..tracing.places import finest
+from ..tracing.spaces import plain
+from ..tracing.tracer import Tracer
 from .calls import ModuleCall
-from .tracing.flows import Flow, Operation, as_array, is_plain, tensors_in
-from .tracing.places import finest
-from .tracing.spaces import plain
-from .tracing.tracer import Tracer
 
 _STRUCTURE = ("mask", "index", "batch", "ptr")  # whole numbers by these names say how nodes relate
 _TOKENS = ("input_ids", "decoder_input_ids")

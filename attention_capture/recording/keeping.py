@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import reasons
-from .finding.found import Found, Lines, Pairs
+from ..finding import reasons
+from ..finding.found import Found, Lines, Pairs
+from ..finding.reasons import UnreadableError
+from ..spool import Spool, Spooled
 from .passes import Attention, Factors, SpooledPairs
-from .reasons import UnreadableError
-from .spool import Spool, Spooled
 
 _LONG = 512  # nodes; from here on, queries and keys are far smaller than the weights that they give
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .finding.found import Lines
+from ..finding.found import Lines
+from ..spool import Spooled
 from .inputs import Inputs
-from .spool import Spooled
 
 
 @dataclass(frozen=True)

@@ -16,21 +16,21 @@ from torch_geometric.data import Data, HeteroData
 from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.text import by_reason
 
-from . import reasons
+from ..finding import reasons
+from ..finding.applications import Application
+from ..finding.finder import Finder
+from ..finding.found import Found, Lines, Pairs
+from ..finding.fused import READERS
+from ..finding.reasons import UnreadableError
+from ..tracing.flows import Operation, is_plain, tensors_in
+from ..tracing.spaces import is_node
+from ..tracing.tracer import UNSEEN_CODE, Tracer
 from .adapters import Options, adapted
 from .calls import ModuleCall
-from .finding.applications import Application
-from .finding.finder import Finder
-from .finding.found import Found, Lines, Pairs
-from .finding.fused import READERS
 from .hooks import Hooks
 from .inputs import start_decoder, start_inputs, start_node_states, with_types_apart
 from .keeping import Keeper
 from .passes import AttentionCall, Mixer, Pass
-from .reasons import UnreadableError
-from .tracing.flows import Operation, is_plain, tensors_in
-from .tracing.spaces import is_node
-from .tracing.tracer import UNSEEN_CODE, Tracer
 
 _JOINS = ("cat", "concat", "concatenate", "stack")
 

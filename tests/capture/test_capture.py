@@ -6,7 +6,7 @@ from scipy import special
 
 import netsci
 from attention_capture import AttngraphError, Config, capture, planted_graph
-from attention_capture.training.one_graph import build_model, train
+from attention_capture.builtin.training.one_graph import build_model, train
 from attngraph_store.hdf5.reader import read_record
 
 SMALL = planted_graph(60)

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from attention_capture import Config, capture, planted_graph, rebuild, sweep
-from attention_capture.models import products
-from attention_capture.seeding import seeded
+from attention_capture.builtin.models import products
+from attention_capture.builtin.seeding import seeded
 from attngraph_store.support.errors import UsageError
 
 CONFIG = Config(variant="dl", width=8, epochs=1)

@@ -9,14 +9,14 @@ from torch import nn
 from torch_geometric.nn import PNAConv
 
 from attention_capture import Config, GraphSet
-from attention_capture.batches import Batcher
-from attention_capture.models import padded
-from attention_capture.models.dropout import dropout, dropout_of_positive
-from attention_capture.models.edge_gcn import EdgeGcn
-from attention_capture.models.many_graphs import ManyGraphModel
-from attention_capture.models.normed_projection import normed_projection
-from attention_capture.models.pna import Pna
-from attention_capture.models.structure import Messages
+from attention_capture.builtin.batches import Batcher
+from attention_capture.builtin.models import padded
+from attention_capture.builtin.models.dropout import dropout, dropout_of_positive
+from attention_capture.builtin.models.edge_gcn import EdgeGcn
+from attention_capture.builtin.models.many_graphs import ManyGraphModel
+from attention_capture.builtin.models.normed_projection import normed_projection
+from attention_capture.builtin.models.pna import Pna
+from attention_capture.builtin.models.structure import Messages
 from benchmarks.edge_list_attention import StockModel
 from examples import graph_set
 

@@ -11,11 +11,11 @@ from torch_geometric.datasets import TUDataset
 
 import netsci
 from attention_capture import Config, GraphSet, capture, generated_graphs, grid, load_dataset, planted_graph
-from attention_capture.batches import Batcher
-from attention_capture.models.many_graphs import ManyGraphModel
-from attention_capture.training import epochs
-from attention_capture.training.many_graphs import learning_rate_at
-from attention_capture.training.objectives import score_of
+from attention_capture.builtin.batches import Batcher
+from attention_capture.builtin.models.many_graphs import ManyGraphModel
+from attention_capture.builtin.training import epochs
+from attention_capture.builtin.training.many_graphs import learning_rate_at
+from attention_capture.builtin.training.objectives import score_of
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.support.errors import UsageError
 from examples import graph_set

@@ -12,10 +12,10 @@ import torch
 
 import netsci
 from attention_capture import Config, GraphSet, capture, grid, load_dataset, rebuild, sweep
-from attention_capture.batches import Batcher
-from attention_capture.datasets import ogb_files, stored_set, subtokens
-from attention_capture.training import many_graphs
-from attention_capture.training.many_graphs import learning_rate_at
+from attention_capture.builtin.batches import Batcher
+from attention_capture.builtin.datasets import ogb_files, stored_set, subtokens
+from attention_capture.builtin.training import many_graphs
+from attention_capture.builtin.training.many_graphs import learning_rate_at
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError, UsageError

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch_geometric.nn import GCNConv
 
 from attention_capture import Config, Dataset
-from attention_capture.models import blocked_attention as blocked
-from attention_capture.models import products
-from attention_capture.models.dropout import dropout
-from attention_capture.training.one_graph import build_model
+from attention_capture.builtin.models import blocked_attention as blocked
+from attention_capture.builtin.models import products
+from attention_capture.builtin.models.dropout import dropout
+from attention_capture.builtin.training.one_graph import build_model
 from benchmarks.stock_model import StockModel
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import netsci
 from attention_capture import python_functions
-from attention_capture.datasets.python_source import subtokens_of
+from attention_capture.builtin.datasets.python_source import subtokens_of
 from attngraph_store.support.errors import UsageError
 
 COUNTDOWN = '''

@@ -13,12 +13,12 @@ from torch_geometric.transforms import AddRandomWalkPE
 from torch_geometric.utils import k_hop_subgraph
 
 from attention_capture import Config, GraphSet, grid
-from attention_capture.batches import Batcher
-from attention_capture.datasets import positional
-from attention_capture.models import padded
-from attention_capture.models.extractors import Extractor
-from attention_capture.models.many_graphs import ManyGraphModel
-from attention_capture.models.structure import Messages, Structure
+from attention_capture.builtin.batches import Batcher
+from attention_capture.builtin.datasets import positional
+from attention_capture.builtin.models import padded
+from attention_capture.builtin.models.extractors import Extractor
+from attention_capture.builtin.models.many_graphs import ManyGraphModel
+from attention_capture.builtin.models.structure import Messages, Structure
 from attngraph_store.records.input_graph import InputGraph
 from benchmarks.edge_list_attention import EdgeListModel
 from examples import graph_set

@@ -74,7 +74,7 @@ def test_knockouts_and_influence_on_a_set_equal_those_of_the_model_written_out(t
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "rocauc", "mae"])
 def test_every_task_is_rebuilt_with_its_own_score(tmp_path, metric, monkeypatch):
-    monkeypatch.setattr("attention_capture.interventions.saved_set._PAIRS_A_BATCH", 150)  # several batches
+    monkeypatch.setattr(saved_set, "_PAIRS_A_BATCH", 150)  # several batches
     path = trained(tmp_path, metric, variant="sat")
     assert_like_written_out(path)
     outcome = ac.rebuild(path).outcome(Change())

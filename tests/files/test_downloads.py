@@ -19,8 +19,8 @@ import trustme
 from torch_geometric import datasets
 
 from attention_capture import AttngraphError, load_dataset
-from attention_capture.datasets import ogb_sets
-from attention_capture.datasets.single_graphs import PUBLISHED
+from attention_capture.builtin.datasets import ogb_sets
+from attention_capture.builtin.datasets.single_graphs import PUBLISHED
 from benchmarks.ogb_layout import write_set
 
 EDGES = "/new_data/texas/out1_graph_edges.txt"

@@ -72,7 +72,7 @@ def test_a_sweep_trains_nothing_for_a_read_only_folder_and_still_reuses_its_runs
 ):
     data, configs = ac.planted_graph(30), ac.grid(["sc"], seeds=2, epochs=1)
     shutil.copy(ac.capture(data, configs[0], tmp_path), read_only)
-    monkeypatch.setattr("attention_capture.runs.train", lambda *_: pytest.fail("it trained"))
+    monkeypatch.setattr("attention_capture.builtin.runs.train", lambda *_: pytest.fail("it trained"))
     assert ac.sweep(data, configs[:1], read_only)[0].status == "reused"
     for work in (lambda: ac.sweep(data, configs, read_only), lambda: ac.capture(data, configs[1], read_only)):
         with pytest.raises(ac.AttngraphError, match=r"seed1\.h5: Read-only file system"):
@@ -118,7 +118,7 @@ def test_an_export_that_does_not_fit_names_the_file_and_the_cause(tmp_path, suff
 
 
 def test_a_checkpoint_that_does_not_fit_names_the_file_and_the_cause(tmp_path, monkeypatch):
-    monkeypatch.setattr("attention_capture.training.epochs.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("attention_capture.builtin.training.epochs.SECONDS_BETWEEN_CHECKPOINTS", 0)
     data, config = ac.planted_graph(30), ac.Config(variant="sl", epochs=2)
     with pytest.raises(ac.AttngraphError, match=r"\.checkpoint: File too large"), files_up_to(20_000):
         ac.capture(data, config, tmp_path)

@@ -8,7 +8,7 @@ from torch import nn
 from torch_geometric import nn as gnn
 
 from attention_capture import Adapter, AttngraphError, record
-from attention_capture.recording.rewriting import rewriting
+from attention_capture.replaying.rewriting import rewriting
 
 
 def mixing(function):

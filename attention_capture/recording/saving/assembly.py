@@ -14,11 +14,11 @@ from attngraph_store.matrices.matrix import Matrix
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 
-from .. import reasons
-from ..finding.found import Lines
+from ...finding import reasons
+from ...finding.found import Lines
+from ...spool import Spool, Spooled
+from ...tracing.spaces import Spaces
 from ..passes import Factors, Pass
-from ..spool import Spool, Spooled
-from ..tracing.spaces import Spaces
 from .annotations import Annotations, as_array, for_each_pass
 from .chains import gaps_in
 from .input_graph import input_graph, sequence_names

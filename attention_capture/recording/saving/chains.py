@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
 
-from ..tracing.spaces import Spaces
+from ...tracing.spaces import Spaces
 from .layers import RecordedLayer
 
 # The first of these that tells the chains apart names them.

@@ -10,8 +10,8 @@ from torch_geometric.nn import MessagePassing
 from attngraph_store.records.input_graph import InputGraph, label_column
 from attngraph_store.support.errors import UsageError
 
-from ..finding.found import Lines
-from ..tracing.spaces import Spaces
+from ...finding.found import Lines
+from ...tracing.spaces import Spaces
 from .annotations import Annotations, Nodes, as_array, for_each_node, for_each_pass, for_each_sample
 from .layout import Layout
 from .tokens import node_types, patch_places, token_ids, token_roles, token_texts, tokenizer_of

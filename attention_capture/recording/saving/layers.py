@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..finding.found import Lines
+from ...finding.found import Lines
+from ...tracing.spaces import Spaces, is_node, root_of, space_of
 from ..passes import AttentionCall, Pass, SpooledPairs
-from ..tracing.spaces import Spaces, is_node, root_of, space_of
 
 
 @dataclass(frozen=True, eq=False)

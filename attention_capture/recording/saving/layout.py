@@ -9,9 +9,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from attngraph_store.support.errors import UsageError
 
-from .. import reasons
+from ...finding import reasons
+from ...tracing.spaces import Spaces, is_node, space_of
 from ..passes import Pass
-from ..tracing.spaces import Spaces, is_node, space_of
 from .chains import in_chains
 from .layers import RecordedLayer, layers_of
 from .padding import padded_ids

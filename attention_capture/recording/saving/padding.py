@@ -6,8 +6,8 @@ import numpy as np
 
 from attngraph_store.support.errors import UsageError
 
-from ..finding.found import Lines
-from ..tracing.spaces import Spaces, is_node
+from ...finding.found import Lines
+from ...tracing.spaces import Spaces, is_node
 from .layers import Part
 
 

@@ -10,9 +10,9 @@ import torch
 from attngraph_store.matrices.joined import Piece, edge_pattern
 from attngraph_store.support.errors import UsageError
 
-from ..finding.found import Lines
+from ...finding.found import Lines
+from ...spool import Spool
 from ..passes import Attention, Factors, SpooledPairs
-from ..spool import Spool
 from .layers import Part, RecordedLayer
 from .layout import Layout
 

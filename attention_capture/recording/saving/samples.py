@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..finding.found import Lines
+from ...finding.found import Lines
+from ...tracing.spaces import Space, Spaces, root_of
 from ..passes import SpooledPairs
-from ..tracing.spaces import Space, Spaces, root_of
 
 
 class NodeIndex:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.spaces import Spaces, space_of
+from ...tracing.spaces import Spaces, space_of
 from .layout import Layout
 
 _BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character

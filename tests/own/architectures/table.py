@@ -10,7 +10,7 @@ from own.layers import heads_of
 
 import netsci
 from attention_capture import AttngraphError, record
-from attention_capture.recording import reasons
+from attention_capture.finding import reasons
 
 from .of_pyg import PYG
 from .of_timm import TIMM

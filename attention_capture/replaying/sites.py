@@ -9,7 +9,7 @@ from torch import Tensor
 
 from attngraph_store.records.reruns import Change
 
-from ..recording.rewriting import Site
+from .rewriting import Site
 
 
 def numbered(sample: Tensor, node: Tensor, sizes: Sequence[int]) -> Tensor:

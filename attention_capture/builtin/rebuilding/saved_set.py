@@ -14,12 +14,12 @@ from attngraph_store.records.reruns import Change
 from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import require_choice
 
+from ...replaying.batch import Outputs, Taps
 from ..batches import Batch
 from ..config import Config
 from ..datasets.graph_set import METRICS
 from ..datasets.positional import encode_positions
 from ..models.many_graphs import ManyGraphModel
-from .batch import Outputs, Taps
 from .knockouts import knocked_out
 
 _PAIRS_A_BATCH = 2**18  # about 250 molecules

@@ -18,12 +18,12 @@ from attngraph_store.support.atomic import clear_leftovers, require_place
 from attngraph_store.support.errors import TooLargeError, UsageError, require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 
+from ..devices import require_device
 from .config import LATER_OPTIONS, SET_OPTIONS, Config
 from .datasets.dataset import Dataset
 from .datasets.named import load_dataset
 from .datasets.own import from_pyg
 from .datasets.sets import SetOfGraphs
-from .devices import require_device
 from .seeding import in_float32
 from .training.epochs import Checkpoint, Trained
 from .training.many_graphs import PAIRS_SAVED_AT_ONCE, parse_split, saved_samples, train_set

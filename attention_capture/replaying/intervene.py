@@ -14,9 +14,9 @@ from attngraph_store.support.errors import UsageError, require_count, require_in
 from attngraph_store.support.text import by_reason
 
 from ..recording.adapters import Options
-from ..recording.rewriting import Plan, Site, rewriting
 from ..recording.saving.tokens import token_ids, tokenizer_of
 from .choices import as_flat_list, chosen_heads
+from .rewriting import Plan, Site, rewriting
 from .sites import changed_weights
 
 

@@ -18,9 +18,9 @@ from attngraph_store.support.jobs import outcome_of, run_jobs
 from attngraph_store.support.progress import log
 from attngraph_store.support.resources import format_size
 
+from ..devices import require_device, require_supported
 from .config import LATER_OPTIONS, Config
 from .datasets.dataset import Dataset
-from .devices import require_device, require_supported
 from .runs import (
     Data,
     as_data,

@@ -12,9 +12,9 @@ from attngraph_store.matrices.joined import Piece, join_pieces
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 
+from ...spool import Spool, Spooled
 from ..batches import Batch
 from ..models.scopes import Described
-from ..recording.spool import Spool, Spooled
 
 
 class SavedGraphs:

@@ -14,16 +14,16 @@ from attngraph_store.hdf5.writer import write_record
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.text import by_reason
 
-from ..interventions.recorded_pass import Reading
-from ..interventions.replay import Replay
-from .adapters import Options
-from .rewriting import Plan
-from .saving.annotations import Annotations
-from .saving.assembly import Arrangement, arrange, assemble
-from .saving.chains import in_chains
-from .saving.illustrations import with_edge_data, with_images
-from .saving.layers import episodes, layers_of
-from .watcher import Watcher
+from .recording.adapters import Options
+from .recording.saving.annotations import Annotations
+from .recording.saving.assembly import Arrangement, arrange, assemble
+from .recording.saving.chains import in_chains
+from .recording.saving.illustrations import with_edge_data, with_images
+from .recording.saving.layers import episodes, layers_of
+from .recording.watcher import Watcher
+from .replaying.recorded_pass import Reading
+from .replaying.replay import Replay
+from .replaying.rewriting import Plan
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
 
+from ...replaying.batch import Outputs, Taps
 from ..config import Config
 from ..datasets.dataset import Dataset
 from ..training.one_graph import build_model, threads_for
-from .batch import Outputs, Taps
 from .knockouts import knocked_out
 
 _ROWS_A_PASS = 32

@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from .. import reasons
 from ..tracing import moves, rules
 from ..tracing.flows import Flow, Operation, is_plain
 from ..tracing.neighbors import SCATTERS, Scatter, scatter_of
 from ..tracing.products import PRODUCTS, Factor, Product, nodes_summed_over, product_of
 from ..tracing.spaces import root_of
 from ..tracing.tracer import Tracer
+from . import reasons
 from .applications import Application, after_late_division, in_product, in_scatter, redone
 from .ends import is_raw
 from .on_edges import Messages

@@ -16,14 +16,14 @@ from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.text import counted
 
+from ...devices import require_device
+from ...replaying.batch import Batch, Taps
+from ...replaying.choices import chosen_heads, chosen_keys
+from ...replaying.rerun import Rerun
 from ..config import Config
 from ..datasets.subtokens import PLACES, Names, deciding, decoded
-from ..devices import require_device
 from ..seeding import in_float32, seeded
 from ..training.objectives import ERRORS, predictions_of, score_of
-from .batch import Batch, Taps
-from .choices import chosen_heads, chosen_keys
-from .rerun import Rerun
 from .saved_graph import SavedGraph
 from .saved_set import saved_batches, saved_column, set_model
 

@@ -12,7 +12,7 @@ from attngraph_store.records.reruns import Change, HeadGradients, Outcome, Probe
 from attngraph_store.records.schema import Record
 from attngraph_store.support.progress import track
 
-from ..recording.spool import Spool, Spooled
+from ..spool import Spool, Spooled
 from .batch import Batch, Taps
 from .gradients import Linearised
 

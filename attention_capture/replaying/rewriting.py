@@ -15,14 +15,14 @@ from torch import Tensor, nn
 
 from attngraph_store.support.errors import AttngraphError
 
-from .adapters import Options
-from .finding.ends import without_features
-from .finding.found import Found, Pairs
-from .saving.assembly import arrange
-from .saving.layout import Layout
-from .tracing.places import finest
-from .tracing.spaces import PADDING, is_node, plain
-from .watcher import Watcher, as_given
+from ..finding.ends import without_features
+from ..finding.found import Found, Pairs
+from ..recording.adapters import Options
+from ..recording.saving.assembly import arrange
+from ..recording.saving.layout import Layout
+from ..recording.watcher import Watcher, as_given
+from ..tracing.places import finest
+from ..tracing.spaces import PADDING, is_node, plain
 
 _PART = "attention can be changed only in a call of the whole model, not of a part of the model alone"
 _CONTINUED = (

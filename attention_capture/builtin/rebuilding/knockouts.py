@@ -14,11 +14,11 @@ from torch_geometric.utils import softmax
 
 from attngraph_store.records.reruns import Change
 
+from ...replaying.batch import Taps
 from ..models.blocked_attention import blocked_attention
 from ..models.layers import ConstantAttention, MultiHeadAttention
 from ..models.padded import PaddedScope
 from ..models.scopes import DenseScope, Projection
-from .batch import Taps
 
 
 @contextmanager

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import reasons
-from ..reasons import UnreadableError
 from ..tracing.flows import Flow, Gather, as_array
 from ..tracing.neighbors import Scatter, with_index
 from ..tracing.places import finest
 from ..tracing.spaces import NOWHERE, Spaces, is_doubted, is_node, plain, root_of, space_of
 from ..tracing.tracer import Tracer
+from . import reasons
 from .found import Found, Pairs, agree, even_prior, probe_rows
+from .reasons import UnreadableError
 
 
 @dataclass(frozen=True)

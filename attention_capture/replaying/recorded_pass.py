@@ -15,9 +15,9 @@ from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError, UsageError
 
 from ..recording.adapters import Options
-from ..recording.rewriting import Plan, Session, Site, rewriting
 from .batch import Outputs, Taps
 from .inputs import Entry, candidate_modules, chosen_entries, named_tensors, with_tensors
+from .rewriting import Plan, Session, Site, rewriting
 from .sites import changed_weights, numbered
 
 

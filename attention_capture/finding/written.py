@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import reasons
-from ..reasons import UnreadableError
 from ..tracing.flows import Flow
 from ..tracing.places import compressed, finest, varies
 from ..tracing.products import Factor, Product, relettered
 from ..tracing.spaces import Spaces
 from ..tracing.tracer import Tracer
+from . import reasons
 from .axes import Matrices, unfold
 from .ends import key_ids, without_features
 from .found import Found, agree
+from .reasons import UnreadableError
 from .trails import Softmax, Trail
 
 

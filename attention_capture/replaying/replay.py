@@ -18,10 +18,10 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import track
 from attngraph_store.support.text import by_reason, counted
 
-from ..recording.rewriting import Plan, Site
 from .intervene import unrecorded
 from .recorded_pass import Reading, RecordedPass
 from .rerun import Rerun
+from .rewriting import Plan, Site
 from .sites import numbered
 
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2  # of a row's product with random signs

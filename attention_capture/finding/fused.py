@@ -16,16 +16,16 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention.bias import CausalBias, CausalVariant
 
-from .. import reasons
-from ..reasons import UnreadableError
 from ..tracing.flows import Operation
 from ..tracing.places import Places, finest, widened
 from ..tracing.products import nodes_summed_over
 from ..tracing.spaces import PADDING, Spaces
+from . import reasons
 from .axes import Matrices, unfold
 from .ends import is_raw, key_ids, without_features
 from .folding import Folding
 from .found import Found, agree, is_blocked, prior_of, probe_rows
+from .reasons import UnreadableError
 
 _MULTI_HEAD = signature(F.multi_head_attention_forward)
 
