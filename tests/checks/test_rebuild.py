@@ -12,6 +12,7 @@ from torch_geometric.transforms import AddRandomWalkPE
 
 import attention_capture as ac
 import netsci
+from attention_capture.builtin.rebuilding import saved_set
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError, UsageError
