@@ -42,6 +42,8 @@ AGGREGATES = {
         "heads and layers weighed to fit true influence", needs_verify=True, spans_chains=True
     ),
 }
+AUTO = "auto"  # the default: the product, or the mean where the product has collapsed. See collapse.py.
+AGGREGATE_CHOICES = (AUTO, *AGGREGATES)
 HEAD_RULES = ("mean", "max")
 
 # When a report has each family. `measures/<its name>.py` lists the family's COLUMNS.
@@ -120,7 +122,7 @@ def check_options(**values: Any) -> None:
 
 
 def check_aggregate(aggregate: str, combine_heads: str, residual: float) -> None:
-    require_choice("aggregate", aggregate, AGGREGATES)
+    require_choice("aggregate", aggregate, AGGREGATE_CHOICES)
     require_choice("head rule", combine_heads, HEAD_RULES)
     if not 0 <= residual <= 1:
         raise UsageError(f"the residual weight must lie between 0 and 1, not {residual}")

@@ -23,7 +23,8 @@ from attngraph_store.support.resources import parse_size
 
 from . import aggregates
 from .aggregates.selection import Selection
-from .catalog import AGGREGATES, check_aggregate
+from .catalog import AGGREGATES, AUTO, check_aggregate
+from .collapse import FEWEST_LAYERS, Collapse, ProductOf, find_collapse, samples_to_test
 from .core.origin import Origin
 from .core.workspace import DEFAULT_MEMORY, Workspace
 from .export.files import write_network
@@ -69,6 +70,7 @@ class Run:
         self._record, self._memory = record, parse_size(memory)
         self._verification: Verification | None = None
         self._sequences: dict[str, Run] = {}
+        self._collapses: dict[tuple[object, ...], Collapse | None] = {}
         # One sample of a run is a Run too, which knows the whole and its own number in it.
         self._whole: Run | None = None
         self._sample_number: int | None = None
@@ -148,7 +150,7 @@ class Run:
         layer: int | Iterable[int] | None = None,
         head: int | None = None,
         sample: int | None = None,
-        aggregate: str = "product",
+        aggregate: str = AUTO,
         combine_heads: str = "mean",
         residual: float = 0.5,
     ) -> AttentionGraph:
@@ -161,7 +163,9 @@ class Run:
             aggregate: How layers are combined. "product" multiplies them, later ones on the left. "rollout"
                 multiplies `residual * I + (1 - residual) * A`, rows normalised first. "mean" averages them.
                 "influence" is the true influence that `verify` measured, with the rollout's prior, and
-                "fitted" the product that `verify` calibrated against it.
+                "fitted" the product that `verify` calibrated against it. "auto" is the product, unless that
+                of three or more layers has collapsed: then it is the mean, for all samples of the run. The
+                graph's `provenance` says which it took.
             combine_heads: "mean" or "max", entry by entry.
             residual: The weight of the identity in rollout.
 
@@ -180,6 +184,8 @@ class Run:
             sample = require_index("sample", sample, self.samples)
         elif self.samples > 1:
             raise UsageError(f"this run holds {self.samples} samples: choose one with --sample")
+        if aggregate == AUTO:
+            aggregate = "mean" if (self._whole or self)._collapse(numbers, combine_heads) else "product"
         run = self._sample(sample or 0)._sequence(self._sequence_of(numbers))
         selection = run._select(numbers, head, combine_heads, residual)
         built = aggregates.build(aggregate, selection)
@@ -276,12 +282,31 @@ class Run:
         prior: bool = False,
     ) -> list[AttentionGraph]:
         """Each layer of one chain by itself. They share one bound on memory."""
-        whole = self.graph(layer=layer, sample=sample, combine_heads=combine_heads, residual=residual)
+        whole = self.graph(
+            layer=layer, sample=sample, aggregate="rollout", combine_heads=combine_heads, residual=residual
+        )
         alone = cast(Run, whole.origin.run)
         graphs = [alone.graph(layer=number, combine_heads=combine_heads) for number in whole.origin.layers]
         for graph in graphs:
             graph._workspace = whole._workspace
         return [graph.prior for graph in graphs] if prior else graphs
+
+    def _collapse(
+        self, layers: tuple[int, ...], combine_heads: str = "mean", samples: Sequence[int] | None = None
+    ) -> Collapse | None:
+        """Set if the default aggregate of this chain is its mean, going by `samples` or else by all."""
+        if len(layers) < FEWEST_LAYERS:
+            return None
+        key = layers, combine_heads, None if samples is None else tuple(samples)
+        if key not in self._collapses:
+            few = samples_to_test(samples or range(self.samples), self._record.graph)
+
+            def product_in(sample: int) -> ProductOf:
+                graph = partial(self._sample(sample).graph, aggregate="product", combine_heads=combine_heads)
+                return lambda chosen: graph(layer=chosen)
+
+            self._collapses[key] = find_collapse(layers, lambda: map(product_in, few))
+        return self._collapses[key]
 
     def _select(
         self, numbers: tuple[int, ...], head: int | None, combine_heads: str, residual: float
@@ -347,7 +372,7 @@ class Run:
         numbers = tuple(require_index("layer", number, self.layers) for number in chosen)
         if not numbers or list(numbers) != sorted(set(numbers)):
             raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
-        if AGGREGATES[aggregate].spans_chains and len(numbers) == self.layers:
+        if aggregate != AUTO and AGGREGATES[aggregate].spans_chains and len(numbers) == self.layers:
             return numbers
         if len({self._record.layers[number].stack for number in numbers}) > 1:
             chains = [f"{span_text(own)} ({name})" for name, own in self.stacks.items()]

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from attngraph_store.support.errors import UsageError, require_choice
-from netsci.catalog import AGGREGATES, OPTIONS, families_given
+from netsci.catalog import AGGREGATE_CHOICES, AGGREGATES, OPTIONS, families_given
 
 RunPaths = Annotated[
     list[Path], Argument(metavar="PATH...", help="Run files, or folders of them.", show_default=False)
@@ -30,7 +30,9 @@ _FROM_VERIFY = " and ".join(name for name, aggregate in AGGREGATES.items() if ag
 Aggregate = Annotated[
     str,
     Option(
-        metavar="|".join(AGGREGATES), help=f"How layers are combined. Run verify first for {_FROM_VERIFY}."
+        metavar="|".join(AGGREGATE_CHOICES),
+        help="How layers are combined. auto is their product, or their mean if that has collapsed. "
+        f"Run verify first for {_FROM_VERIFY}.",
     ),
 ]
 Families = Annotated[

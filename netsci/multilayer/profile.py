@@ -9,8 +9,10 @@ import pandas as pd
 
 from attngraph_store.support.errors import TooLargeError, UndefinedError
 
-from ..catalog import OPTIONS
+from ..catalog import AUTO, OPTIONS
+from ..collapse import FEWEST_LAYERS, few_samples
 from ..core.sampled import LARGEST_EXACT
+from ..core.some_rows import LARGEST_WHOLE, LEAST_EXCESS_IN_SOME_ROWS, SomeRows, rows_to_look_at
 from ..formats.tables import TableRow
 from ..measures import columns_of
 from ..measures.column import Column
@@ -22,15 +24,12 @@ from ..tables.request import Request
 from ..tables.row import Row
 from ..tables.run_rows import finished_rows, measure_piece
 from .findings import findings_of, hidden_layers
-from .some_rows import ROWS, SomeRows
 
 MEASURES = (
     *("row_diversity", "self_loop_mass", "reference_nodes", "modularity", "motif_share", "pattern"),
     "reference_node_names",
 )
-_LARGEST_WHOLE = 1024  # nodes
-_MOST_SAMPLES, _MOST_ENTRIES = 200, 2**22  # the entries of one layer, over all samples
-_LEAST_EXCESS_IN_SOME_ROWS = 0.04  # below it, a few rows that happen to share a key would make it a reference
+_MOST_SAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def layer_profile(
     run: Run,
     *,
     layer: int | Iterable[int] | None = None,
-    aggregate: str = "product",
+    aggregate: str = AUTO,
     residual: float = 0.5,
     where: Mapping[str, Any] | None = None,
 ) -> LayerProfile:
@@ -71,7 +70,7 @@ def layer_profile(
     Args:
         run: The run.
         layer: Several layers of one chain, in rising order. By default, all.
-        aggregate: The aggregate to test, as for `Run.graph`.
+        aggregate: The aggregate to test, as for `Run.graph`. "auto" tests the product, as its choice does.
         residual: The weight of the identity in rollout.
         where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.
 
@@ -86,7 +85,12 @@ def layer_profile(
     if not run.layers:
         raise UndefinedError(NO_LAYERS)
     layers = run._layer_numbers(layer, aggregate)
-    return profile_of(run, Request.of(layer=layers, aggregate=aggregate, residual=residual, where=where), {})
+    request = Request.of(layer=layers, aggregate=aggregate, residual=residual, where=where)
+    if request.aggregate != "product" or len(layers) < FEWEST_LAYERS:
+        return profile_of(run, request, {})
+    profile, collapse = profile_of(run, request, {}), run._collapse(layers, samples=request.samples(run))
+    hidden = [] if collapse is None else collapse.hidden_layers
+    return replace(profile, hidden_layers=hidden, collapsed=bool(hidden))
 
 
 def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
@@ -97,18 +101,16 @@ def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
         raise TooLargeError(
             f"past {LARGEST_EXACT} nodes the layers are not profiled: report --by layer does that"
         )
-    shuffled = np.random.default_rng(0).permutation(samples)[:_MOST_SAMPLES]
-    few = np.sort(shuffled[: max(1, np.count_nonzero(np.cumsum(sizes[shuffled] ** 2) <= _MOST_ENTRIES))])
+    few = few_samples(samples, sizes, _MOST_SAMPLES)
     notes = [f"means of {len(few)} seeded samples of {len(samples)}"] if len(few) < len(samples) else []
     options = {name: request.options[name] for name in OPTIONS} | {"without_references": False}
-    brief = _Brief(
-        layer=request.layer, combine_heads=request.combine_heads, options=options, chosen=few.tolist()
-    )
+    brief = _Brief(layer=request.layer, combine_heads=request.combine_heads, options=options, chosen=few)
     measure = _rows
-    if sizes[few].max() > _LARGEST_WHOLE:
+    if sizes[few].max() > LARGEST_WHOLE:
         measure, brief = _rows_from_some_rows, replace(brief, chosen=brief.chosen[:1])
-        notes = [f"estimates from {ROWS} seeded rows" + (f" of graph {few[0]}" if run.samples > 1 else "")]
-        notes[0] += f", which miss reference nodes under {_LEAST_EXCESS_IN_SOME_ROWS:.0%}"
+        count = rows_to_look_at(sizes[few[0]])
+        notes = [f"estimates from {count} seeded rows" + (f" of graph {few[0]}" if run.samples > 1 else "")]
+        notes[0] += f", which miss reference nodes under {LEAST_EXCESS_IN_SOME_ROWS:.0%}"
     rows = []
     for chain in _chains(run, request):
         rows += measure(run, replace(brief, by="layer", layer=chain))
@@ -159,7 +161,7 @@ def _rows(run: Run, brief: _Brief) -> list[Row]:
 
 
 def _rows_from_some_rows(run: Run, brief: _Brief) -> list[Row]:
-    options = {**brief.options, "min_excess": max(brief.options["min_excess"], _LEAST_EXCESS_IN_SOME_ROWS)}
+    options = {**brief.options, "min_excess": max(brief.options["min_excess"], LEAST_EXCESS_IN_SOME_ROWS)}
     columns: Sequence[Column] = [column for column in brief.columns if not column.passes]
     alone, rows = run._sample(brief.chosen[0]), []
     for part in brief.parts(run):

@@ -53,7 +53,10 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
             if f"{name}_prior" in rows:
                 axes.plot(epochs, rows[f"{name}_prior"].to_numpy(float), "--", color=colour, lw=0.9)
         axes.set(xlabel="epoch", ylabel=f"test {table.metric.iloc[0]}" if name == "test_score" else name)
-    figure.suptitle("Over training: the mean of the seeds, their standard deviation, and the prior (dashed)")
+    figure.suptitle(
+        f"The {table['aggregate'].iloc[0]} of the layers over training: "
+        "the mean of the seeds, their standard deviation, and the prior (dashed)"
+    )
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     return figure
 

@@ -219,7 +219,7 @@ def _title(graph: Graph) -> str:
         parts[-1] += " (cross attention)"
     if origin.head is not None:
         parts.append(f"head {origin.head}")
-    if made["aggregate"] != "product":
+    if len(origin.layers) > 1 or made["aggregate"] != "product":
         parts.append(made["aggregate"])
     if made["weights"] == "prior":
         parts.append("prior")

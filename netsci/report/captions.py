@@ -68,7 +68,9 @@ def describe_method(records: Sequence[TableRow], noun: str | None = None) -> str
         parts.append(f"each of a run's {noun}s measured alone and then averaged")
     if first["where"]:
         parts.append(f"only {noun}s with {first['where']}")
-    return f"Graph: {', '.join(parts)}."
+    is_aggregated = any("," in (record.get("aggregated_layers") or "") for record in records)
+    named = f" Aggregate: {first['aggregate']}." if is_aggregated else ""
+    return f"Graph: {', '.join(parts)}.{named}"
 
 
 def _describe_aggregate(records: Sequence[TableRow]) -> str:

@@ -15,6 +15,8 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
     first, second = (table[f"{side}_group"].iloc[0] for side in ("first", "second"))
     counts = table["first_samples"].max(), table["second_samples"].max()
     above = [f"{counts[1]} samples with {attribute} {second}, against {counts[0]} with {attribute} {first}."]
+    if "layer" not in table:
+        above.append(f"Aggregate: {table['aggregate'].iloc[0]}.")
     below = [
         "Brackets hold a 95% interval. p is adjusted for all measures tested.",
         "prior: the difference that the mask and bias alone would give, as through the samples' sizes. "

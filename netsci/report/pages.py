@@ -10,7 +10,7 @@ from ..formats.tables import TableRow, records_of, render_table, wrap_name
 from ..measures import columns_of
 from ..measures.column import Column
 from ..measures.knockouts import KNOCKOUTS
-from ..multilayer.profile import LayerProfile
+from ..tables.metrics import COLLAPSED, Measured
 from .captions import (
     describe_method,
     describe_run,
@@ -21,7 +21,7 @@ from .captions import (
     sample_noun,
 )
 from .cells import PRIOR, cell, symbols, with_interval
-from .profile import collapse_warning, profile_page
+from .profile import collapse_sentence, collapses_in_study, look_at_layers, profile_page
 
 _INTERVALS = "Brackets hold the mean's 95% interval over the {}s."
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
@@ -32,18 +32,19 @@ _EFFECTS = {
 }
 
 
-def render_report(
-    table: pd.DataFrame, form: str, own: Sequence[Column] = (), profiles: Sequence[LayerProfile] = ()
-) -> str:
-    """`table` comes from `metrics`, and `own` are the columns of the user's measures in it.
-
-    The `profiles` of a single run's layers follow its table. If one has collapsed, that is said first.
-    """
+def render_report(measured: Measured, form: str) -> str:
+    """A collapse is said first, and the profile of a single run's layers follows its table."""
+    table, request = measured.table(), measured.request
     if form in ("csv", "json"):
         return render_table(table, form)
-    page = report_page(table, own)
-    page.above[:0] = [collapse_warning(each, table["aggregate"][0]) for each in profiles if each.collapsed]
-    return "\n".join(each.render(form) for each in (page, *map(profile_page, profiles)))
+    pages = [report_page(table, request.own_columns)]
+    if len(measured.jobs) > 1 and request.by in ("run", "config"):
+        pages[0].above[:0] = collapses_in_study(measured, row_names(row_labels(records_of(table))))
+    elif request.by in ("run", "config"):
+        [found] = look_at_layers(measured).values()
+        pages[0].above[:0] = [collapse_sentence(c.collapse, request.aggregate) for c in found if c.collapse]
+        pages += [profile_page(chain.profile) for chain in found if chain.profile]
+    return "\n".join(page.render(form) for page in pages)
 
 
 def report_page(table: pd.DataFrame, own: Sequence[Column] = (), *, as_study: bool = False) -> Page:
@@ -161,6 +162,8 @@ def _notes(records: Sequence[TableRow], columns: Sequence[Column], names_of_rows
         for note in filter(None, record["notes"].split(" | ")):
             subjects, colon, reason = note.partition(": ")
             names = [name for name in subjects.split(", ") if name in shown]
+            if note == COLLAPSED and "sample" not in record:  # a sentence above the table says more
+                continue
             if subjects == "warning":
                 rows_by_note.setdefault(note, []).append(row)
             elif names or not colon:

@@ -1,23 +1,25 @@
-"""The layers of one run, in the text report."""
+"""What the layers show one by one, and whether their aggregate hides it, in words."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-import pandas as pd
-
 from attngraph_store.support.errors import TooLargeError
-from attngraph_store.support.progress import log
+from attngraph_store.support.progress import log, track
 
-from ..core.workspace import DEFAULT_MEMORY
+from ..collapse import FEWEST_LAYERS, NEARLY_ALIKE, Collapse
 from ..formats.numbers import number
 from ..formats.page import Page
 from ..formats.tables import TableRow, records_of
 from ..multilayer.profile import MEASURES, LayerProfile, profile_of
-from ..run import load, span_text
-from ..tables.request import Request
+from ..run import span_text
+from ..study import open_together
+from ..tables.choosing import Job
+from ..tables.metrics import Measured, as_table
 from .cells import cell
 
+_MOST_COLLAPSES = 8
 _HEADINGS = {
     "row_diversity": "row_\ndiversity",
     "self_loop_mass": "self_\nloop_mass",
@@ -28,20 +30,46 @@ _HEADINGS = {
 }
 
 
-def profiles_of(table: pd.DataFrame, request: Request) -> list[LayerProfile]:
-    """One for each chain of several layers, if `table` reports on one run with the family `collapse`."""
-    files = set(table["file"])
-    if request.by != "run" or "row_diversity" not in table or len(files) > 1 or table["runs"].max() > 1:
-        return []
-    run, profiles = load(files.pop(), memory=request.memory or DEFAULT_MEMORY), []
-    for record in records_of(table):
-        layers = (record["aggregated_layers"] or "").split(",")
-        if len(layers) > 1:
-            try:
-                profiles.append(profile_of(run, replace(request, layer=[*map(int, layers)]), record))
-            except TooLargeError as reason:
-                log.info("%s", reason)
-    return profiles
+@dataclass(frozen=True)
+class ByLayer:
+    """What is known of the layers behind one row of one run."""
+
+    collapse: Collapse | None = None
+    profile: LayerProfile | None = None
+
+
+def look_at_layers(measured: Measured) -> dict[Job, list[ByLayer]]:
+    """For each row of each run. Of a study, only the runs that may have collapsed are profiled."""
+    found = {}
+    rows_by_run = [item for group in measured.groups for item in group.items()]
+    for job, rows in track(rows_by_run, "looking at the layers"):
+        records = records_of(as_table(rows, measured.request))
+        found[job] = [_by_layer(measured, job, record, len(rows_by_run) > 1) for record in records]
+    return found
+
+
+def _by_layer(measured: Measured, job: Job, record: TableRow, is_study: bool) -> ByLayer:
+    request, chain = measured.request, record.get("aggregated_layers") or ""
+    if "," not in chain:
+        return ByLayer()
+    layers, tested = tuple(map(int, chain.split(","))), measured.collapses.get(job)
+    collapse = next((each for each in tested or () if each.layers == layers), None)
+    if request.aggregate == "influence" or "row_diversity" not in record:
+        return ByLayer(collapse)
+    is_settled = tested is not None and len(layers) >= FEWEST_LAYERS
+    may_hide = (
+        not is_settled and record["row_diversity"] is not None and record["row_diversity"] <= NEARLY_ALIKE
+    )
+    if is_study and collapse is None and not may_hide:
+        return ByLayer()
+    try:
+        profile = profile_of(open_together(job, request.memory), replace(request, layer=[*layers]), record)
+    except TooLargeError as reason:
+        log.info("%s", reason)
+        return ByLayer(collapse)
+    if may_hide and profile.collapsed:
+        collapse = Collapse(request.aggregate, layers, profile.row_diversity, profile.hidden_layers)
+    return ByLayer(collapse, profile)
 
 
 def layers_text(layers: Sequence[int]) -> str:
@@ -54,13 +82,60 @@ def layers_text(layers: Sequence[int]) -> str:
     return f"{'layer' if len(layers) == 1 else 'layers'} {', '.join(spans)}"
 
 
-def collapse_warning(profile: LayerProfile, aggregate: str) -> str:
-    layers, diversity = layers_text(profile.table["layer"].tolist()), number(profile.row_diversity)
-    return (
-        f"The {aggregate} of {layers} has collapsed: its rows are nearly all alike (row_diversity "
-        f"{diversity}), so its measures hide what is in {layers_text(profile.hidden_layers)}. Read the "
-        "layers at the end, or add --layer or --by layer."
+def collapse_sentence(collapse: Collapse, used: str) -> str:
+    """`used` is the aggregate that the report measures."""
+    start = (
+        f"The {collapse.aggregate} of {layers_text(collapse.layers)} has collapsed: its rows are nearly all "
+        f"alike (row_diversity {number(collapse.row_diversity)}), so its measures hide what is in "
+        f"{layers_text(collapse.hidden_layers)}."
     )
+    return start if used == collapse.aggregate else f"{start} This report takes the {used} of the layers."
+
+
+def study_sentences(
+    names: Sequence[str], runs_by_row: Sequence[Sequence[ByLayer]], used: str
+) -> Iterator[str]:
+    """The collapses among a study's rows, each of which has a name and one run or several."""
+    collapsed = [
+        (name, runs)
+        for name, runs in zip(names, runs_by_row, strict=True)
+        if any(run.collapse for run in runs)
+    ]
+    if not collapsed:
+        return
+    kinds = {run.collapse.aggregate for _, runs in collapsed for run in runs if run.collapse}
+    remedy = "Add --by layer to see them." if kinds == {used} else f"All runs take the {used} of the layers."
+    yield (
+        f"The {' or '.join(sorted(kinds))} of the layers has collapsed in the runs named below: its rows are "
+        f"nearly all alike, so its measures hide what the layers show. {remedy}"
+    )
+    for name, runs in collapsed[:_MOST_COLLAPSES]:
+        yield f"{name}: {' '.join(_what_is_hidden(runs))}"
+    if len(collapsed) > _MOST_COLLAPSES:
+        yield f"{len(collapsed) - _MOST_COLLAPSES} more rows of the table have collapsed."
+
+
+def _what_is_hidden(runs: Sequence[ByLayer]) -> Iterator[str]:
+    def of_runs(count: int) -> str:
+        return f" ({count} of {len(runs)} runs)" if len(runs) > 1 else ""
+
+    collapses = [run.collapse for run in runs if run.collapse]
+    hidden = sorted({layer for collapse in collapses for layer in collapse.hidden_layers})
+    yield f"it hides {layers_text(hidden)}{of_runs(len(collapses))}."
+    findings = [run.profile.findings for run in runs if run.profile]
+    for finding, count in Counter(name for each in findings for name in each).items():
+        layers = sorted({layer for each in findings for layer in each.get(finding, ())})
+        yield f"{finding.capitalize()}: {layers_text(layers)}{of_runs(count)}."
+
+
+def collapses_in_study(measured: Measured, names: Sequence[str]) -> list[str]:
+    """`names` has one for each row of the table."""
+    found = look_at_layers(measured)
+    if measured.request.by == "config":
+        runs_by_row = [runs for group in measured.groups for runs in zip(*map(found.get, group), strict=True)]
+    else:
+        runs_by_row = [(run,) for rows in found.values() for run in rows]
+    return list(study_sentences(names, runs_by_row, measured.request.aggregate))
 
 
 def finding_sentences(profile: LayerProfile) -> list[str]:

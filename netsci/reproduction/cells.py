@@ -40,11 +40,11 @@ def measure_configuration(memory: float | str, handles: Sequence[RunHandle]) -> 
         "dlb",
         "dl",
     ):  # one at a time, so that their matrices are not in memory together
-        graphs = (handle.open(memory).graph() for handle in handles)
+        graphs = (handle.open(memory).graph(aggregate="product") for handle in handles)
         values |= _mean_and_spread(
             "f1_by_run", [100 * structure_recovery(g, threshold="grid").f1 for g in graphs]
         )
-    graph, sheet = average_runs(runs).graph(), Sheet(FIGURES, "grid")
+    graph, sheet = average_runs(runs).graph(aggregate="product"), Sheet(FIGURES, "grid")
     if identity["variant"] != "sc":
         values["nonneighbor_ratio"] = nonneighbor_ratio(graph)
         sheet.add(graph)

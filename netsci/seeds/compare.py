@@ -11,7 +11,7 @@ import pandas as pd
 from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.progress import log, track
 
-from ..catalog import FAMILIES
+from ..catalog import AUTO, FAMILIES
 from ..measures import columns_of
 from ..measures.own import OwnMeasures
 from ..run import Run, listed_layers
@@ -32,7 +32,7 @@ def compare(
     only: str | Iterable[str] | None = None,
     measures: OwnMeasures | None = None,
     layer: int | Iterable[int] | None = None,
-    aggregate: str = "product",
+    aggregate: str = AUTO,
     memory: float | str | None = None,
     executor: Executor | None = None,
 ) -> Comparison:
@@ -44,7 +44,7 @@ def compare(
         only: Families of measures, as for `metrics`.
         measures: Your own, as for `metrics`.
         layer: One layer, or several in rising order. By default, all.
-        aggregate: How layers are combined, as for `Run.graph`.
+        aggregate: How layers are combined, as for `metrics`. Both sides get the same.
         memory: The bound on the memory for one graph. By default, 2 GB.
         executor: Where the runs are measured. By default, in this process.
 
@@ -65,6 +65,7 @@ def compare(
     table = metrics(runs, only=only, measures=measures, executor=executor, **choices)
     if len(table) > len(runs):
         raise UsageError("these runs have several chains of layers: choose the layers of one")
+    choices["aggregate"] = aggregate = table["aggregate"][0]
     seeds = np.array([_seed_and_split(run) for run in runs], object)
     paired = (
         counts[0] == counts[1] and seeds[: counts[0]].tolist() == seeds[counts[0] :].tolist() and all(seeds)
@@ -82,7 +83,8 @@ def compare(
         runs[0]._identity()["metric"],
         _differences(table, counts[0], paired, measures or {}),
     )
-    return Comparison((one_name, other_name), counts, paired, metric, differences, between, within, p, note)
+    names = one_name, other_name
+    return Comparison(names, counts, paired, metric, differences, between, within, p, note, aggregate)
 
 
 def _one_model(sources: RunSource | Iterable[RunSource], memory: float | str | None) -> list[Run]:

@@ -27,6 +27,7 @@ class Comparison:
         within: The same from seed to seed, for each side.
         distance_p: How often regrouping the runs sets the sides as far apart.
         note: Why there are no distances, if there are none.
+        aggregate: How the layers of all runs were combined.
     """
 
     names: tuple[str, str]
@@ -38,6 +39,7 @@ class Comparison:
     within: tuple[float, float]
     distance_p: float
     note: str
+    aggregate: str
 
     def __repr__(self) -> str:
         return render_comparison(self, "text")
@@ -64,6 +66,7 @@ def render_comparison(result: Comparison, form: str) -> str:
         rows.append([name, *map(number, (row.first, row.second, row.difference)), interval, p])
     sides = zip(("First", "Second"), result.names, result.runs, strict=True)
     above = [f"{side}: {name}, {counted(count, 'run')}." for side, name, count in sides]
+    above.append(f"Aggregate: {result.aggregate}.")
     pairing = "paired by seed, as the splits are shared" if result.paired else "not paired"
     legend = f"Differences are second minus first, {pairing}. "
     legend += "*: p is at most 0.05, for the measures after Holm's correction."
@@ -104,7 +107,7 @@ def _with_distance(result: Comparison) -> pd.DataFrame:
     row |= {"difference": result.between - np.mean(result.within), "between": result.between}
     row |= dict.fromkeys(("p", "p_adjusted"), result.distance_p)
     table = pd.DataFrame([*result.differences.to_dict("records"), row])
-    return table.assign(paired=result.paired, too_few_seeds=result.too_few_seeds)
+    return table.assign(paired=result.paired, too_few_seeds=result.too_few_seeds, aggregate=result.aggregate)
 
 
 def _p(value: float) -> str:

@@ -10,10 +10,12 @@ import pandas as pd
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 from attngraph_store.support.progress import track
 
+from ..catalog import AUTO
 from ..measures.column import Column
 from ..measures.own import OwnMeasures
 from ..run import NO_LAYERS, Run
 from ..study import RunHandle
+from ..tables.choosing import choose_aggregate
 from ..tables.keywords import takes_measure_options
 from ..tables.pieces import chunks_of
 from ..tables.request import Part, Request
@@ -33,7 +35,7 @@ def contrast(
     only: str | Iterable[str] | None = None,
     measures: OwnMeasures | None = None,
     layer: int | Iterable[int] | None = None,
-    aggregate: str = "product",
+    aggregate: str = AUTO,
     where: dict[str, Any] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -65,7 +67,8 @@ def contrast(
     request = Request.of(
         by=by, only=only, measures=measures, layer=layer, aggregate=aggregate, where=where, **options
     )
-    request = request.on([RunHandle(run)]).for_run(run)
+    handle = RunHandle(run)
+    request = choose_aggregate(request.on([handle]), [(handle,)])[0].for_run(run)
     samples = np.array(request.samples(run))
     groups, pair = _groups(_attribute(run, attribute)[samples], values)
     samples, is_second = samples[groups >= 0], groups[groups >= 0] == 1
@@ -82,7 +85,7 @@ def contrast(
         raise UndefinedError("no measure has a value in both groups")
     table = pd.DataFrame(rows)
     table.insert(table.columns.get_loc("p") + 1, "p_adjusted", holm(table["p"].to_numpy()))
-    return table.assign(p_beyond_prior=holm(table["p_beyond_prior"].to_numpy()))
+    return table.assign(p_beyond_prior=holm(table["p_beyond_prior"].to_numpy()), aggregate=request.aggregate)
 
 
 def _attribute(run: Run, attribute: str | Sequence[Any] | np.ndarray) -> np.ndarray:

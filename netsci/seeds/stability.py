@@ -16,12 +16,14 @@ from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.jobs import run_jobs
 from attngraph_store.support.progress import log, track
 
+from ..catalog import AUTO
 from ..core.graph import Graph
 from ..measures.centrality import in_strength
 from ..measures.communities import agreement, communities
 from ..measures.sinks import reference_nodes
 from ..run import listed_layers
 from ..study import OnError, RunSource, find_runs, report_failure
+from ..tables.choosing import shared_aggregate
 from ..tables.row import Row
 from .distance import distances, normalised_rows
 from .groups import Group, group_names, repeats, require_one_graph
@@ -46,7 +48,7 @@ def stability(
     runs: RunSource | Iterable[RunSource],
     *,
     layer: int | Iterable[int] | None = None,
-    aggregate: str = "product",
+    aggregate: str = AUTO,
     sample: int | None = None,
     memory: float | str | None = None,
     executor: Executor | None = None,
@@ -57,7 +59,7 @@ def stability(
     Args:
         runs: Run files, folders of them, or `Run`s.
         layer: One layer, or several in rising order. By default, all.
-        aggregate: How layers are combined, as for `Run.graph`.
+        aggregate: How layers are combined, as for `metrics`. All runs get the same.
         sample: Which graph, in runs of many.
         memory: The bound on the memory for one graph. By default, 2 GB.
         executor: Where the configurations are measured. By default, in this process.
@@ -69,6 +71,8 @@ def stability(
     """
     groups = repeats(find_runs(runs), on_error)
     layers = None if layer is None else listed_layers(layer)
+    runs_alone = [(handle,) for group in groups for handle in group]
+    aggregate = shared_aggregate(runs_alone, aggregate, layer=layers, memory=memory)
     job = partial(_measure, {"layer": layers, "aggregate": aggregate, "sample": sample}, memory)
     results, rows = dict(run_jobs(job, groups, executor, "measuring configurations")), []
     for name, group in zip(group_names([group[0].open() for group in groups]), groups, strict=True):
@@ -107,7 +111,7 @@ def _measure(choices: dict[str, Any], memory: float | str | None, group: Group) 
         between = distances(rows)[np.triu_indices(len(rows), 1)].tolist()
     identity = runs[0]._identity()
     row = Row({name: identity[name] for name in ("dataset", "variant", "layers", "heads", "epoch")})
-    row.labels["runs"] = len(runs)
+    row.labels |= {"runs": len(runs), "aggregate": choices["aggregate"]}
     values: dict[str, Sequence[float]] = {
         "reference_nodes": [len(nodes) for nodes in references],
         **_overlaps("reference_overlap", references, graph.size),

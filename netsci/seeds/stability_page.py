@@ -34,7 +34,8 @@ def render_stability(table: pd.DataFrame, form: str) -> str:
     if len(rows) > len(records):
         below.append("prior: the same for the seeds' masks and biases alone.")
     below.append("-: there is one seed, or nothing to compare.")
-    return Page(["configuration", "runs", *map(wrap_name, _SHOWN)], rows, [], below).render(form)
+    above = [f"Aggregate: {record['aggregate']}." for record in records[:1]]
+    return Page(["configuration", "runs", *map(wrap_name, _SHOWN)], rows, above, below).render(form)
 
 
 def _cell(record: Mapping[str, Any], name: str) -> str:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,11 @@ from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.jobs import run_jobs
 from attngraph_store.support.resources import cores
 
+from ..catalog import AUTO
+from ..collapse import Collapse
 from ..measures.own import OwnMeasures
 from ..study import OnError, RunHandle, RunSource, find_runs, group_seeds, report_failure
+from .choosing import Job, choose_aggregate
 from .keywords import takes_measure_options
 from .means import mean_over_seeds
 from .pieces import Piece, pieces_of
@@ -26,7 +30,34 @@ _COUNTS = (
     *("epoch", "seed", "runs", "nodes", "samples"),
 )
 _POSITIONS = ("layer", "head", "sample")
-RowsByRun = dict[tuple[RunHandle, ...], list[Row]]  # several handles stand for their average
+COLLAPSED = "the product of these layers has collapsed, so the table takes their mean"
+RowsByRun = dict[Job, list[Row]]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The rows of a report, run by run.
+
+    Attributes:
+        request: What was measured. Its aggregate is the one that was used.
+        groups: For each configuration, or else each run, the rows of its runs.
+        collapses: For each run that "auto" tested, the chains whose product has collapsed.
+    """
+
+    request: Request
+    groups: list[RowsByRun]
+    collapses: dict[Job, list[Collapse]]
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for group in self.groups for job in group]
+
+    def table(self) -> pd.DataFrame:
+        if self.request.by == "config":
+            rows = [row for group in self.groups for row in over_seeds(group, self.request)]
+        else:
+            rows = [row for group in self.groups for own in group.values() for row in own]
+        return as_table(rows, self.request)
 
 
 @takes_measure_options
@@ -38,7 +69,7 @@ def metrics(
     measures: OwnMeasures | None = None,
     average_seeds: bool = False,
     layer: int | Iterable[int] | None = None,
-    aggregate: str = "product",
+    aggregate: str = AUTO,
     combine_heads: str = "mean",
     residual: float = 0.5,
     where: Mapping[str, Any] | None = None,
@@ -58,7 +89,8 @@ def metrics(
         measures: Your own, by the name of their column. Each is a function from a graph to a number.
         average_seeds: Average the attention itself over seeds first, as the paper does.
         layer: One layer, or several in rising order. By default, all.
-        aggregate: How layers are combined, as for `Run.graph`.
+        aggregate: How layers are combined, as for `Run.graph`. All runs get the same: with "auto", the mean
+            if the product of any has collapsed. The column `aggregate` names it.
         combine_heads: "mean" or "max".
         residual: The weight of the identity in rollout.
         where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.
@@ -88,28 +120,29 @@ def metrics(
         memory=memory,
         **options,
     )
-    handles = find_runs(runs)
-    request = request.on(handles)
-    groups = measure_groups(handles, request, executor, on_error)
-    if by == "config":
-        return as_table([row for group in groups for row in over_seeds(group, request)], request)
-    return as_table([row for group in groups for rows in group.values() for row in rows], request)
+    return measure_runs(find_runs(runs), request, executor, on_error).table()
 
 
-def measure_groups(
-    handles: Sequence[RunHandle], request: Request, executor: Executor | None, on_error: OnError
-) -> list[RowsByRun]:
-    """For each configuration, or else each run: the rows of every run, or mean of runs, that was measured."""
+def measure_runs(
+    handles: Sequence[RunHandle], request: Request, executor: Executor | None = None, on_error: OnError = None
+) -> Measured:
     by_seed = request.average_seeds or request.by == "config"
-    groups = group_seeds(handles, on_error) if by_seed else [(handle,) for handle in handles]
-    jobs = [[group] if request.average_seeds else [(handle,) for handle in group] for group in groups]
+    seeds = group_seeds(handles, on_error) if by_seed else [(handle,) for handle in handles]
+    groups = [[group] if request.average_seeds else [(handle,) for handle in group] for group in seeds]
+    jobs = [job for group in groups for job in group]
+    request, collapses = choose_aggregate(request.on(handles), jobs, executor)
     measured = {}
-    for job, rows in _measure_runs([job for group in jobs for job in group], request, executor).items():
+    for job, rows in _measure_jobs(jobs, request, executor).items():
         if isinstance(rows, Exception):
             report_failure(str(job[0]), rows, on_error)
-        else:
-            measured[job] = rows
-    return [kept for group in jobs if (kept := {job: measured[job] for job in group if job in measured})]
+            continue
+        measured[job] = rows
+        collapsed = {",".join(map(str, collapse.layers)) for collapse in collapses.get(job, ())}
+        for row in rows:
+            if row.labels.get("aggregated_layers") in collapsed:
+                row.remarks.insert(0, COLLAPSED)
+    rows_by_group = [{job: measured[job] for job in group if job in measured} for group in groups]
+    return Measured(request, [rows for rows in rows_by_group if rows], collapses)
 
 
 def count_pieces(runs: RunSource | Iterable[RunSource], request: Request) -> int:
@@ -120,21 +153,21 @@ def count_pieces(runs: RunSource | Iterable[RunSource], request: Request) -> int
     return sum(len(_pieces(request.on(handles), (handle,))) for handle in handles)
 
 
-def _pieces(request: Request, handles: tuple[RunHandle, ...]) -> list[Piece]:
+def _pieces(request: Request, handles: Job) -> list[Piece]:
     try:
         return pieces_of(request, handles, handles[0].open(request.memory))
     except AttngraphError:
         return [Piece(handles)]  # measuring it meets the same error, and reports it
 
 
-def _measure_runs(
-    jobs: Sequence[tuple[RunHandle, ...]], request: Request, executor: Executor | None
-) -> dict[tuple[RunHandle, ...], list[Row] | Exception]:
+def _measure_jobs(
+    jobs: Sequence[Job], request: Request, executor: Executor | None
+) -> dict[Job, list[Row] | Exception]:
     pieces = {job: [Piece(job)] if executor is None else _pieces(request, job) for job in jobs}
     every_piece = [piece for own in pieces.values() for piece in own]
     waiting, arrived = {job: deque(own) for job, own in pieces.items()}, {}
-    results: dict[tuple[RunHandle, ...], dict[int, PartResult]] = {job: {} for job in jobs}
-    errors: dict[tuple[RunHandle, ...], Exception] = {}
+    results: dict[Job, dict[int, PartResult]] = {job: {} for job in jobs}
+    errors: dict[Job, Exception] = {}
     for piece, result in run_jobs(partial(measure_piece, request), every_piece, executor, "measuring"):
         arrived[piece], job = result, piece.handles
         while waiting[job] and waiting[job][0] in arrived:  # in their order, and at once, to keep memory flat

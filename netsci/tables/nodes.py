@@ -9,6 +9,7 @@ import pandas as pd
 from attngraph_store.records.input_graph import free_name, side_by_side
 from attngraph_store.support.progress import track
 
+from ..catalog import AUTO
 from ..core.graph import Graph
 from ..measures.centrality import hubs_and_authorities, in_strength, pagerank, row_entropy
 from ..measures.communities import communities
@@ -48,20 +49,22 @@ def node_table(graph: Graph, *, measures: OwnMeasures | None = None) -> pd.DataF
             and is taken on the prior too, as `<name>_prior`.
 
     Returns:
-        A DataFrame with a row for each node. What is undefined is null, with a warning.
+        A DataFrame with a row for each node, and the graph's `aggregate` in a column. What is undefined is
+        null, with a warning.
     """
     own, wanted = own_measures(measures), dict(_BUILT_IN)
-    require_free_names(own, ["node", "name", "sample", *_BUILT_IN])
+    require_free_names(own, ["node", "name", "sample", "aggregate", *_BUILT_IN])
     for measure in own:
         wanted |= _with_prior(measure.name, measure.per_node)
     stored = {"name": graph.node_names, **graph.node_data}
-    columns = side_by_side(stored, {"node": np.arange(graph.size)} | node_columns(graph, wanted))
+    method = {"aggregate": np.full(graph.size, graph.provenance["aggregate"])}
+    columns = side_by_side(stored, {"node": np.arange(graph.size)} | node_columns(graph, wanted) | method)
     return pd.DataFrame({"node": columns["node"]} | columns)
 
 
 def nodes_of_all_samples(run: Run, measures: OwnMeasures | None = None, **options: Any) -> pd.DataFrame:
     """`node_table` for each graph of a run, one below the other. `options` are those of `Run.graph`."""
-    samples = run._with_weights(np.arange(run.samples), options.get("aggregate", "product"))
+    samples = run._with_weights(np.arange(run.samples), options.get("aggregate", AUTO))
     tables = {
         sample: node_table(run.graph(sample=sample, **options), measures=measures)
         for sample in track(samples, "measuring samples")

@@ -10,7 +10,7 @@ import pandas as pd
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
 from attngraph_store.support.resources import parse_size
 
-from ..catalog import AGGREGATES, FAMILIES, OPTIONS, check_aggregate, check_options, families_given
+from ..catalog import AGGREGATES, AUTO, FAMILIES, OPTIONS, check_aggregate, check_options, families_given
 from ..graph import AttentionGraph
 from ..measures import columns_of
 from ..measures.column import Column
@@ -43,6 +43,7 @@ class Request:
     average_seeds: bool = False
     layer: list[int] | None = None
     aggregate: str = "product"
+    is_auto: bool = False  # whether `choose_aggregate` may put the mean in the product's place
     combine_heads: str = "mean"
     residual: float = 0.5
     where: Mapping[str, Any] | None = None
@@ -60,6 +61,7 @@ class Request:
         only: str | Iterable[str] | None = None,
         layer: int | Iterable[int] | None = None,
         measures: OwnMeasures | None = None,
+        aggregate: str = AUTO,
         **others: Any,
     ) -> "Request":
         options = {name: others.pop(name, option.default) for name, option in OPTIONS.items()}
@@ -67,6 +69,8 @@ class Request:
             only=None if only is None else _family_names(only, may_be_none=bool(measures)),
             layer=None if layer is None else listed_layers(layer),
             measures=own_measures(measures),
+            aggregate="product" if aggregate == AUTO else aggregate,
+            is_auto=aggregate == AUTO,
             options=options,
             **others,
         )

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from attngraph_store.records.schema import Record
 from attngraph_store.support.progress import track
 
+from ..catalog import AGGREGATES
 from ..measures.column import Column
 from ..measures.own import require_free_names
 from ..run import Run
@@ -20,6 +22,8 @@ from .row import Row
 from .sample_rows import rows_of_samples
 
 ASSUMED_PRIOR = "no mask was given, so the baselines are those of unmasked attention"
+_MESSAGES = "the model also passes messages beside attention, and this graph leaves those out"
+_MESSAGES_IF_ANY = "if the model also passes messages beside attention, this graph leaves those out"
 _SCORES = ("test_accuracy", "test_accuracy_best_val", "test_score")
 
 
@@ -93,10 +97,25 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
         heading = Row(identity | part.labels, scores)
         if any(run._record.layers[layer].prior.assumed for layer in part.layers):
             heading.remarks.append(ASSUMED_PRIOR)
+        if part.layers and not AGGREGATES[request.aggregate].needs_verify:
+            heading.remarks += _remarks_on_messages(run._record)
         heading.remarks += [f"warning: {text}" for text in run._record.warnings]
         mean = RunningMean(identifiers, BatchTotals(samples)) if is_mean else None
         results.append(PartResult(heading, method, mean))
     return results
+
+
+def _remarks_on_messages(record: Record) -> list[str]:
+    provenance = record.provenance
+    if "config" in provenance:
+        is_sat = provenance["config"].get("variant") == "sat" and provenance["config"].get("k") != 0
+        return [_MESSAGES] if is_sat else []
+    if provenance.get("message_passing"):
+        return [_MESSAGES]
+    # The recorder knows PyG's layers, but not messages that are passed by hand.
+    is_recorded_on_graph = "left_out" in provenance and record.graph.edges is not None
+    has_global_layer = any(layer.prior.kind == "uniform" for layer in record.layers)
+    return [_MESSAGES_IF_ANY] if is_recorded_on_graph and has_global_layer else []
 
 
 def _sample_labels(run: Run, sample: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import netsci
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.support.errors import TooLargeError
 from examples import factored_record
-from netsci.report.pages import render_report
+from netsci.report.pages import report_page
 
 
 def numbers(table):
@@ -73,7 +73,7 @@ def test_a_sampled_report_is_exact_in_its_columns_and_covers_the_truth_in_its_ro
     assert pd.isna(row.modularity)
     assert "--exact would take" in row.notes
     assert all(
-        f"{row.row_entropy:.3f} " in render_report(table, form).split("~", 1)[1]
+        f"{row.row_entropy:.3f} " in report_page(table).render(form).split("~", 1)[1]
         for form in ("text", "markdown")
     )
     assert netsci.metrics(run, only=families, exact=True).row_entropy[0] == exact.row_entropy

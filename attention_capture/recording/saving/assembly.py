@@ -100,9 +100,23 @@ def assemble(
         "left_out": arrangement.left_out,
         "versions": {name: version(name) for name in ("attngraph", "torch", "torch-geometric")},
     }
+    if passing := _message_passing(model, layouts[0]):
+        provenance["message_passing"] = passing
     if arrangement.warnings:
         provenance["warnings"] = arrangement.warnings
     return Record(graph, layers, provenance)
+
+
+def _message_passing(model: nn.Module, layout: Layout) -> list[str]:
+    """The names of the PyG layers that pass messages with no attention, as the local half of GPS does."""
+    attending = {f"{call.name}." for layer in layout.layers for part in layer.parts for call in part.calls}
+    return [
+        name
+        for name, module in model.named_modules()
+        if any(kind.__name__ == "MessagePassing" for kind in type(module).__mro__)
+        and name
+        and not any(caller.startswith(f"{name}.") for caller in attending)
+    ]
 
 
 def _matrices(calls: Sequence[tuple[Cutter, RecordedLayer]], size: int) -> tuple[list[Matrix], Prior]:

@@ -20,7 +20,7 @@ def compare(
     only: options.Families = None,
     measure: options.Measures = None,
     layer: options.Layer = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     form: options.Format = None,
     output: options.OutputFile = None,
     overwrite: options.Overwrite = False,

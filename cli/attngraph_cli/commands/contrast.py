@@ -24,7 +24,7 @@ def contrast(
     only: options.Families = None,
     measure: options.Measures = None,
     layer: options.Layer = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     where: options.Where = None,
     form: options.Format = None,
     output: options.OutputFile = None,

@@ -15,6 +15,9 @@ def demo(
     import attention_capture
     import netsci
     from netsci.report.pages import render_report
+    from netsci.study import find_runs
+    from netsci.tables.metrics import measure_runs
+    from netsci.tables.request import Request
 
     failures = Failures()
     outcomes = attention_capture.sweep(
@@ -23,6 +26,6 @@ def demo(
     say(summarise(outcomes, output, failures).strip())
     failures.exit_if_any()
     files = [outcome.path for outcome in outcomes]
-    deliver(render_report(netsci.metrics(files), "text"))
+    deliver(render_report(measure_runs(find_runs(files), Request.of()), "text"))
     deliver(netsci.html_report(files), output / "study.html", overwrite=True)
     deliver(netsci.html_report(files[2]), output / "report.html", overwrite=True)

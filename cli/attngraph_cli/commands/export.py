@@ -32,7 +32,7 @@ def export(
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
     overwrite: options.Overwrite = False,
@@ -50,14 +50,16 @@ def export(
         "residual": residual,
     }
     if unrolled:
-        if head is not None or aggregate not in ("product", "rollout"):
+        if head is not None or aggregate not in ("auto", "product", "rollout"):
             raise UsageError(
                 "--unrolled gives the rollout's steps, so it takes no --head or other --aggregate"
             )
+        what = "the unrolled layers"
         mass = loaded.export(output, keep=keep, reverse=reverse, prior=prior, overwrite=overwrite, **choices)
     else:
         graph = loaded.graph(head=head, aggregate=aggregate, **choices)
+        what = f"aggregate {graph.provenance['aggregate']}"
         mass = (graph.prior if prior else graph).export(
             output, keep=keep, reverse=reverse, overwrite=overwrite
         )
-    say(f"wrote {output}" + (f" with {mass:.0%} of the attention" if keep == "all" else ""))
+    say(f"wrote {output}" + (f" with {mass:.0%} of the attention" if keep == "all" else "") + f" ({what})")

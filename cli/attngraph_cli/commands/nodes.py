@@ -10,7 +10,7 @@ def nodes(
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
     form: options.Format = None,

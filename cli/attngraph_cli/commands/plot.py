@@ -29,7 +29,7 @@ def plot(
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
     threshold: options.Threshold = "topk",
@@ -55,6 +55,7 @@ def plot(
     from netsci.plots import dynamics
     from netsci.plots.figures import BANDS, KINDS, Sheet, save_figure
     from netsci.study import find_runs, group_seeds, open_together
+    from netsci.tables.choosing import shared_aggregate
 
     require_choice("format", form, ("png", "pdf", "svg"))
     kinds = options.words(kind) if kind else [*KINDS, "molecule", *_ONLY_WHERE_THEY_APPLY]
@@ -81,7 +82,9 @@ def plot(
         list(files), threshold, node=query, show=show, image=image, coordinates=coordinates, coupling=coupling
     )
     handles = handles if files else []
-    for group in group_seeds(handles, failures.add) if average_seeds else [(handle,) for handle in handles]:
+    groups = group_seeds(handles, failures.add) if average_seeds else [(handle,) for handle in handles]
+    aggregate = shared_aggregate(groups, aggregate, layer=layers, combine_heads=combine_heads, memory=memory)
+    for group in groups:
         try:
             run = open_together(group, memory)
             sheet.add(

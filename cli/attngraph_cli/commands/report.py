@@ -24,7 +24,7 @@ def report(
     measure: options.Measures = None,
     average_seeds: options.AverageSeeds = False,
     layer: options.Layer = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
     where: options.Where = None,
@@ -53,8 +53,8 @@ def report(
     import netsci
     from netsci.measures.own import measures_in_files
     from netsci.report.pages import render_report
-    from netsci.report.profile import profiles_of
-    from netsci.tables.metrics import count_pieces
+    from netsci.study import find_runs
+    from netsci.tables.metrics import count_pieces, measure_runs
     from netsci.tables.request import Request
 
     form, failures = options.table_format(form, output, "html"), Failures()
@@ -88,7 +88,6 @@ def report(
         if form == "html":
             choices |= {"sample": sample, "image": image, "coordinates": coordinates, "max_size": max_size}
             deliver(netsci.html_report(paths, executor=executor, **choices), output, overwrite)
-        elif len(table := netsci.metrics(paths, by=by, executor=executor, **choices)):
-            profiles = profiles_of(table, request) if form in ("text", "markdown") else []
-            deliver(render_report(table, form, request.own_columns, profiles), output, overwrite)
+        elif (measured := measure_runs(find_runs(paths), request, executor, failures.add)).groups:
+            deliver(render_report(measured, form), output, overwrite)
     failures.exit_if_any()

@@ -7,7 +7,7 @@ def stability(
     paths: options.RunPaths,
     layer: options.Layer = None,
     sample: options.Sample = None,
-    aggregate: options.Aggregate = "product",
+    aggregate: options.Aggregate = "auto",
     form: options.Format = None,
     output: options.OutputFile = None,
     overwrite: options.Overwrite = False,

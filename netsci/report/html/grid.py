@@ -14,7 +14,7 @@ from ...measures.positions import NO_ROLE
 from ...multilayer.redundancy import ALIKE, groups_within, head_distances
 from ...run import Run
 from ...study import RunHandle
-from ...tables.metrics import as_table, measure_groups
+from ...tables.metrics import measure_runs
 from ...tables.request import Request
 from ..cells import cell
 from .packing import plain
@@ -35,9 +35,7 @@ def measure_heads(
     """A layer of one head is that head."""
     request, records = _of_heads(request), Records()
     for level in ("layer", "head") if max(run.heads) > 1 else ("layer",):
-        by_level = replace(request, by=level)
-        [group] = measure_groups(handles, by_level, executor, None)
-        for record in records_of(as_table(next(iter(group.values())), by_level)):
+        for record in records_of(measure_runs(handles, replace(request, by=level), executor).table()):
             records.setdefault(_view(run, record["layer"], record.get("head")), record)
     for chain in chains_of(run, request):
         groups = groups_within(head_distances(run, chain, request.samples(run)).between, ALIKE)

@@ -24,7 +24,7 @@ from ...plots.native.row import GROUP_COLOURS
 from ...plots.panel import Choices
 from ...run import Run, span_text
 from ...study import OnError, RunSource, find_runs, open_together
-from ...tables.metrics import as_table, measure_groups
+from ...tables.metrics import measure_runs
 from ...tables.request import Request
 from .packing import LEVELS, parcel
 from .run_page import RunPage
@@ -63,9 +63,9 @@ def html_report(
     """
     sources = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
     handles, size = find_runs(sources), parse_size(max_size)
-    request = Request.of(by="config", **options).on(handles)
-    groups = measure_groups(handles, request, executor, on_error)
-    jobs = [job for group in groups for job in group]
+    request = Request.of(by="config", **options)
+    measured = measure_runs(handles, request, executor, on_error)
+    request, jobs = measured.request, measured.jobs
     if not jobs:
         raise AttngraphError("no run could be measured, so there is no page")
     of_one_run = {"sample": sample, "image": image, "coordinates": coordinates}
@@ -73,14 +73,12 @@ def html_report(
     if len(jobs) > 1:
         if flags:
             raise UsageError(f"--{next(iter(flags))} is for the page on one run, and this is a study")
-        sections, data = study_page(groups, request)
+        sections, data = study_page(measured)
         return _render(
             f"A study of {sum(map(len, jobs))} runs", _signed(sections, sources, request, {}), data, []
         )
     request = replace(request, by="run")
-    page = RunPage(
-        open_together(jobs[0], request.memory), as_table(groups[0][jobs[0]], request), request, sample
-    )
+    page = RunPage(open_together(jobs[0], request.memory), replace(measured, request=request), sample)
     taken = len(_render(page.title, list(page.sections()), {}, []).encode()) + _BYTES_OF_LATER_TEXT
     data, parcels = page.parcels(
         jobs[0], Choices(image=image, coordinates=coordinates), size, taken, executor
@@ -115,7 +113,9 @@ def _command(sources: list[RunSource], request: Request, of_page: dict[str, Any]
         flags["only"] = ",".join(request.only) or "none"
     if request.layer is not None:
         flags["layer"] = span_text(request.layer)
-    for name in ("average_seeds", "aggregate", "combine_heads", "residual", "exact"):
+    if not request.is_auto:
+        flags["aggregate"] = request.aggregate
+    for name in ("average_seeds", "combine_heads", "residual", "exact"):
         if getattr(request, name) != getattr(Request, name):
             flags[name] = getattr(request, name)
     flags |= {name: value for name, value in request.options.items() if value != OPTIONS[name].default}

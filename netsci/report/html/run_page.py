@@ -9,26 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from attngraph_store.hdf5.description import facts
-from attngraph_store.support.errors import TooLargeError, UndefinedError, UsageError, require_index
+from attngraph_store.support.errors import UndefinedError, UsageError, require_index
 from attngraph_store.support.resources import format_size
 
 from ...core.sampled import LARGEST_EXACT
 from ...formats.numbers import number, percent
 from ...formats.page import Page
-from ...formats.tables import TableRow, records_of
-from ...multilayer.profile import LayerProfile, profile_of
+from ...formats.tables import records_of
 from ...plots.native.nodes import texts_of
 from ...plots.panel import Choices
 from ...run import NO_LAYERS, Run
 from ...study import RunHandle
+from ...tables.metrics import Measured
 from ...tables.request import Request
 from ...verified.pages import verification_pages
 from ..captions import describe_run
 from ..pages import report_page
-from ..profile import finding_sentences, layers_text, profile_page
+from ..profile import collapse_sentence, finding_sentences, look_at_layers, profile_page
 from .budget import contents_of, left_out
 from .findings import findings
 from .grid import measure_heads, packed_grid, role_sentences
@@ -50,17 +49,15 @@ _FIGURES = (
 
 
 class RunPage:
-    """`table` is the run's report, with a row for each chain of layers."""
+    """The page on one run, whose report has a row for each chain of layers."""
 
-    def __init__(self, run: Run, table: pd.DataFrame, request: Request, sample: int | None) -> None:
+    def __init__(self, run: Run, measured: Measured, sample: int | None) -> None:
+        table, request = measured.table(), measured.request
         self._run, self._table, self._request = run, table, request
         self._records, self._noun = records_of(table), noun_of(run._record.graph)
         self._samples = _samples_in_order(run, request, sample)
         self._parts = list(request.parts(run))
-        self._profiles = [
-            self._profile(part.layers, record)
-            for part, record in zip(self._parts, self._records, strict=True)
-        ]
+        [self._by_layer] = look_at_layers(measured).values()
         self._roles: list[str] = []
         self._figures: Sequence[Section] = ()
 
@@ -85,12 +82,10 @@ class RunPage:
         yield from found[1:]
         with suppress(UndefinedError):
             yield Section("Do the predictions depend on it?", tables=verification_pages(run.verification))
-        for place, (chain, profile) in enumerate(
-            zip(chains, self._profiles, strict=True) if run.layers else ()
-        ):
+        for place, chain in enumerate(chains if run.layers else ()):
             page = report_page(self._table.iloc[[place]], self._request.own_columns)
             tables = [Page(page.headings, page.rows, below=page.below)]
-            if profile is not None:
+            if (profile := self._by_layer[place].profile) is not None:
                 tables.append(replace(profile_page(profile), below=[]))
             yield Section(f"Measures{chain}", tables=tables, folded=place > 0, explained=True)
         yield Section("Provenance", tables=[Page(["", ""], [*facts(run._record).items()])])
@@ -131,14 +126,8 @@ class RunPage:
         names = [self._sample_name(sample) for sample in contents.samples] if run.samples > 1 else []
         return data | {"samples": names, "runSamples": run.samples}, contents.parcels
 
-    def _profile(self, layers: tuple[int, ...], record: TableRow) -> LayerProfile | None:
-        if len(layers) > 1 and self._request.aggregate != "influence":
-            with suppress(TooLargeError):
-                return profile_of(self._run, replace(self._request, layer=list(layers)), record)
-        return None
-
     def _found(self, place: int, chain: str) -> Section:
-        record, profile = self._records[place], self._profiles[place]
+        record, profile = self._records[place], self._by_layer[place].profile
         points = [f"{NO_LAYERS.capitalize()}."]
         if self._run.layers:
             record = {**record, "reference_node_names": self._as_read(record.get("reference_node_names"))}
@@ -147,13 +136,8 @@ class RunPage:
             names = profile.table["reference_node_names"].map(self._as_read)
             profile = replace(profile, table=profile.table.assign(reference_node_names=names))
             points[-1:-1] = [f"By layer. {' '.join(finding_sentences(profile))}"]
-        if profile is not None and profile.collapsed:
-            points.insert(
-                0,
-                f"The {self._request.aggregate} of the layers has collapsed: its rows are nearly all alike "
-                f"(row_diversity {number(profile.row_diversity)}), so its measures hide what is in "
-                f"{layers_text(profile.hidden_layers)}.",
-            )
+        if (collapse := self._by_layer[place].collapse) is not None:
+            points.insert(0, collapse_sentence(collapse, self._request.aggregate))
         points[-1:-1] = [] if place else self._roles
         text = " ".join([*describe_run(record, self._noun)[1:], PRIOR])
         return Section(f"What was found{chain}", [text], points, folded=place > 0)
@@ -192,11 +176,11 @@ class RunPage:
 
     def _opening(self, request: Request) -> tuple[View, str]:
         """The view that is chosen at first, and why, if that is not the aggregate."""
-        profile = self._profiles[0]
-        if profile is None or not profile.collapsed:
+        collapse, profile = self._by_layer[0].collapse, self._by_layer[0].profile
+        if collapse is None or profile is None or collapse.aggregate != self._request.aggregate:
             return requested_view(request, next(request.parts(self._run)).layers), ""
-        diversity = profile.table.set_index("layer").row_diversity.loc[profile.hidden_layers]
-        why = f"The page opens here, because the {self._request.aggregate} of the layers has collapsed."
+        diversity = profile.table.set_index("layer").row_diversity.loc[collapse.hidden_layers]
+        why = f"The page opens here, because the {collapse.aggregate} of the layers has collapsed."
         return View((int(diversity.fillna(0).idxmax()),)), why
 
     def _fitted(self) -> dict[str, str] | None:

@@ -13,11 +13,12 @@ from ...export.raster import Raster, largest_weights
 from ...formats.page import Page
 from ...formats.tables import TableRow, records_of
 from ...study import open_together
-from ...tables.metrics import RowsByRun, as_table, over_seeds
+from ...tables.metrics import Measured, RowsByRun
 from ...tables.request import Request
 from ..captions import row_labels
 from ..cells import cell
 from ..pages import report_page
+from ..profile import collapses_in_study
 from .packing import levels_text, plain
 from .section import Section
 
@@ -25,9 +26,9 @@ _MOST_MATRICES, _CELLS = 60, 160
 _BEST = "test_accuracy_best_val"
 
 
-def study_page(groups: Sequence[RowsByRun], request: Request) -> tuple[list[Section], dict[str, Any]]:
+def study_page(measured: Measured) -> tuple[list[Section], dict[str, Any]]:
     """The data is for `scripts/study.js`."""
-    table = as_table([row for group in groups for row in over_seeds(group, request)], request)
+    table, groups, request = measured.table(), measured.groups, measured.request
     records, page = records_of(table), report_page(table, request.own_columns, as_study=True)
     labels = {name: values for name, values in row_labels(records).items() if name != "runs"}
     telling = {name: values for name, values in labels.items() if len(set(values)) > 1} or labels
@@ -41,6 +42,7 @@ def study_page(groups: Sequence[RowsByRun], request: Request) -> tuple[list[Sect
         if name in table and table[name].notna().any()
     ]
     page = _with_priors_inline(page, names, telling, records if _BEST in scores else [])
+    page.above[:0] = collapses_in_study(measured, names)
     sections = [
         Section("Configurations", [f"{about_scores}Click a heading to sort."], tables=[page], sortable=True)
     ]

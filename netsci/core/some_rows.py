@@ -7,10 +7,16 @@ import numpy as np
 
 from attngraph_store.matrices.matrix import Block, Rows, densify
 
-from ..core.blocks import diagonal_of, reciprocal
-from ..core.graph import Graph, Margins
+from .blocks import diagonal_of, reciprocal
+from .graph import Graph, Margins
 
-ROWS = 192
+LARGEST_WHOLE = 1024  # nodes; a quick look at a smaller graph takes all its rows
+LEAST_EXCESS_IN_SOME_ROWS = 0.04  # below it, a few rows that happen to share a key would make it a reference
+_MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 192, 16, 2**23
+
+
+def rows_to_look_at(size: int) -> int:
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_ENTRIES // size))
 
 
 class SomeRows(Graph):
@@ -40,7 +46,7 @@ class SomeRows(Graph):
 
     @cached_property
     def _chosen(self) -> np.ndarray:
-        return np.sort(np.random.default_rng(0).permutation(self.size)[:ROWS])
+        return np.sort(np.random.default_rng(0).permutation(self.size)[: rows_to_look_at(self.size)])
 
     @cached_property
     def _block(self) -> np.ndarray:
