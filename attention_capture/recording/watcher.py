@@ -102,6 +102,9 @@ class Watcher(Hooks):
         self.current.arguments = tuple(map(as_given, positional))
         self.current.keywords = {name: as_given(value) for name, value in keywords.items()}
 
+    def followed(self, operation: Operation) -> None:
+        """The tracer has given the result of an operation its nodes."""
+
     def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Tensor | None:
         """Keep one call. It gives the weights for the model to apply in place of its own, if any."""
         caller = self._calls[-1]
@@ -195,6 +198,7 @@ class Watcher(Hooks):
     def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
         operation = self.tracer.operation(function, arguments, keywords, result)
         self.tracer.follow(operation)
+        self.followed(operation)
         if self._calls[-1].is_adapted or (len(self._calls) == 1 and self._model_was_called):
             return result
         if operation.name in READERS:

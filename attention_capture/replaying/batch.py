@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,3 +44,10 @@ class Batch(Protocol):
     samples: slice
 
     def run(self, change: Change, taps: Taps) -> Outputs: ...
+
+
+class BatchWithReadout(Batch, Protocol):
+    """One whose outputs may be about whole samples."""
+
+    def last_states(self, taps: Taps) -> tuple[Tensor, np.ndarray]:
+        """Before any readout, a row for each node; and true for the nodes that have such a state."""

@@ -16,9 +16,10 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 
 from ..recording.adapters import Options
 from .batch import Outputs, Taps
+from .ending import has_nodes_as_columns, has_pairs_as_rows, last_states, row_nodes
 from .inputs import Entry, candidate_modules, chosen_entries, named_tensors, with_tensors
 from .rewriting import Plan, Session, Site, rewriting
-from .sites import changed_weights, numbered
+from .sites import changed_weights
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,26 @@ class RecordedPass:
             calls = Counter[nn.Module]()
             with session.paused():
                 for module, output in embedded:
-                    if (nodes := self._nodes_of(session, _first_tensor(output))) is not None:
+                    if (nodes := row_nodes(session, _first_tensor(output))) is not None:
                         of_modules.append(Entry(nodes, module, calls[module]))
                     calls[module] += 1
                 for name, tensor in self._given_tensors():
-                    if (nodes := self._nodes_of(session, tensor)) is not None:
+                    if (nodes := row_nodes(session, tensor)) is not None:
                         of_arguments.append(Entry(nodes, tensor=tensor, name=name))
 
         with ExitStack() as stack:
             session = stack.enter_context(rewriting(reading.model, watch, self._plan, reading.options))
+            session.keeps_ending = True
             stack.enter_context(reading.model.register_forward_hook(find_entries, prepend=True))
             for module in candidate_modules(reading.model, reading.embedding):
                 stack.enter_context(
                     module.register_forward_hook(lambda m, _, output: embedded.append((m, output)))
                 )
             values = self._call(lambda tensor: tensor)[1]
+            with session.paused():
+                self._scores_pairs = has_pairs_as_rows(session, values) or (
+                    reading.logits is None and has_nodes_as_columns(session, values)
+                )
             if values.ndim == 1 and (len(self._plan.sizes) > 1 or len(values) == self._plan.sizes[0]):
                 values = values[:, None]
             with session.paused():
@@ -81,6 +87,11 @@ class RecordedPass:
 
     @property
     def output_nodes(self) -> np.ndarray:
+        if self._scores_pairs:
+            raise UsageError(
+                f"outputs of shape {self._shape} are scores of node pairs, and verify needs a row for each "
+                "node or each sample: record and replay the encoder alone, which gives the node states"
+            )
         if self._row_nodes is None or len(np.unique(self._row_nodes)) < len(self._row_nodes):
             raise self._unreadable_outputs()
         return np.isin(np.arange(sum(self._plan.sizes)), self._row_nodes)
@@ -91,45 +102,68 @@ class RecordedPass:
         def rewrite(site: Site) -> Tensor | None:
             return changed_weights(site, change, sizes, taps.gates)
 
-        def swap(tensor: Tensor) -> Tensor:
-            entry = next((each for each in self._entries if each.tensor is tensor), None)
-            if tensor.is_inference():  # it was made under inference_mode, and autograd would refuse it
-                tensor = tensor.clone()
-            return tensor if entry is None else _tapped(tensor, entry.nodes, change, taps)
-
         with ExitStack() as stack:
             session = None
             if change.changes_attention or taps.gates is not None:
                 session = stack.enter_context(rewriting(reading.model, rewrite, self._plan, reading.options))
-            stack.enter_context(_without_fast_path())
-            stack.enter_context(self._tapping_modules(session, change, taps))
-            output, values = self._call(swap, session)
+            output, values, _ = self._tapped_call(session, change, taps)
         rows = values.reshape(-1, self.width)[torch.as_tensor(self._rows, device=values.device)]
         places = self._row_samples if self.of_samples else self._row_nodes
         placed = rows.new_zeros(len(sizes) if self.of_samples else sum(sizes), self.width)
         placed = placed.index_copy_(0, torch.as_tensor(places, device=rows.device), rows)
         return Outputs(placed, self._score(output) if taps.inputs is None else None)
 
-    def _call(self, swap: Callable[[Tensor], Tensor], session: Session | None = None) -> tuple[Any, Tensor]:
-        """The model's output, and its logits or last states."""
+    def last_states(self, taps: Taps) -> tuple[Tensor, np.ndarray]:
+        """The pass is traced each time, since they need not be the output of any module."""
+        reading, size = self._reading, sum(self._plan.sizes)
+        with rewriting(reading.model, lambda _: None, self._plan, reading.options) as session:
+            session.keeps_ending = True
+            _, values, body = self._tapped_call(session, Change(), taps)
+            with session.paused():
+                found = last_states(
+                    session, values, body if _body_of(reading.model) is not reading.model else None
+                )
+        if found is None:
+            return values.new_zeros(size, 1), np.zeros(size, bool)
+        states, nodes = found[0], found[1].to(found[0].device)
+        placed = states.new_zeros(size, states.shape[-1]).index_copy_(
+            0, nodes[nodes >= 0], states[nodes >= 0]
+        )
+        return placed, np.isin(np.arange(size), nodes.numpy(force=True))
+
+    def _tapped_call(self, session: Session | None, change: Change, taps: Taps) -> tuple[Any, Tensor, Any]:
+        def swap(tensor: Tensor) -> Tensor:
+            entry = next((each for each in self._entries if each.tensor is tensor), None)
+            if tensor.is_inference():  # it was made under inference_mode, and autograd would refuse it
+                tensor = tensor.clone()
+            return tensor if entry is None else _tapped(tensor, entry.nodes, change, taps)
+
+        with _without_fast_path(), self._tapping_modules(session, change, taps):
+            return self._call(swap, session)
+
+    def _call(
+        self, swap: Callable[[Tensor], Tensor], session: Session | None = None
+    ) -> tuple[Any, Tensor, Any]:
+        """The model's output, the logits or else the states that are read from it, and its body's states."""
         model, logits = self._reading.model, self._reading.logits
         with nullcontext() if session is None else session.paused():
             arguments, keywords = with_tensors((self._plan.arguments, self._plan.keywords), swap)
         bodies: list[Any] = []  # the outputs of the model without its head
         with _body_of(model).register_forward_hook(lambda _, __, output: bodies.append(output)):
             output = model(*arguments, **keywords)
-        values = _first_tensor(bodies[-1] if bodies else output) if logits is None else logits(output)
+        body = _first_tensor(bodies[-1] if bodies else output)
+        values = body if logits is None else logits(output)
         if not isinstance(values, Tensor) or not values.is_floating_point():
             raise UsageError(
                 f"logits must give a tensor of floats, and gave a {type(values).__name__}"
                 if logits
                 else f"this model gives a {type(output).__name__}: pass logits=, to pick a tensor from it"
             )
-        return output, values
+        return output, values, body
 
     def _trace_outputs(self, session: Session, values: Tensor) -> None:
         values, count = torch.atleast_2d(values), len(self._plan.sizes)
-        nodes, samples = self._nodes_of(session, values), session.samples_of(values)
+        nodes, samples = row_nodes(session, values), session.samples_of(values)
         self._shape, self.width = tuple(values.shape), values.shape[-1]
         if samples is None:
             if values.shape[:-1].numel() != count:
@@ -144,12 +178,6 @@ class RecordedPass:
             f"outputs of shape {self._shape} have neither a row for each sample nor one for each node: "
             "pass logits=, a function that gives such rows with the classes last"
         )
-
-    def _nodes_of(self, session: Session, tensor: Any) -> Tensor | None:
-        if not isinstance(tensor, Tensor) or not tensor.is_floating_point() or tensor.ndim < 2:
-            return None
-        found = session.nodes_of(tensor)
-        return None if found is None else numbered(*found, self._plan.sizes)
 
     def _given_tensors(self) -> Iterator[tuple[str, Tensor]]:
         """Named by their keyword, or else by their place."""

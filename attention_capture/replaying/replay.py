@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from attngraph_store.hdf5.reader import read_record
-from attngraph_store.records.reruns import Change, Outcome, Task
+from attngraph_store.records.reruns import Change, Task
 from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import track
 from attngraph_store.support.text import by_reason, counted
 
+from .batch import Taps
 from .intervene import unrecorded
 from .recorded_pass import Reading, RecordedPass
 from .rerun import Rerun
@@ -25,6 +26,7 @@ from .rewriting import Plan, Site
 from .sites import numbered
 
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2  # of a row's product with random signs
+_REPEAT_TOLERANCE = 1e-5  # of the largest output
 
 
 class Replay(Rerun):
@@ -33,7 +35,7 @@ class Replay(Rerun):
     @torch.inference_mode(False)
     def __init__(self, reading: Reading, plans: Sequence[Plan], path: Path) -> None:
         _require_usable(reading)
-        self._model, self._versions = reading.model, _versions(reading.model)
+        self._model, self._modes = reading.model, _modes(reading.model)
         record = read_record(path)
         starts = list(accumulate((sum(plan.sizes) for plan in plans), initial=0))
         if (starts[-1], plans[0].heads) != (record.graph.size, tuple(len(x.heads) for x in record.layers)):
@@ -48,37 +50,45 @@ class Replay(Rerun):
         of_samples = graph.samples < graph.size and all(each.has_one_row_a_sample for each in self._passes)
         for each in self._passes:
             each.of_samples = of_samples
+        has_output = np.ones(graph.size, bool)
         if not of_samples:
-            self._has_output = np.concatenate([each.output_nodes for each in self._passes])
+            has_output = np.concatenate([each.output_nodes for each in self._passes])
         labels = graph.sample_data.get("target") if of_samples else graph.node_data.get("label")
         kind = _kind(reading, self._passes[0].width, labels)
-        self._labels, scored = self._usable_labels(record, labels, kind, of_samples)
+        self._labels, scored = self._usable_labels(record, labels, kind, None if of_samples else has_output)
         metric = None if reading.score is None else "score"
         super().__init__(record, self._passes, Task(kind, of_samples, metric, scored, True, attention.order))
+        self._has_output = has_output
         self._require_separate_samples()
+        _ = self._unchanged  # now, for `require_unchanged` to compare with
         if unreached := unrecorded(plans[0]):
             warnings.warn(f"knock-outs will not reach {by_reason(unreached)}", stacklevel=4)
 
     def __repr__(self) -> str:
         return f"<Replay of {type(self._model).__name__} on {counted(self._graph.samples, 'sample')}>"
 
-    def outcome(self, change: Change) -> Outcome:
-        if _versions(self._model) != self._versions:
-            raise AttngraphError("the model has changed since replay() checked it: record it again")
-        return super().outcome(change)
-
-    def output_nodes(self) -> np.ndarray:
-        return super().output_nodes() if self.task.of_samples else self._has_output
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def require_unchanged(self) -> None:
+        """By its outputs, since torch does not count a write to `.data`, and an adapter is only switched."""
+        if _modes(self._model) == self._modes:  # else a batch norm would learn from the pass
+            pairs = zip(self._passes, self._unchanged, strict=True)
+            if all(_is_repeated(old.read(), batch.run(Change(), Taps()).values) for batch, old in pairs):
+                return
+        raise AttngraphError("the model has changed since replay() checked it: record it again")
 
     def _usable_labels(
-        self, record: Record, labels: np.ndarray | None, kind: str, of_samples: bool
+        self, record: Record, labels: np.ndarray | None, kind: str, has_output: np.ndarray | None
     ) -> tuple[np.ndarray | None, str]:
-        """The class of each row of outputs, or -1 if it is not scored, and which part of a split that is."""
-        width = self._passes[0].width
+        """The class of each row of outputs, or -1 if it is not scored, and which part of a split that is.
+
+        `has_output` is None where the rows are samples.
+        """
+        width, of_samples = self._passes[0].width, has_output is None
         classes = {"classes": width, "binary": 2}.get(kind, 0)
         if labels is None or labels.dtype.kind not in "biuf":
             return None, ""
-        is_scored = labels >= 0 if of_samples else (labels >= 0) & self._has_output
+        is_scored = labels >= 0 if has_output is None else (labels >= 0) & has_output
         if not is_scored.any() or not np.isin(labels[is_scored], np.arange(classes)).all():
             return None, ""
         split = (record.graph.sample_data if of_samples else record.graph.node_data).get("split")
@@ -174,6 +184,13 @@ def _kind(reading: Reading, width: int, labels: np.ndarray | None) -> Any:
     return "binary" if are_binary else "values"
 
 
-def _versions(model: nn.Module) -> list[int]:
-    """torch counts the writes to each tensor."""
-    return [model.training, *(each._version for each in model.parameters() if not each.is_inference())]
+def _modes(model: nn.Module) -> list[bool]:
+    return [module.training for module in model.modules()]
+
+
+def _is_repeated(before: np.ndarray, after: Tensor) -> bool:
+    """An accelerator may sum in another order each time, which shows in half precision."""
+    is_rough = after.itemsize < 4 and after.device.type != "cpu"
+    scale = np.abs(before).max(where=np.isfinite(before), initial=0)
+    tolerance = scale * (_HALF_TOLERANCE if is_rough else _REPEAT_TOLERANCE)
+    return np.allclose(after.float().numpy(force=True), before, rtol=0, atol=tolerance, equal_nan=True)

@@ -1,8 +1,9 @@
 """A model that can be run again on its run's samples, batch by batch. `netsci.verify` takes one."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,11 +14,11 @@ from attngraph_store.records.schema import Record
 from attngraph_store.support.progress import track
 
 from ..spool import Spool, Spooled
-from .batch import Batch, Taps
+from .batch import Batch, BatchWithReadout, Outputs, Taps
 from .gradients import Linearised
 
 
-class Rerun(ABC):
+class Rerun:
     """The methods of `attngraph_store.records.reruns.Rerunnable`, for any kind of batch."""
 
     _places = 1  # the sets of logits that lie side by side in a row of outputs
@@ -25,13 +26,26 @@ class Rerun(ABC):
     def __init__(self, record: Record, batches: Sequence[Batch], task: Task) -> None:
         assert record.source is not None
         self.digest, self.task = record.source.digest, task
-        self._graph, self._batches = record.graph, batches
+        self._record, self._graph, self._batches = record, record.graph, batches
+        self._has_output = np.ones(record.graph.size, bool)
         self._heads = [len(layer.heads) for layer in record.layers]
         self._offsets = np.append(record.graph.sample_starts, record.graph.size)
 
-    @abstractmethod
     def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
         """The accuracy and the task's metric, from `_predictions` and each batch's own score."""
+        return np.nan, np.nan
+
+    def require_unchanged(self) -> None:
+        """Only a model that the user holds can change."""
+
+    @torch.no_grad()
+    def last_states(self) -> "Rerun | None":
+        """The same model without its readout, or None if some sample has no states of nodes before that."""
+        batches = cast(Sequence[BatchWithReadout], self._batches)
+        task = replace(self.task, kind="states", of_samples=False, metric=None)
+        states = Rerun(self._record, [*map(_UpToLastStates, batches)], task)
+        states._has_output = np.concatenate([batch.last_states(Taps())[1] for batch in batches])
+        return states if np.logical_or.reduceat(states._has_output, self._offsets[:-1]).all() else None
 
     def outcome(self, change: Change) -> Outcome:
         """Run the model under a change, and compare its outputs with the unchanged ones."""
@@ -66,7 +80,7 @@ class Rerun(ABC):
 
     def output_nodes(self) -> np.ndarray:
         """True for the nodes that have an output: all but, for instance, an encoder's before a decoder."""
-        return np.ones(self._graph.size, bool)
+        return self._has_output
 
     def influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
         """Entry (i, j) is the influence on `nodes[i]` of node j of the same sample, not normalised.
@@ -153,6 +167,17 @@ class Rerun(ABC):
         with torch.no_grad():
             outputs = (batch.run(Change(), Taps()).values for batch in self._batches)
             return [spool.put(values.float().numpy(force=True)) for values in outputs]
+
+
+class _UpToLastStates:
+    """A batch whose outputs are its nodes' last states. It serves for gradients, and takes no change."""
+
+    def __init__(self, batch: BatchWithReadout) -> None:
+        self._batch, self.nodes, self.samples = batch, batch.nodes, batch.samples
+
+    def run(self, change: Change, taps: Taps) -> Outputs:
+        assert not change.changes_attention
+        return Outputs(self._batch.last_states(taps)[0])
 
 
 def _one_a_sample(samples: np.ndarray) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ from ..recording.adapters import Options
 from ..recording.saving.assembly import arrange
 from ..recording.saving.layout import Layout
 from ..recording.watcher import Watcher, as_given
+from ..tracing.flows import Operation
 from ..tracing.places import finest
 from ..tracing.spaces import PADDING, is_node, plain
 
@@ -111,14 +112,41 @@ class Site:
         return weights.new_zeros(len(nodes.queries), weights.shape[1]).index_add(0, rows, weights)[rows]
 
 
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One torch operation.
+
+    `is_gathered` if the rows of its result were picked by an index, as the ends of edges are, and `is_summed`
+    if it adds such rows up at nodes again.
+    """
+
+    name: str
+    operands: list[Tensor]
+    outputs: list[Tensor]
+    is_gathered: bool
+    is_summed: bool
+
+
 class Session(Watcher):
-    """`plan` is that of the running pass, or of the one that has just ended."""
+    """`plan` is that of the running pass, or of the one that has just ended.
+
+    If `keeps_ending` is set, `since_attention` holds the operations from the latest attention call on.
+    """
 
     def __init__(
         self, model: nn.Module, rewrite: Callable[[Site], Tensor | None], plan: Plan | None, options: Options
     ) -> None:
         super().__init__(model, options)
         self.plan, self._given_plan, self._rewrite, self._shift = plan, plan, rewrite, 0
+        self.keeps_ending, self.since_attention = False, list[Step]()
+
+    def followed(self, operation: Operation) -> None:
+        if self.keeps_ending:
+            is_gathered = any(self.tracer.flow(tensor).gathers for tensor in operation.outputs)
+            is_summed = not is_gathered and any(flow.gathers for flow in operation.flows)
+            self.since_attention.append(
+                Step(operation.name, operation.operands, operation.outputs, is_gathered, is_summed)
+            )
 
     def begin(self, positional: Any, keywords: Any) -> None:
         super().begin(positional, keywords)
@@ -131,9 +159,10 @@ class Session(Watcher):
             raise AttngraphError(_PART)
         if (name, earlier_calls) not in self.plan.layer_and_head:
             return None
+        del self.since_attention[:-1]
         layer, first_head = self.plan.layer_and_head[name, earlier_calls]
         nodes, weights = found.nodes, found.weights()
-        (samples, queries), (_, keys) = self._locate(nodes.queries), self._locate(nodes.keys)
+        (samples, queries), (_, keys) = self.locate(nodes.queries), self.locate(nodes.keys)
         heads = first_head + np.arange(found.heads)
         if isinstance(nodes, Pairs):
             rows, columns = nodes.rows[:, None], nodes.columns[:, None]
@@ -153,7 +182,7 @@ class Session(Watcher):
 
     def nodes_of(self, tensor: Tensor) -> tuple[Tensor, Tensor] | None:
         """The sample and node of each row of (..., features), or None if the rows are no nodes."""
-        located = [(ids, self._locate(ids)) for ids in self._row_ids(tensor)]
+        located = [(ids, self.locate(ids)) for ids in self._row_ids(tensor)]
         best = finest(ids for ids, (samples, _) in located if samples.max() >= 0)
         for ids, arrays in located:
             if ids is best:
@@ -169,7 +198,7 @@ class Session(Watcher):
         for ids in sorted(self._row_ids(tensor), key=lambda each: -each.size):
             while is_node(ids).any() and (space := spaces.of(int(ids.min()))).parents is not None:
                 ids = space.parents.take(ids - space.first, mode="clip")
-                if (samples := self._locate(ids)[0]).min() >= 0:
+                if (samples := self.locate(ids)[0]).min() >= 0:
                     return torch.as_tensor(samples).expand(tensor.shape[:-1])
         return None
 
@@ -178,7 +207,8 @@ class Session(Watcher):
             places = without_features(self.tracer.spaces, self.tracer.flow(tensor).places, [tensor.ndim - 1])
         return [plain(ids[..., 0]) for ids in places]
 
-    def _locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`Plan.locate`, for the ids of the running pass."""
         assert self.plan is not None
         known = is_node(ids)
         return self.plan.locate(np.where(known, ids + known * self._shift, PADDING))

@@ -59,6 +59,7 @@ def verify(
         source = replace(source, path=link_run(source.path, Path(folder) / source.path.name))
     require_place_for_results(source, overwrite=overwrite)
 
+    model.require_unchanged()
     task, samples = model.task, Samples(run, model.output_nodes())
     heads = all_heads(run.heads)
     ranks_heads = len(heads) > MOST_HEADS and (task.is_replayed or run.samples > 1)
@@ -95,6 +96,7 @@ def verify(
         _truth=TrueInfluence.of(measured.influence, nodes, measured.queries == POOLED, samples.offsets),
         _fit=None if trained is None else trained.fit,
     )
+    model.require_unchanged()  # a score of the user's own may have changed it
     save_results(results, source)
     run._verification = results
     return results

@@ -261,3 +261,100 @@ def test_a_replay_that_would_be_wrong_is_refused(replayed, tmp_path):
         model.train()
         recording.replay()
     assert hook_count(model) == 0 and not (tmp_path / "own.verify").exists()
+
+
+@pytest.mark.parametrize("change", ["data", "switch", "buffer", "part in train mode"])
+def test_a_change_that_torch_does_not_count_is_noticed(replayed, change):
+    def forward(self, x):
+        x = self.layer(x)
+        return self.head(x + 0.01 * self.adapter(x) if self.is_on else x) * self.scale
+
+    model = Calls(forward, layer=Written(), adapter=nn.Linear(8, 8), head=nn.Linear(8, 2))
+    model.is_on = True
+    model.register_buffer("scale", torch.ones(2))
+    run, replay = replayed(model, (torch.randn(2, 5, 8),))
+    replay.require_unchanged()
+    {
+        "data": lambda: model.head.weight.data.mul_(1.01),
+        "switch": lambda: setattr(model, "is_on", False),
+        "buffer": lambda: model.scale.mul_(2),
+        "part in train mode": model.layer.train,
+    }[change]()
+    with pytest.raises(AttngraphError, match="has changed since"):
+        netsci.verify(run, replay)
+
+
+FIRST, SECOND = torch.tensor([[3, 0, 4, 1, 2], [1, 2, 0, 4, 3]])
+DECODERS = {
+    "product": lambda self, z: (z[FIRST] * z[SECOND]).sum(1, keepdim=True),
+    "flat": lambda self, z: (z[FIRST] * z[SECOND]).sum(1).sigmoid(),
+    "fewer": lambda self, z: (z[FIRST[:3]] - z[SECOND[:3]]).abs(),
+    "joined": lambda self, z: self.head(torch.cat([z[FIRST], z[SECOND]], 1)),
+    "each with a partner": lambda self, z: z * z[SECOND],
+    "sorted afterwards": lambda self, z: (z[FIRST] * z[SECOND])[FIRST.argsort()],
+    "cosine": lambda self, z: F.cosine_similarity(z[FIRST], z[SECOND]),
+    "all pairs": lambda self, z: z @ z.T,
+}
+
+
+def decoded(decoder):
+    def forward(self, x, edge_index):
+        return decoder(self, self.encoder(x, edge_index))
+
+    parts = {
+        "encoder": gnn.GAT(8, 8, 2, heads=2),
+        "head": nn.Linear(16, 2),
+        "conv": gnn.EdgeConv(nn.Linear(16, 2)),
+    }
+    return Calls(forward, **parts), (torch.randn(5, 8), EDGES)
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_scores_of_node_pairs_are_not_taken_for_node_states(replayed, name):
+    with pytest.raises(UsageError, match=r"scores of node pairs|neither a row"):
+        replayed(*decoded(DECODERS[name]))
+
+
+def test_nor_are_they_taken_for_the_logits_of_nodes(replayed):
+    with pytest.raises(UsageError, match="scores of node pairs"):
+        replayed(*decoded(DECODERS["joined"]), logits=lambda output: output.log_softmax(1))
+
+
+def test_chosen_nodes_and_messages_between_pairs_are_still_node_states(replayed):
+    chosen = replayed(*decoded(lambda self, z: z[FIRST[:3]] + z.relu()[FIRST[:3]]))[1]
+    assert np.flatnonzero(chosen.output_nodes()).tolist() == [0, 3, 4]
+    assert replayed(*decoded(lambda self, z: self.conv(z, EDGES)))[1].output_nodes().all()
+
+
+READOUTS = {
+    "mean": lambda self, states: states.mean(1),
+    "first token": lambda self, states: states[:, 0].relu(),
+    "without the first": lambda self, states: (2 * states[:, 1:]).amax(1),
+    "weighted": lambda self, states: (self.side(states).sigmoid() * states).sum(1),
+    "beside another head": lambda self, states: (states.sum(1), self.side(states))[0],
+}
+
+
+@pytest.mark.filterwarnings("ignore:left out", "ignore:knock-outs will not reach")
+@pytest.mark.parametrize("name", READOUTS)
+def test_the_last_states_before_a_readout_are_found_though_no_module_gives_them(replayed, name):
+    def states(self, x):
+        return x + self.layer(x)
+
+    def forward(self, x):
+        return self.head(READOUTS[name](self, states(self, x)))
+
+    model = Calls(forward, layer=Written(), side=nn.Linear(8, 1), head=nn.Linear(8, 2)).requires_grad_(False)
+    x = torch.randn(2, 5, 8)
+    found = replayed(model, (x,), logits=lambda output: output)[1].last_states()
+    expected = row_norms(lambda inputs: states(model, inputs[None])[0], x[1])
+    np.testing.assert_allclose(normalised(found.influence_rows(np.arange(5, 10), 0)), expected, atol=1e-5)
+
+
+def test_a_model_whose_last_attention_is_its_readout_has_no_last_states(replayed):
+    def forward(self, x):
+        x = self.layer(x)
+        return self.pool(x[:, :1], x, x)[0][:, 0]
+
+    model = Calls(forward, layer=Written(), pool=nn.MultiheadAttention(8, 2, batch_first=True))
+    assert replayed(model, (torch.randn(2, 5, 8),), logits=lambda output: output)[1].last_states() is None

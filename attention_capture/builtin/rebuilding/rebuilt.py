@@ -109,7 +109,10 @@ class RebuiltModel(Rerun):
             "values" if self._metric in ERRORS else "binary" if self._metric == "rocauc" else "classes"
         )
         metric = None if self._metric == "accuracy" else self._metric
-        super().__init__(record, batches, Task(kind, of_samples, metric, "test" if has_test else split[0]))
+        parts = set(split[self._is_scored])
+        super().__init__(
+            record, batches, Task(kind, of_samples, metric, parts.pop() if len(parts) == 1 else "")
+        )
 
     def __repr__(self) -> str:
         config, graph = self._config, self._graph

@@ -109,6 +109,12 @@ class SavedBatch:
         of_all_nodes[torch.as_tensor(kept, device=values.device)] = values
         return Outputs(of_all_nodes)
 
+    def last_states(self, taps: Taps) -> tuple[Tensor, np.ndarray]:
+        states: list[Tensor] = []
+        with self._model.layers[-1].register_forward_hook(lambda _, __, output: states.append(output)):
+            self.run(Change(), taps)
+        return states[0], np.ones(len(states[0]), bool)
+
     def _forward(self, batch: Batch, change: Change, taps: Taps) -> Tensor:
         def tapped(_: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
             states, *others = arguments  # the embedded nodes with their positions, and the [CLS] tokens

@@ -17,7 +17,8 @@ class Task:
 
     `kind` says what a row holds: the logits of "classes", one logit for each yes-or-no task ("binary"),
     predicted "values", or the last "states" of a model whose predictions are not known. `metric` names
-    `Outcome.score`, and `scored` says what that and the accuracy are taken over.
+    `Outcome.score`, and `scored` the part of the split that the accuracy is taken over, or "" for all
+    labels. A built-in model's metric is taken over the same; a replay's own score is not.
     """
 
     kind: Literal["classes", "binary", "values", "states"]
@@ -105,6 +106,10 @@ class Rerunnable(Protocol):
 
     digest: str
     task: Task
+
+    def require_unchanged(self) -> None: ...
+
+    def last_states(self) -> "Rerunnable | None": ...
 
     def outcome(self, change: Change) -> Outcome: ...
 
