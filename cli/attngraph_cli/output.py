@@ -13,14 +13,14 @@ from tqdm import tqdm
 
 from attngraph_store.support.atomic import require_place, write_text
 from attngraph_store.support.errors import AttngraphError, UsageError, one_line
-from attngraph_store.support.text import printable
+from attngraph_store.support.text import printable, with_flags
 
 if TYPE_CHECKING:
     from attention_capture import Outcome
 
 
 def say(message: str) -> None:
-    tqdm.write(printable(message), file=sys.stderr)  # above any progress bar
+    tqdm.write(printable(with_flags(message)), file=sys.stderr)  # above any progress bar
 
 
 class NoticeHandler(logging.Handler):

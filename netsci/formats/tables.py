@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from attngraph_store.support.text import printable, spreadsheet_safe
+from attngraph_store.support.text import printable, spreadsheet_safe, with_flags
 
 from .numbers import number
 from .page import Page
@@ -41,6 +41,8 @@ def to_json(table: pd.DataFrame) -> str:
 
 def render_table(table: pd.DataFrame, form: str) -> str:
     """Every column of any table."""
+    if "estimated" in table and "notes" in table:  # a report's own notes, and no column of the user's
+        table = table.assign(notes=table["notes"].map(with_flags))
     if form in ("csv", "json"):
         return to_csv(table) if form == "csv" else to_json(table)
     rows = [[number(value) for value in row] for row in table.astype(object).itertuples(index=False)]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from attngraph_store.support.text import with_flags
+
 from ..catalog import FAMILIES, families_given
 from ..formats.page import Page
 from ..formats.tables import TableRow, records_of, render_table, wrap_name
@@ -180,6 +182,6 @@ def _notes(records: Sequence[TableRow], columns: Sequence[Column], names_of_rows
 
     def sentence(note: str, rows: list[str]) -> str:
         kind = "Warning" if note.startswith("warning: ") else "Note"
-        return f"{kind}{scope(rows)}: {note.removeprefix('warning: ')}."
+        return f"{kind}{scope(rows)}: {with_flags(note.removeprefix('warning: '))}."
 
     return [sentence(note, rows) for note, rows in rows_by_note.items()]

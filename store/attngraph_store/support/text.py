@@ -1,11 +1,13 @@
 """Users' text: sorting it, and keeping it from acting as anything but text."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_KEYWORD = re.compile(r"`([a-z_]+)=([^`]*)`")
 
 
 def printable(text: str) -> str:
@@ -15,6 +17,22 @@ def printable(text: str) -> str:
     a\x1b[2Jb
     """
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def with_flags(message: str) -> str:
+    """A message for the command line. Messages name Python's keywords, in backticks and with an equals sign.
+
+    >>> with_flags('raise `memory=`, or pass `exact=True`, `transpose=False` or `edge_columns="a,b"`')
+    'raise --memory, or pass --exact, --no-transpose or --edge-columns a,b'
+    """
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1].replace("_", "-"), match[2].strip('"')
+        if match[2] in ("", "True", "False"):
+            return f"--no-{name}" if value == "False" else f"--{name}"
+        return f"--{name} {shlex.quote(value)}"
+
+    return _KEYWORD.sub(flag, message)
 
 
 def spreadsheet_safe(text: str) -> str:
