@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..tracing.flows import Flow, Operation, with_tensors
+from ..nested import with_tensors
+from ..tracing.flows import Flow, Operation
 from ..tracing.products import Factor, Product
 from ..tracing.tracer import Tracer
 from .found import Found

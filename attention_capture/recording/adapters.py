@@ -12,7 +12,8 @@ from attngraph_store.support.errors import UsageError
 
 from ..finding.ends import without_features
 from ..finding.found import Found, Lines, Pairs, even_prior
-from ..tracing.flows import as_array, tensors_in
+from ..nested import tensors_in
+from ..tracing.flows import as_array
 from ..tracing.places import finest
 from ..tracing.spaces import NOWHERE, PADDING, plain
 from ..tracing.tracer import Tracer

@@ -8,13 +8,18 @@ from typing import Any
 
 from torch import nn
 
+from ..libraries import pyg, transformers
+
 # Only for naming a module whose attention was not seen at all. Nothing is recorded by its name.
-_ATTENTION_CLASS = re.compile(r"(?i:attention|attn)|GAT|^(AGNN|FA|HAN|HGT|PointTransformer)Conv")
+_ATTENTION_CLASS = re.compile(rf"(?i:attention|attn)|{pyg.ATTENTION_CLASSES}")
 
 
 @dataclass
 class ModuleCall:
-    """`accounted_for` turns true once attention within it was recorded, or named as left out."""
+    """A module that is running, with its arguments by name.
+
+    `accounted_for` turns true once attention within it was recorded, or named as left out.
+    """
 
     name: str
     module: nn.Module
@@ -34,7 +39,7 @@ class ModuleCall:
             self.in_decoder
             or name.rpartition(".")[2] == "decoder"
             or isinstance(module, nn.TransformerDecoderLayer)
-            or vars(module).get("is_decoder") is True
+            or transformers.is_decoder(module)
         )
         return ModuleCall(name, module, arguments, in_decoder, self.is_adapted)
 

@@ -10,29 +10,33 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch_geometric.nn.aggr import Aggregation
+
+from ..libraries import pyg
 
 
 class Hooks(TorchFunctionMode, ABC):
-    """Other threads are ignored, and so are a backward pass and the watcher's own use of torch."""
+    """Calls `entered` and `left` around each module of a model, and `ran` after each torch function.
+
+    Other threads are ignored, and so are a backward pass and whatever runs while it is `paused`.
+    """
 
     def __init__(self, model: nn.Module, also: Collection[nn.Module]) -> None:
-        """Modules that are one operation get no hook, unless they are in `also`."""
+        """A module as small as nn.Linear counts as a step of its caller, unless it is in `also`."""
         super().__init__()
         self.model, self.scripted = model, list[str]()
         self._also, self._thread, self._busy = also, threading.get_ident(), False
 
     @abstractmethod
     def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> Any:
-        """It gives the arguments that the module runs on."""
+        """A module is about to run. Returns the positional and keyword arguments that it runs on."""
 
     @abstractmethod
     def left(self, module: nn.Module, positional: Any, output: Any) -> Any:
-        """It may give another output."""
+        """A module has finished. Returns the output that its caller gets, or None for its own."""
 
     @abstractmethod
     def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
-        """It gives the result that the model goes on with."""
+        """A torch function has run. Returns the result that the model goes on with."""
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
@@ -92,6 +96,5 @@ def _holds_tensors(result: Any) -> bool:
 
 def _is_one_operation(module: nn.Module) -> bool:
     """Such as nn.Softmax or PyG's sum of messages, which counts as a step of the module that calls it."""
-    if isinstance(module, Aggregation):
-        return next(module.parameters(), None) is None
-    return type(module).__module__.startswith("torch.nn") and not module._modules
+    is_torchs_own = type(module).__module__.startswith("torch.nn") and not module._modules
+    return is_torchs_own or pyg.is_plain_aggregation(module)

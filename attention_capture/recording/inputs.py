@@ -1,6 +1,5 @@
 """What a model is given: the tensors where tracing starts, and its tokens, padding and graph."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,22 +7,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
-from torch_geometric.utils import is_sparse, to_edge_index
 
-from ..tracing.flows import Flow, Operation, as_array, is_plain, tensors_in
+from ..libraries import pyg, transformers
+from ..nested import tensors_in
+from ..tracing.flows import Flow, Operation, as_array, is_plain
 from ..tracing.places import finest
 from ..tracing.spaces import plain
 from ..tracing.tracer import Tracer
 from .calls import ModuleCall
 
 _STRUCTURE = ("mask", "index", "batch", "ptr")  # whole numbers by these names say how nodes relate
-_TOKENS = ("input_ids", "decoder_input_ids")
 
 
 @dataclass
 class Inputs:
-    """The first of each kind that a module was given in one pass.
+    """The masks, graphs and tokens that modules were given in one pass: the first of each kind.
 
     `masks` has the encoder's under False and the decoder's under True. `batches` is by node type, or under
     None. `tokens` pairs node ids with token ids.
@@ -37,45 +35,33 @@ class Inputs:
 
     def note(self, tracer: Tracer, call: ModuleCall) -> None:
         for name, value in call.arguments.items():
-            if isinstance(value, Tensor):
-                self._note_tensor(tracer, name, value, call.in_decoder)
-            elif isinstance(value, Data):
-                self._note_tensor(tracer, "edge_index", value.edge_index, call.in_decoder)
-                self._note_tensor(tracer, "batch", value.batch, call.in_decoder)
-            elif isinstance(value, HeteroData):
-                self._note_typed("edge_index", value.collect("edge_index", allow_empty=True))
-                self._note_typed("batch", value.collect("batch", allow_empty=True))
-            elif isinstance(value, dict):
-                self._note_typed(name.removesuffix("_dict"), value)
+            for own_name, part in (pyg.structure_of(value) if pyg.is_graph(value) else {name: value}).items():
+                if isinstance(part, dict):
+                    self._note_typed(own_name.removesuffix(pyg.BY_TYPE), part)
+                elif isinstance(part, Tensor) and not part.is_nested:
+                    self._note_tensor(tracer, own_name, part, call.in_decoder)
 
-    def _note_tensor(self, tracer: Tracer, name: str, value: Tensor | None, in_decoder: bool) -> None:
-        if value is None or value.is_nested:
-            return
-        if name == "edge_index" and self.edge_index is None and _is_edges(value):
-            self.edge_index = edge_array(value)
-        elif name == "batch" and value.ndim == 1 and None not in self.batches:
+    def _note_tensor(self, tracer: Tracer, name: str, value: Tensor, in_decoder: bool) -> None:
+        if name == pyg.EDGES and self.edge_index is None:
+            self.edge_index = pyg.edge_array(value)
+        elif name == pyg.BATCH and value.ndim == 1 and None not in self.batches:
             self.batches[None] = as_array(value.long()).copy()
-        elif name == "attention_mask" and value.ndim == 2 and in_decoder not in self.masks:
+        elif name == transformers.PADDING_MASK and value.ndim == 2 and in_decoder not in self.masks:
             self.masks[in_decoder] = as_array(value != 0)
-        elif name in _TOKENS and not value.is_floating_point():
+        elif name in transformers.TOKEN_IDS and not value.is_floating_point():
             self._note_tokens(finest(tracer.flow(value).places), value)
 
     def _note_typed(self, name: str, values: Mapping[Any, Any]) -> None:
         for key, value in values.items():
-            if (
-                name == "edge_index"
-                and isinstance(key, tuple)
-                and isinstance(value, Tensor)
-                and _is_edges(value)
-            ):
-                self.typed_edges.setdefault(key, edge_array(value))
-            elif name == "batch" and isinstance(value, Tensor):
+            if name == pyg.EDGES and isinstance(key, tuple) and (edges := pyg.edge_array(value)) is not None:
+                self.typed_edges.setdefault(key, edges)
+            elif name == pyg.BATCH and isinstance(value, Tensor):
                 self.batches.setdefault(key, as_array(value.long()).copy())
 
     def note_embedding(self, tracer: Tracer, operation: Operation, calls: list[ModuleCall]) -> None:
         """Token ids that were shifted or padded become new nodes only as they are embedded."""
         index, ids = operation.operands[0], finest(tracer.flow(operation.outputs[0]).places)
-        given = tensors_in([call.arguments.get(name) for call in calls for name in _TOKENS])
+        given = tensors_in([call.arguments.get(name) for call in calls for name in transformers.TOKEN_IDS])
         if ids is not None and any(each.data_ptr() == index.data_ptr() for each in given):
             self._note_tokens(ids[..., 0], index)
 
@@ -84,29 +70,6 @@ class Inputs:
             self.tokens.append(
                 (np.broadcast_to(plain(ids), tokens.shape).ravel(), as_array(tokens).flatten())
             )
-
-
-def _is_edges(value: Tensor) -> bool:
-    return value.layout != torch.strided or value.shape[:-1] == (2,)
-
-
-def edge_array(edge_index: Any) -> np.ndarray:
-    """Sources above targets. PyG's sparse adjacencies are transposed."""
-    if is_sparse(edge_index):
-        return as_array(to_edge_index(edge_index)[0])[::-1]
-    return as_array(edge_index).copy()
-
-
-def with_types_apart(value: Any) -> Any:
-    """Node types that share one tensor, as featureless ones may, each get their own view of it."""
-    states = value.collect("x", allow_empty=True) if isinstance(value, HeteroData) else value
-    if type(states) is not dict:
-        return value
-    tensors = {key: each for key, each in states.items() if isinstance(each, Tensor) and is_plain(each)}
-    if len(set(map(id, tensors.values()))) == len(tensors):
-        return value
-    views = {key: each.view_as(each) for key, each in tensors.items()}
-    return copy.copy(value).set_value_dict("x", views) if isinstance(value, HeteroData) else value | views
 
 
 def start_inputs(tracer: Tracer, call: ModuleCall) -> None:
@@ -160,17 +123,12 @@ def _candidates(name: str, value: Any, node_type: str | None) -> Iterator[tuple[
         )
         if is_usual and value.ndim and value.numel() and not is_structure:
             yield name, value, node_type
-    elif isinstance(value, Data):
-        items = value.to_dict()
-        for key in sorted(items, key=lambda key: (key != "x", "edge" in key)):
-            yield from _candidates(key, items[key], node_type)
-    elif isinstance(value, HeteroData):
-        for kind, store in value.node_items():
-            for key in sorted(store.keys(), key=lambda key: key != "x"):
-                yield from _candidates(key, store[key], kind)
+    elif pyg.is_graph(value):
+        for attribute, item, own_type in pyg.attributes_of(value):
+            yield from _candidates(attribute, item, own_type or node_type)
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            is_structure = any(each in name for each in _STRUCTURE[:2]) or name == "batch_dict"
+            is_structure = any(each in name for each in _STRUCTURE[:2]) or name == pyg.BATCH + pyg.BY_TYPE
             if not is_structure and isinstance(key, str):
                 yield from _candidates(key, item, key)
     elif isinstance(value, list | tuple):
@@ -180,10 +138,6 @@ def _candidates(name: str, value: Any, node_type: str | None) -> Iterator[tuple[
 
 def _are_twins(one: Tensor, other: Tensor) -> bool:
     """Equal tensors are one input, computed twice. Constant ones say nothing: they stand in for features."""
-    if not one.is_floating_point() or (one.shape, one.dtype, one.device) != (
-        other.shape,
-        other.dtype,
-        other.device,
-    ):
+    if not one.is_floating_point() or (one.dtype, one.device) != (other.dtype, other.device):
         return False
-    return one.equal(other) and not (one == one[:1]).all() if one.ndim == 2 else one.equal(other)
+    return one.equal(other) and not (one.ndim == 2 and (one == one[:1]).all())

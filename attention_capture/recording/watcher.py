@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
 
 from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.text import by_reason
@@ -22,13 +21,15 @@ from ..finding.finder import Finder
 from ..finding.found import Found, Lines, Pairs
 from ..finding.fused import READERS
 from ..finding.reasons import UnreadableError
-from ..tracing.flows import Operation, is_plain, tensors_in
+from ..libraries import pyg, transformers
+from ..nested import tensors_in
+from ..tracing.flows import Operation, is_plain
 from ..tracing.spaces import is_node
 from ..tracing.tracer import UNSEEN_CODE, Tracer
 from .adapters import Options, adapted
 from .calls import ModuleCall
 from .hooks import Hooks
-from .inputs import start_decoder, start_inputs, start_node_states, with_types_apart
+from .inputs import start_decoder, start_inputs, start_node_states
 from .keeping import Keeper
 from .passes import AttentionCall, Mixer, Pass
 
@@ -131,8 +132,8 @@ class Watcher(Hooks):
     def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> Any:
         outer = self._calls[-1]
         if len(self._calls) == 1:
-            positional = tuple(map(with_types_apart, positional))
-            keywords = {name: with_types_apart(value) for name, value in keywords.items()}
+            positional = tuple(map(pyg.with_types_apart, positional))
+            keywords = {name: pyg.with_types_apart(value) for name, value in keywords.items()}
         call = outer.enter(name, module, positional, keywords)
         call.is_adapted |= module in self._adapters
         if len(self._calls) == 1:
@@ -143,7 +144,7 @@ class Watcher(Hooks):
             start_inputs(self.tracer, call)
         if call.in_decoder and not outer.in_decoder and self.tracer.spaces.has_attended:
             start_decoder(self.tracer, call)
-        if any(name.startswith("edge_index") for name in call.arguments):
+        if any(name.startswith(pyg.EDGES) for name in call.arguments):
             start_node_states(self.tracer, call)
         self.current.inputs.note(self.tracer, call)
         self._calls.append(call)
@@ -354,7 +355,7 @@ def _is_same(one: Tensor, other: Tensor) -> bool:
 
 
 def as_given(value: Any) -> Any:
-    """Some models write their states into the graph that they are given. A cache is not worth its memory."""
-    if isinstance(value, Data | HeteroData):
-        return copy.copy(value)
-    return None if hasattr(value, "get_seq_length") else value
+    """An argument as it is now, to call the model with again later."""
+    if pyg.is_graph(value):
+        return copy.copy(value)  # some models write their states into the graph that they are given
+    return None if transformers.is_cache(value) else value  # a key-value cache is large, and never used again

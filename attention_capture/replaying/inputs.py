@@ -1,16 +1,17 @@
 """Where a recorded model's nodes enter it: in a tensor that it is given, or the output of an embedding."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch.utils._pytree import tree_leaves
 
 from attngraph_store.support.errors import UsageError
 
-_FEATURES = ("x", "x_dict", "inputs_embeds")
+from ..libraries import pyg, timm, transformers
+
+_FEATURES = pyg.FEATURES + transformers.FEATURES
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ def candidate_modules(model: nn.Module, embedding: nn.Module | None) -> list[nn.
     if embedding is not None:
         return [embedding]
     tables = [module for module in model.modules() if isinstance(module, nn.Embedding)]
-    return list(dict.fromkeys([*_declared(model), *_around_declared(model), *tables]))
+    declared = _declared(model)
+    return list(dict.fromkeys([*declared, *transformers.modules_around(model, declared), *tables]))
 
 
 def chosen_entries(
@@ -42,8 +44,9 @@ def chosen_entries(
         if not of_modules:
             raise UsageError("the embedding was not called, or its output has no row for each node")
         return of_modules
-    declared = [entry for entry in of_modules if entry.module in _declared(model)]
-    around = [entry for entry in of_modules if entry.module in _around_declared(model)]
+    embeddings = _declared(model)
+    declared = [entry for entry in of_modules if entry.module in embeddings]
+    around = [each for each in of_modules if each.module in transformers.modules_around(model, embeddings)]
     if declared and _count(around) > _count(declared):  # as in a ViT, which adds [CLS] to the patches
         declared = around
     features = [entry for entry in of_arguments if entry.name in _FEATURES]
@@ -63,59 +66,17 @@ def _count(entries: list[Entry]) -> int:
 
 
 def _declared(model: nn.Module) -> list[nn.Module]:
-    """Hugging Face's input embeddings, with those that share their weights, or timm's patch embedding."""
-    for module in model.modules():
-        if hasattr(module, "get_input_embeddings"):
-            try:
-                declared = module.get_input_embeddings()  # type: ignore[operator]
-            except NotImplementedError:
-                continue
-            weight = getattr(declared, "weight", None)
-            return [
-                other
-                for other in model.modules()
-                if other is declared or (isinstance(other, nn.Embedding) and other.weight is weight)
-            ]
-    return [module for name, module in model.named_modules() if name.rpartition(".")[2] == "patch_embed"]
-
-
-def _around_declared(model: nn.Module) -> list[nn.Module]:
-    declared = _declared(model)
-    return [
-        module
-        for module in model.modules()
-        if type(module).__name__.endswith("Embeddings")
-        and any(part in declared for part in module.children())
-    ]
+    return transformers.input_embeddings(model) or timm.input_embeddings(model)
 
 
 def named_tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
-    """The tensors within an argument. Those of a PyG graph go by their attribute."""
-    if isinstance(value, Tensor):
-        yield name, value
-    elif isinstance(value, Data | HeteroData):
-        for store in value.stores:
-            for attribute, item in store.items():
+    """The tensors within an argument. Those of a graph go by their attribute."""
+    for leaf in tree_leaves(value, is_leaf=lambda each: isinstance(each, Mapping)):
+        if isinstance(leaf, Tensor):
+            yield name, leaf
+        elif pyg.is_graph(leaf):
+            for attribute, item, _ in pyg.attributes_of(leaf):
                 yield from named_tensors(item, attribute)
-    elif isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from named_tensors(item, key if key in _FEATURES else name)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from named_tensors(item, name)
-
-
-def with_tensors(value: Any, swap: Callable[[Tensor], Tensor]) -> Any:
-    """A copy of an argument with its tensors swapped. The model may write into the copy."""
-    if isinstance(value, Tensor):
-        return swap(value)
-    if isinstance(value, Data | HeteroData):
-        return copy.copy(value).apply(swap)
-    if isinstance(value, Mapping):
-        swapped = copy.copy(value)
-        for key, item in value.items():
-            swapped[key] = with_tensors(item, swap)  # type: ignore[index]
-        return swapped
-    if type(value) in (list, tuple):
-        return type(value)(with_tensors(item, swap) for item in value)
-    return value
+        elif isinstance(leaf, Mapping):
+            for key, item in leaf.items():
+                yield from named_tensors(item, key if key in _FEATURES else name)

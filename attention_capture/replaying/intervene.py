@@ -13,6 +13,7 @@ from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import UsageError, require_count, require_index
 from attngraph_store.support.text import by_reason
 
+from ..libraries import transformers
 from ..recording.adapters import Options
 from ..recording.saving.tokens import token_ids, tokenizer_of
 from .choices import as_flat_list, chosen_heads
@@ -119,7 +120,7 @@ class _Keys:
         if self._tokenizer is None:
             raise UsageError("this model's nodes have no names: give indices, a mask or its tokenizer")
         names = np.full(len(ids), "", object)
-        names[ids >= 0] = self._tokenizer.convert_ids_to_tokens(ids[ids >= 0].tolist())
+        names[ids >= 0] = transformers.token_names(self._tokenizer, ids[ids >= 0].tolist())
         return names
 
 

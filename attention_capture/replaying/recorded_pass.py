@@ -1,7 +1,7 @@
 """One recorded call of a user's model, run again."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from inspect import Parameter, signature
@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError, UsageError
 
+from ..libraries import peft, transformers
+from ..nested import with_tensors
 from ..recording.adapters import Options
 from .batch import Outputs, Taps
 from .ending import has_nodes_as_columns, has_pairs_as_rows, last_states, row_nodes
-from .inputs import Entry, candidate_modules, chosen_entries, named_tensors, with_tensors
+from .inputs import Entry, candidate_modules, chosen_entries, named_tensors
 from .rewriting import Plan, Session, Site, rewriting
 from .sites import changed_weights
 
@@ -43,7 +45,7 @@ class RecordedPass:
         self._reading, self._plan, self._number = reading, plan, number
         self.nodes = slice(first_node, first_node + sum(plan.sizes))
         self.samples = slice(plan.first_sample, plan.first_sample + len(plan.sizes))
-        self.of_samples = False
+        self.of_samples, self._body = False, transformers.body_of(peft.unwrapped(reading.model))
 
     @torch.no_grad()
     def trace(self, watch: Callable[[Site], None]) -> None:
@@ -55,7 +57,7 @@ class RecordedPass:
             calls = Counter[nn.Module]()
             with session.paused():
                 for module, output in embedded:
-                    if (nodes := row_nodes(session, _first_tensor(output))) is not None:
+                    if (nodes := row_nodes(session, transformers.last_states(output))) is not None:
                         of_modules.append(Entry(nodes, module, calls[module]))
                     calls[module] += 1
                 for name, tensor in self._given_tensors():
@@ -120,9 +122,7 @@ class RecordedPass:
             session.keeps_ending = True
             _, values, body = self._tapped_call(session, Change(), taps)
             with session.paused():
-                found = last_states(
-                    session, values, body if _body_of(reading.model) is not reading.model else None
-                )
+                found = last_states(session, values, None if self._body is reading.model else body)
         if found is None:
             return values.new_zeros(size, 1), np.zeros(size, bool)
         states, nodes = found[0], found[1].to(found[0].device)
@@ -149,9 +149,9 @@ class RecordedPass:
         with nullcontext() if session is None else session.paused():
             arguments, keywords = with_tensors((self._plan.arguments, self._plan.keywords), swap)
         bodies: list[Any] = []  # the outputs of the model without its head
-        with _body_of(model).register_forward_hook(lambda _, __, output: bodies.append(output)):
+        with self._body.register_forward_hook(lambda _, __, output: bodies.append(output)):
             output = model(*arguments, **keywords)
-        body = _first_tensor(bodies[-1] if bodies else output)
+        body = transformers.last_states(bodies[-1] if bodies else output)
         values = body if logits is None else logits(output)
         if not isinstance(values, Tensor) or not values.is_floating_point():
             raise UsageError(
@@ -196,7 +196,7 @@ class RecordedPass:
             if entry is None:
                 return None
             with nullcontext() if session is None else session.paused():
-                own = _first_tensor(output)
+                own = transformers.last_states(output)
                 new = _tapped(own, entry.nodes, change, taps)
                 if session is not None:
                     session.tracer.hand_over(own, new)
@@ -229,19 +229,6 @@ def _tapped(embedded: Tensor, nodes: Tensor, change: Change, taps: Taps) -> Tens
     if taps.inputs is not None:
         rows = taps.inputs(rows, numbers)
     return embedded.index_put((is_node,), rows)
-
-
-def _body_of(model: nn.Module) -> nn.Module:
-    """The module that gives the last states: in Hugging Face's models, the one below the head."""
-    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
-        return model.get_decoder()  # type: ignore[operator]
-    return getattr(model, "base_model", model)
-
-
-def _first_tensor(output: Any) -> Any:
-    if isinstance(output, Mapping):
-        return output.get("last_hidden_state", output)
-    return output[0] if isinstance(output, list | tuple) and output else output
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:

@@ -17,6 +17,7 @@ from attngraph_store.support.errors import AttngraphError
 
 from ..finding.ends import without_features
 from ..finding.found import Found, Pairs
+from ..libraries import transformers
 from ..recording.adapters import Options
 from ..recording.saving.assembly import arrange
 from ..recording.saving.layout import Layout
@@ -61,7 +62,7 @@ class Plan:
 
 def plan_of(model: nn.Module, arguments: Any, keywords: Any, options: Options | None = None) -> Plan:
     """From one more pass, which leaves the random numbers and the model's buffers as they were."""
-    if any(hasattr(value, "get_seq_length") for value in (*arguments, *keywords.values())):
+    if any(transformers.is_cache(value) for value in (*arguments, *keywords.values())):
         raise AttngraphError(_CONTINUED)
     watcher = Watcher(model, options or Options())
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()] if model.training else []

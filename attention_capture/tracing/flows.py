@@ -1,7 +1,7 @@
 """What is known of a tensor, and of one operation on tensors."""
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..libraries.pyg import unwrapped
 from .places import Places
 
 
@@ -104,35 +105,8 @@ def name_of(function: Any) -> str:
     return name.partition(".")[0].strip("_")
 
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple | Mapping):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            if isinstance(item, Tensor):
-                yield item
-            elif isinstance(item, list | tuple | Mapping):
-                yield from tensors_in(item)
-
-
-def with_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
-    """The same arguments, with each tensor in them changed."""
-    if isinstance(value, Tensor):
-        return change(value)
-    if type(value) in (list, tuple):
-        return type(value)(with_tensors(item, change) for item in value)
-    if type(value) is dict:
-        return {name: with_tensors(item, change) for name, item in value.items()}
-    return value
-
-
 def is_plain(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested
-
-
-def unwrapped(tensor: Tensor) -> Tensor:
-    """PyG wraps its indices in tensor subclasses."""
-    return tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
 
 
 def as_array(tensor: Tensor) -> np.ndarray:

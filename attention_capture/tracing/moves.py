@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .flows import Operation, unwrapped, with_tensors
+from ..libraries.pyg import unwrapped
+from ..nested import with_tensors
+from .flows import Operation
 from .places import Places, combined, compressed, finest, merged, reshaped, varies, widened
 from .spaces import NOWHERE, PADDING, Spaces, is_node, root_of
 
@@ -215,7 +217,8 @@ def _run(operation: Operation, stand_ins: dict[int, Tensor]) -> list[np.ndarray]
         return stand_ins[id(tensor)] if id(tensor) in stand_ins else unwrapped(tensor).cpu()
 
     keywords = {name: value for name, value in operation.keywords.items() if name != "out"}
-    result = operation.function(*with_tensors(operation.arguments, change), **with_tensors(keywords, change))
+    arguments, keywords = with_tensors((operation.arguments, keywords), change)
+    result = operation.function(*arguments, **keywords)
     if result is None:
         return []
     return [compressed(part.numpy()) for part in ([result] if isinstance(result, Tensor) else result)]

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .flows import Gather, Operation, as_array, unwrapped
+from ..libraries.pyg import unwrapped
+from .flows import Gather, Operation, as_array
 from .places import Places, combined, compressed, finest, merged_by_group
 from .spaces import GUESSED, Spaces
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..nested import tensors_in
 from . import moves, neighbors, rules
-from .flows import Flow, Flows, Gather, Operation, is_plain, name_of, tensors_in
+from .flows import Flow, Flows, Gather, Operation, is_plain, name_of
 from .places import Places
 from .spaces import Space, Spaces
 

@@ -63,8 +63,14 @@ def test_the_other_measures_are_those_of_the_block_from_queries_to_keys(translat
 def test_every_command_takes_cross_attention(translation, attngraph, command, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     name, *options = command.split()
-    output = attngraph(name, translation.path, *options).out
-    assert "cross attention" in output or name not in ("info", "report")
+    finished = attngraph(name, translation.path, *options)
+    assert finished.status == 0, finished.err
+    if name in ("info", "report"):
+        assert "cross attention" in finished.out
+    elif name == "nodes":
+        assert "in_strength" in finished.out
+    else:
+        assert list(tmp_path.glob("cross.graphml" if name == "export" else "figures/*.*"))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import inspect
 import re
 import shutil
 from collections import defaultdict
+from contextlib import ContextDecorator
 from functools import cached_property, reduce
 from pathlib import Path
 
@@ -62,11 +63,18 @@ class Examples:
     def RebuiltModel(self):
         return attention_capture.rebuild(self.file)
 
+    @cached_property
+    def model(self):
+        return torch.nn.TransformerEncoderLayer(4, 2, 4, batch_first=True).eval()
+
+    def run_model(self):
+        self.model(torch.arange(12.0).reshape(1, 3, 4).sin())
+
     @property
     def Recording(self):
-        model = torch.nn.TransformerEncoderLayer(4, 2, 4, batch_first=True).eval()
-        with attention_capture.record(model) as recording:
-            model(torch.arange(12.0).reshape(1, 3, 4).sin())
+        with attention_capture.record(self.model) as recording:
+            self.run_model()
+        recording.save(self.root / "recorded.h5", overwrite=True)
         return recording
 
     @cached_property
@@ -117,7 +125,8 @@ class Examples:
             "config": lambda: self.config,
             "configs": lambda: [self.config],
             "data": lambda: Data(torch.eye(20), torch.tensor(data.edges), y=torch.tensor(data.labels)),
-            "model": lambda: torch.nn.Identity(),
+            "model": lambda: self.model,
+            ("Adapter", "weights"): lambda: lambda module, inputs, output: output,
             ("verify", "model"): lambda: self.RebuiltModel,
             ("Run.save", "path"): lambda: self.root / "saved.h5",
             ("Recording.save", "path"): lambda: self.root / "saved.h5",
@@ -179,6 +188,9 @@ def test_a_promised_call_works_and_gives_the_promised_fields(name, by_position, 
         else:
             keywords[parameter] = value
     result = function(*(placed[position] for position in sorted(placed)), **keywords)
+    if isinstance(result, ContextDecorator):  # it does nothing until its block is entered
+        with result:
+            given.run_model()
     fields = [line.partition("().")[2] for line in LINES if line.startswith(f"{name}().")]
     assert [field for field in fields if not hasattr(result, field)] == []
 

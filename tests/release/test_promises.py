@@ -28,7 +28,7 @@ def python_names():
     for package in (netsci, attention_capture):
         for name in package.__all__:
             value, name = getattr(package, name), f"{package.__name__}.{name}"
-            if value in (attention_capture.Config, attention_capture.Dataset) or not inspect.isclass(value):
+            if value in MADE_BY_USERS or not inspect.isclass(value):
                 yield from of_callable(name, value)
             yield name
             for member in PUBLIC_MEMBERS.get(name.partition(".")[2], "").split():
@@ -39,12 +39,13 @@ def python_names():
         yield from (f"netsci.AttentionGraph.{member}.{field}" for field in vars(getattr(graph, member)))
 
 
+MADE_BY_USERS = (attention_capture.Adapter, attention_capture.Config, attention_capture.Dataset)
 PUBLIC_MEMBERS = {
     "Run": "graph to_igraph export save size samples layers heads stacks provenance sample_data verification",
     "AttentionGraph": " ".join(name for name in dir(netsci.AttentionGraph) if not name.startswith("_")),
     "Comparison": "too_few_seeds",
     "Verification": "nearest trusted",
-    "Recording": "layers left_out save",
+    "Recording": "layers left_out save replay",
     "RebuiltModel": "predict influence",
     "Outcome": "path status error",
     "Dataset": "size classes split",

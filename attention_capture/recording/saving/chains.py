@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
-
+from ...libraries import pyg
 from ...tracing.spaces import Spaces
 from .layers import RecordedLayer
 
@@ -43,7 +42,7 @@ def _is_usual(layer: RecordedLayer) -> bool:
     call = layer.parts[0].calls[0]
     if layer.is_dense:
         return not call.attention.is_prior_assumed
-    return issubclass(call.module_class, GATConv | GATv2Conv | TransformerConv)
+    return pyg.is_usual_attention(call.module_class)
 
 
 def _follows(

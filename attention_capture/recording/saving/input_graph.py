@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 from torch import nn
-from torch_geometric.nn import MessagePassing
 
 from attngraph_store.records.input_graph import InputGraph, label_column
 from attngraph_store.support.errors import UsageError
 
 from ...finding.found import Lines
+from ...libraries import pyg, transformers
 from ...tracing.spaces import Spaces
 from .annotations import Annotations, Nodes, as_array, for_each_node, for_each_pass, for_each_sample
 from .layout import Layout
-from .tokens import node_types, patch_places, token_ids, token_roles, token_texts, tokenizer_of
+from .tokens import node_types, patch_places, token_ids, token_roles, tokenizer_of
 
 
 def sequence_names(spaces: Spaces, layout: Layout) -> list[str]:
@@ -79,18 +79,17 @@ def _add_tokens(
     known, names = ids >= 0, _positions(layouts)
     if not known.any():
         return
-    tokenizer, tokens = (
-        tokenizer_of(model, int(ids.max())) if tokenizer is None else tokenizer,
-        ids[known].tolist(),
+    tokens = ids[known].tolist()
+    if tokenizer is None:
+        tokenizer = tokenizer_of(model, max(tokens))
+    names[known] = (
+        list(map(str, tokens)) if tokenizer is None else transformers.token_names(tokenizer, tokens)
     )
-    names[known] = [
-        str(each) for each in (tokens if tokenizer is None else tokenizer.convert_ids_to_tokens(tokens))
-    ]
     node_data |= {"name": names, "token_id": ids}
     if hasattr(tokenizer, "decode"):
         node_data["text"] = names.copy()
-        node_data["text"][known] = token_texts(tokenizer, tokens)
-    if (is_cls := ids == getattr(tokenizer, "cls_token_id", None)).any():
+        node_data["text"][known] = transformers.token_texts(tokenizer, tokens)
+    if (is_cls := ids == transformers.cls_id(tokenizer)).any():
         node_data["extra_token"] = is_cls | node_data.get("extra_token", False)
         if "token_role" in node_data:
             node_data["token_role"][is_cls] = "cls"
@@ -260,9 +259,9 @@ def _direction(model: nn.Module, layout: Layout, edges: np.ndarray | None) -> st
     """ "in" if the targets of edges attend to their sources, as in PyG's layers."""
     names = {call.name for layer in layout.layers if not layer.is_dense for call in layer.parts[0].calls}
     modules = [module for name, module in model.named_modules() if (name or type(module).__name__) in names]
-    flows = {module.flow for module in modules if isinstance(module, MessagePassing)}
-    if flows or not modules or edges is None:
-        return "in" if "source_to_target" in flows else "out"
+    stated = {pyg.direction_of(module) for module in modules} - {None}
+    if stated or not modules or edges is None:
+        return "in" if "in" in stated else "out"
     nodes = next(layer for layer in layout.layers if not layer.is_dense).parts[0].nodes
     assert not isinstance(nodes, Lines)
     (rows, columns), size = nodes.edges.read(), len(layout.ids)

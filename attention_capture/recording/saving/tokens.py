@@ -1,17 +1,13 @@
 """What the model's own inputs say about its nodes: tokens, added tokens, patches and node types."""
 
-import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ...libraries import timm, transformers
 from ...tracing.spaces import Spaces, space_of
 from .layout import Layout
-
-_BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
 
 
 def token_ids(layout: Layout) -> np.ndarray:
@@ -24,34 +20,10 @@ def token_ids(layout: Layout) -> np.ndarray:
 
 
 def tokenizer_of(model: Any, highest_id: int) -> Any:
-    """The one that came with a Hugging Face model, if it is on this machine."""
-    if "transformers" in sys.modules and getattr(model, "name_or_path", None):
-        with suppress(OSError, ValueError, TypeError):
-            auto = sys.modules["transformers"].AutoTokenizer
-            tokenizer = auto.from_pretrained(
-                model.name_or_path, local_files_only=True, trust_remote_code=False
-            )
-            if len(tokenizer) > highest_id:
-                return tokenizer
-    warnings.warn("nodes are named by token id: for tokens, pass record(model, tokenizer=...)", stacklevel=6)
-    return None
-
-
-def token_texts(tokenizer: Any, ids: Sequence[int]) -> list[str]:
-    """Each token as it reads. Tokens that share the bytes of one character all show that character."""
-    alone = {token: tokenizer.decode([token]) for token in set(ids)}
-    texts, start = [alone[token] for token in ids], 0
-    while start < len(ids):
-        stop = start + 1
-        if _BROKEN in texts[start]:
-            for end in range(start + 2, min(start + 6, len(ids)) + 1):
-                if _BROKEN not in (together := tokenizer.decode(ids[start:end])):
-                    texts[start:end], stop = [together] * (end - start), end
-                    break
-        start = stop
-    return [
-        text.strip() or text.replace("\n", "↵").replace("\t", "⇥").replace(" ", "␣") or "␣" for text in texts
-    ]
+    if (tokenizer := transformers.tokenizer_of(model, highest_id)) is None:
+        message = "nodes are named by token id: for tokens, pass record(model, tokenizer=...)"
+        warnings.warn(message, stacklevel=6)
+    return tokenizer
 
 
 def token_roles(spaces: Spaces, layout: Layout) -> np.ndarray:
@@ -59,9 +31,7 @@ def token_roles(spaces: Spaces, layout: Layout) -> np.ndarray:
     roles = np.full(len(layout.ids), "", object)
     for space in spaces.among(layout.ids):
         if space.kind == "token":
-            name = space.name.rpartition(".")[2].lower()
-            role = "cls" if "cls" in name or "class" in name else "register" if "reg" in name else "extra"
-            roles[space_of(layout.ids) == space.first] = role
+            roles[space_of(layout.ids) == space.first] = timm.token_role(space.name)
     is_alone = np.bincount(layout.samples, roles != "")[layout.samples] == 1
     roles[is_alone & (roles == "extra")] = "cls"
     return roles

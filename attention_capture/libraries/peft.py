@@ -1,0 +1,8 @@
+"""PEFT: the wrappers that put LoRA and its kin around a model."""
+
+from torch import nn
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The model within a `PeftModel`, whose own `base_model` is one more wrapper. Others stay as they are."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model  # type: ignore[operator]

@@ -1,0 +1,101 @@
+"""Hugging Face's transformers: the names of its arguments, its caches, tokenizers and outputs."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from torch import nn
+
+TOKEN_IDS = ("input_ids", "decoder_input_ids")
+PADDING_MASK = "attention_mask"
+FEATURES = ("inputs_embeds",)
+_BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
+
+
+def name_of(model: nn.Module) -> str | None:
+    """What the model was loaded from."""
+    return getattr(model, "name_or_path", None)
+
+
+def is_cache(value: Any) -> bool:
+    return hasattr(value, "get_seq_length")
+
+
+def is_decoder(module: nn.Module) -> bool:
+    return vars(module).get("is_decoder") is True
+
+
+def body_of(model: nn.Module) -> nn.Module:
+    """The module that gives the last states, below any head."""
+    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        return model.get_decoder()  # type: ignore[operator]
+    return getattr(model, "base_model", model)
+
+
+def last_states(output: Any) -> Any:
+    """Of a module's output, which may be a `ModelOutput`, a tuple or the states themselves."""
+    if isinstance(output, Mapping):
+        return output.get("last_hidden_state", output)
+    return output[0] if isinstance(output, list | tuple) and output else output
+
+
+def input_embeddings(model: nn.Module) -> list[nn.Module]:
+    """The module that the model declares, with those that share its weights."""
+    for module in model.modules():
+        with suppress(AttributeError, NotImplementedError):
+            declared = module.get_input_embeddings()  # type: ignore[operator]
+            weight = getattr(declared, "weight", None)
+            return [
+                other
+                for other in model.modules()
+                if other is declared or (isinstance(other, nn.Embedding) and other.weight is weight)
+            ]
+    return []
+
+
+def modules_around(model: nn.Module, embeddings: Sequence[nn.Module]) -> list[nn.Module]:
+    """Those that add positions or tokens to these embeddings, as `ViTEmbeddings` adds [CLS]."""
+    return [
+        module
+        for module in model.modules()
+        if type(module).__name__.endswith("Embeddings")
+        and any(part in embeddings for part in module.children())
+    ]
+
+
+def tokenizer_of(model: nn.Module, highest_id: int) -> Any:
+    """The one that came with the model, if it is on this machine, and else None."""
+    if "transformers" in sys.modules and name_of(model):
+        with suppress(OSError, ValueError, TypeError):
+            auto = sys.modules["transformers"].AutoTokenizer
+            tokenizer = auto.from_pretrained(name_of(model), local_files_only=True, trust_remote_code=False)
+            if len(tokenizer) > highest_id:
+                return tokenizer
+    return None
+
+
+def token_names(tokenizer: Any, ids: Sequence[int]) -> list[str]:
+    """Each token as the vocabulary spells it."""
+    return [str(name) for name in tokenizer.convert_ids_to_tokens(ids)]
+
+
+def cls_id(tokenizer: Any) -> int | None:
+    return getattr(tokenizer, "cls_token_id", None)
+
+
+def token_texts(tokenizer: Any, ids: Sequence[int]) -> list[str]:
+    """Each token as it reads. Tokens that share the bytes of one character all show that character."""
+    alone = {token: tokenizer.decode([token]) for token in set(ids)}
+    texts, start = [alone[token] for token in ids], 0
+    while start < len(ids):
+        stop = start + 1
+        if _BROKEN in texts[start]:
+            for end in range(start + 2, min(start + 6, len(ids)) + 1):
+                if _BROKEN not in (together := tokenizer.decode(ids[start:end])):
+                    texts[start:end], stop = [together] * (end - start), end
+                    break
+        start = stop
+    return [
+        text.strip() or text.replace("\n", "↵").replace("\t", "⇥").replace(" ", "␣") or "␣" for text in texts
+    ]
