@@ -1,5 +1,6 @@
 """A run from arrays in memory."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,14 +9,17 @@ from scipy import sparse
 
 from attngraph_store.matrices.matrix import DenseMatrix, Matrix, SparseMatrix
 from attngraph_store.records.input_graph import InputGraph, label_column
-from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import UsageError, require_choice
 from attngraph_store.support.progress import log
 
 from ..core.workspace import DEFAULT_MEMORY
 from ..run import Run
-from .checks import NONE_RETURNED, require_within_mask, warn_of_arrays
+from .checks import GENERATION_STEPS, NONE_RETURNED, Remedies, check_sums, require_within_limits
+from .masks import MASKS, with_priors
+from .summary import summarise
+
+_REMEDIES = Remedies("transpose=True", "transpose=False", "apply a softmax first")
 
 
 def from_arrays(
@@ -26,11 +30,10 @@ def from_arrays(
     node_names: Sequence[str] | np.ndarray | None = None,
     node_data: Mapping[str, Any] | None = None,
     mask: str | None = None,
+    transpose: bool | None = None,
     memory: float | str = DEFAULT_MEMORY,
 ) -> Run:
     """A run from arrays in memory. Rows are queries.
-
-    It warns if the weights seem to be transposed, to be logits, or to be causal with no `mask` given.
 
     Args:
         layers: For each layer a (heads, n, n) array, or an (n, n) array or SciPy matrix for one head.
@@ -38,8 +41,10 @@ def from_arrays(
         labels: Each node's class. A negative, NaN or empty label means unlabelled.
         node_names: Each node's name.
         node_data: Any other node attributes by name, such as a true/false "motif".
-        mask: The pairs that the model allowed, for the prior: "causal", or "graph" for neighbors and self.
-            By default, all.
+        mask: The pairs that the model allowed, for the prior: "causal", "graph" for neighbors and self,
+            "zeros" for those that some head attends to, or "none" for all. By default, the mask that the
+            heads' shared zeros show, if they show one.
+        transpose: Whether the queries are the columns. It must be said if they seem to be.
         memory: The bound on the memory for working on one graph, in bytes or as text like "500MB".
 
     Returns:
@@ -53,11 +58,13 @@ def from_arrays(
             "layers must be a list with one (heads, n, n) array a layer: put one array in a list"
         )
     if mask is not None:
-        require_choice("mask", mask, ("causal", "graph"))
+        require_choice("mask", mask, MASKS)
     layers = [] if layers is None else list(layers)
     if all(layer is None for layer in layers):
         raise UsageError(f"a run needs at least one layer. {NONE_RETURNED}")
-    heads_by_layer = [_heads(layer, number) for number, layer in enumerate(layers)]
+    shapes = [layer.shape for layer in layers if len(getattr(layer, "shape", ())) in (2, 3)]
+    require_within_limits(shapes[0][-1] if shapes else 0, sum(math.prod(shape[:-2]) for shape in shapes))
+    heads_by_layer = [_heads(layer, number, bool(transpose)) for number, layer in enumerate(layers)]
     size = heads_by_layer[0][0].size
     node_data = {str(name): np.array(column) for name, column in (node_data or {}).items()}
     if "extra_token" in node_data:
@@ -71,15 +78,17 @@ def from_arrays(
         if set(node_data["label"].tolist()) == {-1, 1}:
             log.warning("the label -1 is read as no label; if it is a class, number the classes from 0")
     graph = InputGraph(size, None if adjacency is None else _edges(adjacency, size), node_data=node_data)
-    prior = Prior(mask or "uniform", assumed=mask is None)
-    record = Record(graph, [Layer(f"layers.{i}", heads, prior) for i, heads in enumerate(heads_by_layer)])
-    if mask is not None:
-        require_within_mask(record, mask)
-    warn_of_arrays(record)
-    return Run(record, memory=memory)
+    if mask == "graph" and adjacency is None:
+        raise UsageError('mask="graph" needs the input graph: give its adjacency')
+    record = Record(graph, [Layer(f"layers.{i}", heads) for i, heads in enumerate(heads_by_layer)])
+    summaries = summarise(record)
+    check_sums(summaries, transpose, _REMEDIES)
+    return Run(with_priors(record, summaries, mask), memory=memory)
 
 
-def _heads(layer: Any, number: int) -> list[Matrix]:
+def _heads(layer: Any, number: int, transpose: bool) -> list[Matrix]:
+    if isinstance(layer, tuple) and layer and getattr(layer[0], "ndim", 0) == 4:
+        raise UsageError(f"layer {number} is itself a tuple of layers. {GENERATION_STEPS}")
     try:
         weights = sparse.csr_array(layer, dtype=np.float32) if sparse.issparse(layer) else None
         weights = np.asarray(layer).astype(np.float32) if weights is None else weights
@@ -92,8 +101,8 @@ def _heads(layer: Any, number: int) -> list[Matrix]:
     if weights.min() < 0:
         raise UsageError(f"layer {number} holds negative weights: if they are logits, apply a softmax first")
     if sparse.issparse(weights):
-        return [SparseMatrix.from_scipy(weights)]
-    weights = weights.reshape(-1, *weights.shape[-2:])
+        return [SparseMatrix.from_scipy(weights.T if transpose else weights)]
+    weights = np.ascontiguousarray(weights.mT if transpose else weights).reshape(-1, *weights.shape[-2:])
     return [DenseMatrix(weights, head) for head in range(len(weights))]
 
 

@@ -1,5 +1,6 @@
 """Arrays of any layout as layers of (samples, heads, n, n), read a block of rows at a time."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from attngraph_store.matrices.matrix import Matrix, Rows, SparseMatrix
 from attngraph_store.support.errors import AttngraphError, UsageError, require_choice
 from attngraph_store.support.progress import log
 
+from .checks import require_within_limits
 from .sources import Array
 
 AXES = ("layer", "batch", "head")
@@ -62,9 +64,12 @@ def split_layers(
     arrays: Mapping[str, Array], axes: Sequence[str] | None, *, listed: bool
 ) -> list[SquareLayer]:
     """`listed` is true where each array is one layer."""
-    layers = []
+    layers, heads = [], 0
     for name, array in arrays.items():
         own = _leading_axes(array, axes, _OF_ONE_ARRAY_A_LAYER if listed else _OF_ONE_ARRAY)
+        samples = array.shape[own.index("batch")] if "batch" in own else 1
+        heads += math.prod(array.shape[:-2]) // samples
+        require_within_limits(samples * array.shape[-1], heads)
         count = array.shape[own.index("layer")] if "layer" in own else 1
         for number in range(count):
             own_name = f"{name or 'layers'}.{number}" if count > 1 or not name else name

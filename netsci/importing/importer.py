@@ -1,5 +1,6 @@
 """`import_attention`: files or tensors, and perhaps a graph's tables, as a run."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,11 +24,15 @@ from attngraph_store.user_tables.choices import TableChoices
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
-from .checks import NONE_RETURNED, check_attention, require_logits, require_within_mask
+from .checks import NONE_RETURNED, Remedies, check_sums, require_logits, require_within_limits
+from .masks import MASKS, with_priors
 from .padding import real_positions
-from .selection import chosen_by, edge_layers, square_layers
+from .selection import chosen_by, edge_layers, refuse_generation_steps, square_layers
 from .sources import Array, arrays_in
+from .summary import summarise
 from .user_graph import read_nodes, with_tables
+
+_REMEDIES = Remedies("--transpose", "--no-transpose", "pass --softmax")
 
 
 def import_attention(
@@ -56,8 +61,9 @@ def import_attention(
         tensors: A .npy, .npz, .h5 or .safetensors file, or lists and dicts of arrays, tensors and such paths.
         edges: A table of the input graph's edges, with columns `source` and `target`.
         nodes: A table with a column `id`, and perhaps `label` and others, in the attention's order.
-        mask: The pairs that the model allowed, for the prior: "causal", or "graph" for neighbors and self.
-            By default, all.
+        mask: The pairs that the model allowed, for the prior: "causal", "graph" for neighbors and self,
+            "zeros" for those that some head attends to, or "none" for all. By default, the mask that the
+            heads' shared zeros show, if they show one.
         direction: Which edges lead to a node's neighbors: "out", "in" or "both". By default "out", and "in"
             for PyG's pairs of edge index and weights.
         keys: The names of the arrays that are the layers, first to last. `*` matches any text. By default,
@@ -80,7 +86,7 @@ def import_attention(
         The `Run`. Its weights stay where they are until `Run.save` streams them to a file.
     """
     if mask is not None:
-        require_choice("mask", mask, ("causal", "graph"))
+        require_choice("mask", mask, MASKS)
     choices = TableChoices.of(
         id_column=id_column,
         label_column=label_column,
@@ -91,10 +97,13 @@ def import_attention(
     )
     node_table = read_nodes(nodes, edges, choices)
     source = Path(tensors) if isinstance(tensors, str | PathLike) else tensors
+    if isinstance(source, list | tuple) and all(isinstance(item, str) for item in source):
+        source = [Path(item) for item in source]
     arrays, mending = dict(arrays_in(source)), Mending(transpose, softmax, nan_as_zero)
     if not arrays:
         raise AttngraphError(f"there is no array to import. {NONE_RETURNED}")
     chosen = chosen_by(arrays, [keys] if isinstance(keys, str) else keys) if keys else None
+    refuse_generation_steps(chosen or arrays)
     if pairs := edge_layers(arrays, chosen):
         graph, layers = _from_pairs(pairs, None if node_table is None else len(node_table.ids), mending)
     else:
@@ -105,17 +114,16 @@ def import_attention(
             _warn_of_sparse_logits(found)
             require_logits(found[0].head(0, 0, np.arange(found[0].size), Mending(transpose)))
         guess = mask != "graph" and edges is None and not softmax
-        graph, layers = _from_squares(
-            found, real_positions(found, arrays, padding, mending, guess), mending, mask
-        )
+        graph, layers = _from_squares(found, real_positions(found, arrays, padding, mending, guess), mending)
     graph = with_tables(replace(graph, direction=direction or graph.direction), node_table, edges, choices)
     if mask == "graph" and graph.edges is None:
         raise UsageError("--mask graph needs the graph: pass --edges")
     record = Record(graph, layers, {"imported_from": source.name} if isinstance(source, Path) else {})
-    check_attention(record, mending)
-    if mask is not None:
-        require_within_mask(record, mask)
-    return Run(record)
+    summaries = summarise(record)
+    check_sums(summaries, transpose, _REMEDIES)
+    if pairs and mask is None:  # their edges are the mask
+        return Run(record)
+    return Run(with_priors(record, summaries, mask))
 
 
 def _warn_of_sparse_logits(found: Sequence[SquareLayer]) -> None:
@@ -127,7 +135,7 @@ def _warn_of_sparse_logits(found: Sequence[SquareLayer]) -> None:
 
 
 def _from_squares(
-    found: Sequence[SquareLayer], real: Sequence[np.ndarray], mending: Mending, mask: str | None
+    found: Sequence[SquareLayer], real: Sequence[np.ndarray], mending: Mending
 ) -> tuple[InputGraph, list[Layer]]:
     offsets = np.cumsum([0, *map(len, real)])
 
@@ -142,9 +150,8 @@ def _from_squares(
         ]
         return join_pieces(pieces, int(offsets[-1]), layer.count("head"))
 
-    prior = Prior(mask or "uniform", assumed=mask is None)
     graph = InputGraph(int(offsets[-1]), offsets=offsets if len(real) > 1 else None)
-    return graph, [Layer(layer.name, heads(layer), prior) for layer in found]
+    return graph, [Layer(layer.name, heads(layer)) for layer in found]
 
 
 def _from_pairs(
@@ -156,6 +163,7 @@ def _from_pairs(
     size = highest + 1 if size is None else size
     if highest >= size or any((index < 0).any() for index in indexes):
         raise AttngraphError(f"edge_index names a node outside 0 to {size - 1}")
+    require_within_limits(size, sum(math.prod(array.shape[1:]) for _, array in pairs.values()))
     layers = []
     for index, (name, (_, array)) in zip(indexes, pairs.items(), strict=True):
         queries, keys = index if mending.transpose else index[::-1]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -9,7 +10,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import log
 from attngraph_store.support.text import natural_order
 
-from .checks import NONE_RETURNED
+from .checks import GENERATION_STEPS, NONE_RETURNED
 from .sources import Array
 
 _NOT_LAYERS = re.compile(r"(?i)(head|sample|batch|sentence|graph|example|epoch|step|seed)s?[\W_]*$")
@@ -26,6 +27,15 @@ def chosen_by(arrays: Mapping[str, Array], keys: Sequence[str]) -> dict[str, Arr
             raise UsageError(f"no array goes by {key!r}: there are {listing(arrays)}")
         names += sorted(found, key=natural_order)
     return {name: arrays[name] for name in names}
+
+
+def refuse_generation_steps(arrays: Mapping[str, Array]) -> None:
+    """Past the prompt, a step has one query and many keys. Without this, the prompt would pass for all."""
+    families = Counter(re.sub(r"\d+", "0", name) for name in arrays)
+    for name, array in arrays.items():
+        is_step = array.kind == "f" and len(array.shape) == 4 and array.shape[-2] == 1 < array.shape[-1]
+        if is_step and families[re.sub(r"\d+", "0", name)] > 1:
+            raise AttngraphError(f"{name} has shape {array.shape}, with a single query. {GENERATION_STEPS}")
 
 
 def edge_layers(

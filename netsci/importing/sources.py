@@ -39,8 +39,15 @@ class Array:
 def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
     """Of a path, an array, a torch tensor, or lists and dicts of those. Names join the keys with dots."""
     if isinstance(value, Path):
+        if value.suffix.lower() in (".pt", ".pth"):
+            raise UsageError(
+                f"reading {value} needs torch, which netsci does not use: pass "
+                f"torch.load({str(value)!r}, weights_only=True) in its place, or run attngraph import"
+            )
         if value.suffix.lower() not in _READERS:
-            raise UsageError(f"cannot import {value}: the types are {', '.join(_READERS)} and .pt")
+            raise UsageError(
+                f"cannot import {value}: the types are {', '.join(_READERS)}, and for the command .pt"
+            )
         try:
             value.open("rb").close()
             inner = list(_READERS[value.suffix.lower()](value))

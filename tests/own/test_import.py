@@ -108,7 +108,7 @@ def test_each_slip_names_the_option_that_mends_it(imported, tmp_path, array, cau
 
 def test_a_mask_is_checked_and_sets_the_baseline(imported):
     causal = np.tri(5) / np.arange(1, 6)[:, None]
-    assert "--mask causal" in imported(causal).err
+    assert "the zeros show a mask: causal" in imported(causal).err
     assert "forbids" in imported(WEIGHTS[0, 0], "--mask", "causal").err
     imported(causal, "--mask", "causal")
     np.testing.assert_allclose(netsci.load("run.h5").graph().prior.to_numpy(), causal)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,7 +27,11 @@ def import_(
         Option(metavar="FILE", help="A table with id and perhaps label, in the attention's order."),
     ] = None,
     mask: Annotated[
-        str | None, Option(metavar="causal|graph", help="The pairs that the model allowed. By default, all.")
+        str | None,
+        Option(
+            metavar="causal|graph|zeros|none",
+            help="The pairs that the model allowed. By default, what the heads' shared zeros show.",
+        ),
     ] = None,
     direction: Annotated[
         str | None,
@@ -67,12 +71,7 @@ def import_(
     if output.resolve() in [path.resolve() for path in tensors]:
         raise UsageError(f"{output} is what is being imported: choose another name")
     require_place(output, overwrite=overwrite)
-    sources = {
-        str(path.with_suffix("")): torch_files.load_tensors(path)
-        if path.suffix.lower() in torch_files.SUFFIXES
-        else path
-        for path in tensors
-    }
+    sources = {str(path.with_suffix("")): _readable(path) for path in tensors}
     if len(sources) < len(tensors):
         raise UsageError("two of the files have the same name")
     run = netsci.import_attention(
@@ -85,7 +84,7 @@ def import_(
         axes=None
         if axes is None
         else [word.removesuffix("es").removesuffix("s") for word in options.words(axes)],
-        padding=padding,
+        padding=padding if padding in ("auto", "none") else _readable(Path(padding)),
         transpose=transpose,
         softmax=softmax,
         nan_as_zero=nan_as_zero,
@@ -99,3 +98,8 @@ def import_(
     run.save(output, overwrite=overwrite)
     samples = f" in {run.samples} samples" if run.samples > 1 else ""
     say(f"wrote {output}: {run.size} nodes{samples}, heads by layer {list(run.heads)}")
+
+
+def _readable(path: Path) -> Any:
+    """netsci reads every type of file but torch's."""
+    return torch_files.load_tensors(path) if path.suffix.lower() in torch_files.SUFFIXES else path
