@@ -17,7 +17,7 @@ from .row_rules import Cut, row_rule
 
 # Bytes of memory for each edge at the peak of building each form.
 EDGE_BYTES = {"sparse": 40, "csv": 250, "igraph": 250, "networkx": 800, "gexf": 3500}
-FEWER_EDGES = "keep fewer edges, as with --keep top:32"
+FEWER_EDGES = 'keep fewer edges, as with `keep="top:32"`'
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,10 @@ def keep_edges(graphs: Sequence[Graph], rule: str, target: str) -> list[KeptEdge
         edges, mass = sum(each.weights.nnz for each in kept), np.mean([each.mass for each in kept])
         log.info("%s keeps %d edges with %.2f%% of the attention", rule, edges, 100 * mass)
     if tied_rows := sum(each.tied_rows for each in kept):
-        log.warning(
-            "%s cuts through a tie in %s and keeps the lowest indices, which can make hubs of them; "
-            "backbone, excess and min treat equal weights alike",
-            rule,
-            counted(tied_rows, "row"),
+        fate = (
+            "kept whole" if rule.startswith("mass") else "kept whole up to twice that many, or else dropped"
         )
+        log.warning("%s ends among equal weights in %s, which are %s", rule, counted(tied_rows, "row"), fate)
     return kept
 
 
@@ -76,7 +74,6 @@ def _row_by_row(graph: Graph, rule: str) -> Iterator[Cut]:
 
 def _quasi_adjacency(graph: Graph) -> Iterator[Cut]:
     recovery, (above, ties) = structure_recovery(graph), count_around_cut(graph)
-    places = recovery.kept - above
-    if ties > places:
-        log.warning("%d entries tie for the last %d places, which go to the lowest indices", ties, places)
-    return (Cut(edges * graph.rows(rows)) for rows, edges in quasi_adjacency_blocks(graph, recovery, places))
+    if ties > (places := recovery.kept - above):
+        log.warning("%d entries tie for the last %d places, and all are kept", ties, places)
+    return (Cut(edges * graph.rows(rows)) for rows, edges in quasi_adjacency_blocks(graph, recovery))

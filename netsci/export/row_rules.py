@@ -12,11 +12,11 @@ from attngraph_store.support.errors import UsageError
 from ..core.blocks import entries_at, reciprocal, row_of_each_entry, scale_rows, values_of, with_values
 from ..core.graph import Graph
 from ..core.shortcuts import even_rows
-from ..measures.ties import TIE
+from ..measures.ties import TIE, reaches, tie_band
 
 
 class Cut(NamedTuple):
-    """A block with 0 for what is dropped, and how many of its rows keep some of a tie and drop the rest."""
+    """A block with 0 for what is dropped, and how many of its rows have a tie across the cut."""
 
     block: Block
     tied_rows: int = 0
@@ -34,9 +34,11 @@ def row_rule(rule: str) -> RowRule:
     except ValueError:
         amount = np.nan
     if name == "top" and amount >= 1:
-        return lambda graph, rows, block: _heaviest(block, lambda falling: np.full(len(falling), amount))
+        return lambda graph, rows, block: _heaviest(
+            block, lambda falling: np.full(len(falling), amount), 2 * amount
+        )
     if name == "mass" and 0 < amount <= 1:
-        return lambda graph, rows, block: _heaviest(block, partial(_count_for_mass, share=amount))
+        return lambda graph, rows, block: _heaviest(block, partial(_count_for_mass, share=amount), np.inf)
     if name == "min" and amount >= 0:
         return lambda graph, rows, block: _at_least(block, amount)
     if name == "backbone" and 0 < amount <= 1:
@@ -57,24 +59,29 @@ def _at_least(block: Block, weight: float) -> Cut:
     return Cut(_where(block, values_of(block).astype(np.float32) >= np.float32(weight)))
 
 
-def _heaviest(block: Block, how_many: Callable[[np.ndarray], np.ndarray]) -> Cut:
-    """The heaviest entries of each row. `how_many` sees rows sorted in falling order."""
+def _heaviest(block: Block, how_many: Callable[[np.ndarray], np.ndarray], most: float) -> Cut:
+    """The heaviest entries of each row. `how_many` sees rows sorted in falling order.
+
+    Only the nodes' numbering could part a tie at the cut. So it stays whole, or if the row would then have
+    more than `most` entries, it goes whole.
+    """
     if not isinstance(block, np.ndarray):
         kept, tied_rows = np.zeros(block.nnz, bool), 0
         lengths = np.diff(block.indptr)
         for length in np.unique(lengths[lengths > 0]):  # rows of one length make a dense block
             positions = block.indptr[:-1][lengths == length, None] + np.arange(length)
-            cut = _heaviest(block.data[positions], how_many)
+            cut = _heaviest(block.data[positions], how_many, most)
             kept[positions] = cut.block > 0
             tied_rows += cut.tied_rows
         return Cut(_where(block, kept), tied_rows)
     falling = np.sort(block, axis=1)[:, ::-1]
     counts = np.minimum(how_many(falling), block.shape[1])[:, None]
     cuts = np.take_along_axis(falling, counts - 1, axis=1)
-    above, equal = block > cuts, block == cuts
-    kept = above | (equal & (equal.cumsum(axis=1) <= counts - above.sum(axis=1, keepdims=True)))
-    drops_a_tie = ~kept & (block > cuts * (1 - TIE)) & (cuts > 0)
-    return Cut(block * kept, int(drops_a_tie.any(axis=1).sum()))
+    tying, beating = np.moveaxis(tie_band(cuts), -1, 0)
+    with_ties = reaches(block, tying)
+    totals = with_ties.sum(axis=1, keepdims=True)
+    kept = np.where(totals <= most, with_ties, block > beating)
+    return Cut(block * kept, int(np.count_nonzero(totals > counts)))
 
 
 def _count_for_mass(falling: np.ndarray, share: float) -> np.ndarray:

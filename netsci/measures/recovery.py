@@ -58,21 +58,11 @@ def structure_recovery(graph: Graph, *, threshold: str = "topk", loops: bool = T
     return Recovery(**{name: value.item() for name, value in _scores(graph, threshold, loops).items()})
 
 
-def quasi_adjacency_blocks(
-    graph: Graph, recovery: Recovery, places_for_ties: int | None = None
-) -> Iterator[tuple[Rows, sparse.csr_array]]:
-    """True for the entries that beat the cut, and for those that tie with it.
-
-    By default all ties are in, so that node order does not matter. Otherwise the first ones get the places.
-    """
-    tying, beating = tie_band(recovery.cut)
+def quasi_adjacency_blocks(graph: Graph, recovery: Recovery) -> Iterator[tuple[Rows, sparse.csr_array]]:
+    """True for the entries that beat the cut, and for all that tie with it, so node order does not matter."""
+    tying, _ = tie_band(recovery.cut)
     for rows, block in graph.blocks():
-        kept = reaches(values_of(block), tying)
-        if places_for_ties is not None:
-            ties = np.flatnonzero(kept & ~reaches(values_of(block), beating))
-            kept[ties[places_for_ties:]] = False
-            places_for_ties = max(0, places_for_ties - len(ties))
-        edges = sparse.csr_array(with_values(block, kept))
+        edges = sparse.csr_array(with_values(block, reaches(values_of(block), tying)))
         edges.eliminate_zeros()
         yield rows, edges
 

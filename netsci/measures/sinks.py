@@ -3,6 +3,7 @@
 import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.text import natural_order
 
 from ..catalog import check_options
 from ..core.blocks import reciprocal
@@ -86,12 +87,15 @@ def _ranked(graph: Graph, **options: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _names(graph: Graph, **options: float) -> np.ndarray:
-    """A tuple of names for each graph."""
+    """A tuple of names for each graph. Equally strong ones go by name, which no renumbering changes."""
     order, counts = _ranked(graph, **options)
     names = np.take_along_axis(graph.node_names, order[..., : counts.max()], axis=-1)
+    strengths = np.take_along_axis(graph.margins.received.astype(np.float32), order, axis=-1)
     lists = np.empty(counts.shape, object)
     for place in np.ndindex(counts.shape):
-        lists[place] = tuple(names[place][: counts[place]].tolist())
+        own = zip(strengths[place][: counts[place]], names[place][: counts[place]].tolist(), strict=True)
+        ranked = sorted(own, key=lambda pair: (-pair[0], natural_order(pair[1])))
+        lists[place] = tuple(name for _, name in ranked)
     return lists
 
 

@@ -13,11 +13,12 @@ from attngraph_store.support.errors import UsageError, require_choice, require_c
 from attngraph_store.support.progress import log
 
 from ..core.blocks import values_of, with_values
+from ..measures.ties import TIE
 from ..run import Run
 from .steps import fitted_steps, rollout_steps
 
 _WITH_ROUTES = ("rollout", "fitted")
-COLUMNS = ("nodes", "names", "layers", "heads", "share", "share_prior", "weight", "weight_prior")
+COLUMNS = ("nodes", "names", "layers", "heads", "share", "share_prior", "weight", "weight_prior", "tied")
 Path = tuple[int, ...]
 
 
@@ -51,7 +52,8 @@ def routes(
         to the key, as do their `names`, in which tokens read as text. For each step, `layers` has its layer,
         and `heads` what adds most to it: a head, "residual", or in the fitted aggregate "other", for the
         prior and message passing. `share` is the path's part of the aggregate's entry, and `weight` that much
-        of the entry. `share_prior` and `weight_prior` are the same path's under the prior.
+        of the entry. `share_prior` and `weight_prior` are the same path's under the prior. A path is `tied`
+        if one that is left out weighs as much. Which of those are listed is a seeded draw.
 
     >>> from netsci import from_arrays
     >>> run = from_arrays([[[1, 0, 0], [1, 0, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 0], [0, 1, 0]]])
@@ -68,16 +70,18 @@ def routes(
     steps = fitted_steps(alone, numbers) if aggregate == "fitted" else rollout_steps(alone, numbers, residual)
     matrices, priors = [step.matrix for step in steps], [step.prior for step in steps]
     heaviest, total = _from_key(matrices, query, key, entries)
-    paths = _heaviest_paths(matrices, heaviest, query, count)
+    paths = _heaviest_paths(matrices, heaviest, query, count + 1)
+    left_out = _weight(matrices, paths.pop()) if len(paths) > count else 0
     # The fitted aggregate scales each entry of its layers' product, and so all of the entry's paths alike.
     entry = densify(graph.rows([query]))[0, key] if aggregate == "fitted" else total
     if not paths or not entry:
         log.warning("no path leads from key %d to query %d", key, query)
-        return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[4:], float))
+        return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[4:], float) | {"tied": bool})
     prior_total = _from_key(priors, query, key, entries)[1]
 
     def row(path: Path) -> dict[str, Any]:
-        share, prior = _weight(matrices, path) / total, _weight(priors, path)
+        weight, prior = _weight(matrices, path), _weight(priors, path)
+        share = weight / total
         return {
             "nodes": path,
             "names": tuple(texts[list(path)].tolist()),
@@ -89,6 +93,7 @@ def routes(
             "share_prior": prior / prior_total if prior_total else np.nan,
             "weight": share * entry,
             "weight_prior": prior,
+            "tied": left_out >= weight * (1 - TIE),
         }
 
     return pd.DataFrame(map(row, paths)).sort_values(
@@ -134,15 +139,17 @@ def _heaviest_paths(
 ) -> list[Path]:
     """Only the `count` beginnings with the heaviest endings can begin one of the `count` heaviest paths."""
     beginnings: list[tuple[Path, float]] = [((query,), 1.0)]
+    rng = np.random.default_rng(0)
     for layer, below in zip(layers[::-1], heaviest[::-1], strict=True):
         longer = []
         for path, weight in beginnings:
             weights = weight * _row(layer, path[-1])
             endings = weights * below
-            for node in np.argsort(-endings, kind="stable")[:count].tolist():
+            lots = rng.random(len(endings))  # or ties would always go to the first nodes
+            for node in np.lexsort((lots, -endings))[:count].tolist():
                 if endings[node] > 0:
-                    longer.append((-endings[node], (*path, node), weights[node]))
-        beginnings = [(path, weight) for _, path, weight in sorted(longer)[:count]]
+                    longer.append((-endings[node], lots[node], (*path, node), weights[node]))
+        beginnings = [(path, weight) for *_, path, weight in sorted(longer)[:count]]
     return [path for path, _ in beginnings]
 
 

@@ -27,6 +27,9 @@ def render_routes(table: pd.DataFrame, form: str, aggregate: str) -> str:
         "-3.10-> is a step mostly by head 10 of layer 3. Steps in the residual stream are not shown.",
         "prior: the same route's share if the mask and bias alone gave the attention.",
     ]
+    if tied := int(table["tied"].sum()):
+        last = "route is" if tied == 1 else f"{tied} routes are"
+        below.insert(1, f"The last {last} drawn at random from more of the same weight.")
     return Page(["share", "prior", "route, from the query down to the key"], rows, above, below).render(form)
 
 

@@ -22,9 +22,9 @@ EDGES = [[0, 1, 0], [0, 0, 0], [0, 0, 0]]
     [
         ("all", [[1, 1, 1], [0, 1, 1], [1, 1, 1]]),
         ("top:1", [[1, 0, 0], [0, 0, 1], [0, 1, 0]]),
-        ("top:2", [[1, 1, 0], [0, 1, 1], [1, 1, 0]]),
+        ("top:2", [[1, 1, 0], [0, 1, 1], [1, 1, 1]]),
         ("top:9", [[1, 1, 1], [0, 1, 1], [1, 1, 1]]),
-        ("mass:0.75", [[1, 1, 0], [0, 0, 1], [1, 1, 0]]),
+        ("mass:0.75", [[1, 1, 0], [0, 0, 1], [1, 1, 1]]),
         ("min:0.5", [[1, 0, 0], [0, 0, 1], [0, 1, 0]]),
         ("quasi", [[1, 1, 0], [0, 0, 1], [0, 1, 0]]),
     ],
@@ -60,10 +60,10 @@ def test_edges_carry_their_attributes_either_way(reverse):
     assert network.distances(*((2, 0) if reverse else (0, 2)), weights="length") == [[1 / 0.375 + 1 / 0.75]]
 
 
-def test_ties_that_decide_the_quasi_adjacency_are_announced(caplog):
+def test_ties_at_the_cut_of_the_quasi_adjacency_are_all_kept(caplog):
     caplog.set_level("WARNING", "attngraph")
-    assert graph_of(np.ones((3, 3)) / 3, adjacency=igraph.Graph(3, [(0, 1)])).to_scipy(keep="quasi").nnz == 5
-    assert caplog.messages == ["9 entries tie for the last 5 places, which go to the lowest indices"]
+    assert graph_of(np.ones((3, 3)) / 3, adjacency=igraph.Graph(3, [(0, 1)])).to_scipy(keep="quasi").nnz == 9
+    assert caplog.messages == ["9 entries tie for the last 5 places, and all are kept"]
 
 
 def test_an_extra_token_gets_no_edge_of_the_quasi_adjacency():

@@ -44,7 +44,7 @@ def test_a_cut_through_ties_warns(keep, form, caplog):
     weights = np.full((8, 8), 1 / 8)
     weights[0] = np.arange(8) / 28
     netsci.from_arrays([form(weights)]).graph().to_igraph(keep=keep)
-    assert len(caplog.messages) == 1 and f"{keep} cuts through a tie in 7 rows" in caplog.messages[0]
+    assert len(caplog.messages) == 1 and f"{keep} ends among equal weights in 7 rows" in caplog.messages[0]
 
 
 def test_ties_that_are_kept_whole_or_are_zero_do_not_warn(caplog):
@@ -67,7 +67,7 @@ def test_an_impossible_rule_is_refused(keep):
 def test_excess_on_a_sparse_graph_whose_prior_is_a_formula(mask):
     weights = np.tril(examples.attention("empty rows", 300))
     allowed = np.tril(np.ones((300, 300))) if mask else np.ones((300, 300))
-    run = netsci.from_arrays([sparse.csr_array(weights)], mask=mask)
+    run = netsci.from_arrays([sparse.csr_array(weights)], mask=mask or "none")
     mixed, prior = (0.2 * np.eye(300) + 0.8 * examples.normalised(each) for each in (weights, allowed))
     kept = run.graph(aggregate="rollout", residual=0.2).to_scipy(keep="excess:2")
     assert np.allclose(kept.toarray(), mixed * (mixed >= 2 * prior))

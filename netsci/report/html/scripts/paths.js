@@ -23,6 +23,9 @@ function fromKey(steps, size, key, name) {
   return { heaviest, sums };
 }
 
+/** A scramble of the numbers, or ties would always go to the first nodes. */
+const lot = (place) => Math.imul(place + 1, 2654435761);
+
 /** Each has `hops` from the query down, its `share` of all paths' weight, and that under the `prior`. */
 export function heaviestPaths(steps, size, query, key, count) {
   const [own, prior] = ["weights", "prior"].map((name) => fromKey(steps, size, key, name));
@@ -36,7 +39,8 @@ export function heaviestPaths(steps, size, query, key, count) {
         return { path, node, place, weight, ending: weight * own.heaviest[depth][node] };
       }),
     );
-    const best = longer.filter(({ ending }) => ending > 0).sort((one, other) => other.ending - one.ending).slice(0, count);
+    const best = longer.filter(({ ending }) => ending > 0)
+      .sort((one, other) => other.ending - one.ending || lot(one.place) - lot(other.place)).slice(0, count);
     paths = best.map(({ path, node, place, weight }) => {
       const carrier = levelAt(step.carriers, place);
       const head = carrier === 0 ? "residual" : carrier > step.heads ? "other" : carrier - 1;
