@@ -11,7 +11,8 @@ INTRODUCTION = """# Commands
 Results go to standard output, and progress and warnings to standard error. The exit status is 2 for wrong
 usage and 1 for any other failure. A file that cannot be read is named, and the others are still worked on
 (`compare` stops).
-No file is replaced without `--overwrite`."""
+No file is replaced without `--overwrite`. `demo` and `reproduce`, which you can run again, replace only what
+they wrote and you have not changed. They list that in the folder's `.attngraph-outputs`."""
 
 
 def page():

@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from attngraph_store.hdf5.reader import StrPath
-from attngraph_store.support.atomic import require_writable, write_text
+from attngraph_store.support.atomic import write_text
 from attngraph_store.support.errors import AttngraphError, UndefinedError
 from attngraph_store.support.jobs import run_jobs
+from attngraph_store.support.own_files import replacing_own, require_own
 
 from ..core.workspace import DEFAULT_MEMORY
 from ..formats.tables import to_csv
@@ -20,6 +21,12 @@ from ..study import OnError, RunSource, find_runs, group_seeds, report_failure
 from .cells import FIGURES, GridCell, measure_configuration
 from .comparison import KEY, compare, published
 from .pages import summary_page, table_pages
+
+OUTPUTS = (
+    "reproduction.md",
+    *(f"tables/{name}.csv" for name in ("datasets", "accuracy", "nonneighbor_ratio", "recovery_f1")),
+    *(f"figures/{kind}-{layers}L{heads}H.png" for kind in FIGURES for layers in (1, 2) for heads in (1, 2)),
+)
 
 
 def reproduce(
@@ -30,22 +37,24 @@ def reproduce(
     memory: float | str = DEFAULT_MEMORY,
     executor: Executor | None = None,
     on_error: OnError = None,
+    overwrite: bool = False,
 ) -> dict[str, pd.DataFrame]:
     """Write the paper's four tables and its figures for the runs of its grid.
 
     Args:
         runs: Run files, folders of them, or `Run`s.
-        folder: It gets reproduction.md, tables/ and figures/, which replace earlier ones.
+        folder: It gets reproduction.md, tables/ and figures/. They replace those of an earlier call.
         where: Only some runs, as in `{"dataset": ["texas"], "seed": range(3)}`.
         memory: The bound on the memory for one graph.
         executor: Where the configurations are measured. By default, in this process.
         on_error: Called with the name and the error of a run that cannot be measured. By default it raises.
+        overwrite: Replace files of those names too that were changed since, or that it did not write.
 
     Returns:
         The tables `datasets`, `accuracy`, `nonneighbor_ratio` and `recovery_f1`, each with a row for each
         published cell and whether ours `agrees`.
     """
-    require_room_for_reproduction(Path(folder))
+    require_own(Path(folder), OUTPUTS, overwrite=overwrite)
     grid = list(published("results")[KEY].itertuples(index=False, name=None))
     groups = {}
     for group in group_seeds(find_runs(runs), on_error):
@@ -67,13 +76,9 @@ def reproduce(
         raise AttngraphError("no run of the paper's grid was found to make the tables from")
     in_order = [measured[key] for key in grid if key in measured]
     tables = compare(in_order)
-    _write(tables, _write_figures(in_order, Path(folder) / "figures"), Path(folder))
+    with replacing_own(Path(folder), OUTPUTS, overwrite=overwrite):
+        _write(tables, _write_figures(in_order, Path(folder) / "figures"), Path(folder))
     return tables
-
-
-def require_room_for_reproduction(folder: Path) -> None:
-    for name in ("reproduction.md", "tables/accuracy.csv", f"figures/{FIGURES[0]}-1L1H.png"):
-        require_writable(folder / name)
 
 
 def _is_wanted(identity: Mapping[str, object], where: Mapping[str, Collection[object]]) -> bool:

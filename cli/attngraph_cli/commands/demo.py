@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
+from attngraph_store.support.own_files import replacing_own, require_own
+
 from ..output import Failures, deliver, say, summarise
 
 
@@ -10,6 +12,9 @@ def demo(
     output: Annotated[
         Path, Option("-o", "--output", metavar="DIR", help="The folder for the run files.")
     ] = Path("demo-runs"),
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace pages that you changed or put there. Runs stay.")
+    ] = False,
 ) -> None:
     """Train all five models on a built-in graph, report, and write the study and one run as HTML."""
     import attention_capture
@@ -19,7 +24,8 @@ def demo(
     from netsci.tables.metrics import measure_runs
     from netsci.tables.request import Request
 
-    failures = Failures()
+    pages, failures = ("study.html", "report.html"), Failures()
+    require_own(output, pages, overwrite=overwrite)
     outcomes = attention_capture.sweep(
         attention_capture.planted_graph(), attention_capture.grid(layers=[2], heads=[2]), output
     )
@@ -27,5 +33,6 @@ def demo(
     failures.exit_if_any()
     files = [outcome.path for outcome in outcomes]
     deliver(render_report(measure_runs(find_runs(files), Request.of()), "text"))
-    deliver(netsci.html_report(files), output / "study.html", overwrite=True)
-    deliver(netsci.html_report(files[2]), output / "report.html", overwrite=True)
+    with replacing_own(output, pages, overwrite=overwrite):
+        for name, runs in zip(pages, (files, files[2:3]), strict=True):
+            deliver(netsci.html_report(runs), output / name, overwrite=True)

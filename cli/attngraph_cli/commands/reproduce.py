@@ -30,13 +30,18 @@ def reproduce(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     memory: options.Memory = "2GB",
+    overwrite: Annotated[
+        bool,
+        Option("--overwrite", help="Replace tables and figures that you changed or put there. Runs stay."),
+    ] = False,
 ) -> None:
     """Reproduce the Attention Graphs paper. It trains the grid, resumably, and compares the tables."""
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
+    from attngraph_store.support.own_files import require_own
     from attngraph_store.support.resources import parse_size
     from netsci.reproduction.comparison import published
-    from netsci.reproduction.output import require_room_for_reproduction
+    from netsci.reproduction.output import OUTPUTS
     from netsci.reproduction.pages import summary_page
 
     where: dict[str, Any] = {"dataset": options.words(dataset), "variant": options.words(variant)}
@@ -48,7 +53,7 @@ def reproduce(
                 str(value),
                 published("results")[name].astype(str).unique().tolist(),
             )
-    require_room_for_reproduction(output)
+    require_own(output, OUTPUTS, overwrite=overwrite)
     bound, runs, failures = parse_size(memory), output / "runs", Failures()
     with workers(jobs, scheduler) as executor:
         files = [runs]
@@ -75,7 +80,13 @@ def reproduce(
                 raise AttngraphError("no run finished, so there are no tables")
         narrowed = where | {"seed": range(seeds)}
         tables = netsci.reproduce(
-            files, output, where=narrowed, memory=bound, executor=executor, on_error=failures.add
+            files,
+            output,
+            where=narrowed,
+            memory=bound,
+            executor=executor,
+            on_error=failures.add,
+            overwrite=overwrite,
         )
     deliver(summary_page(tables).text())
     say(f"wrote {output / 'reproduction.md'}, with the tables and figures")
