@@ -47,7 +47,8 @@ Families = Annotated[
     ),
 ]
 Where = Annotated[
-    str | None, Option(metavar="NAME=VALUE,...", help="Only a run's samples that match, as in target=0.")
+    str | None,
+    Option(metavar="NAME=VALUE,...", help="Only a run's samples that match, as in target=0,1,split=test."),
 ]
 Measures = Annotated[
     list[str] | None,
@@ -123,11 +124,17 @@ def numbers(option: str, text: str) -> list[int]:
         raise UsageError(f"{option} takes whole numbers with commas between, not {text!r}") from None
 
 
-def conditions(text: str | None) -> dict[str, str]:
-    parts = [] if text is None else [part.partition("=") for part in text.split(",")]
-    if not all(equals for _, equals, _ in parts):
-        raise UsageError(f"--where takes NAME=VALUE, with commas between several, not {text!r}")
-    return {name.strip(): value.strip() for name, _, value in parts}
+def conditions(text: str | None) -> dict[str, list[str]]:
+    """A part without a name is one more value for the name before it."""
+    found: dict[str, list[str]] = {}
+    name = ""
+    for part in [] if text is None else text.split(","):
+        before, equals, after = part.partition("=")
+        name, value = (before.strip(), after) if equals else (name, before)
+        if not name or not (equals or value.strip()):
+            raise UsageError(f"--where takes NAME=VALUE, with commas between several, not {text!r}")
+        found.setdefault(name, []).append(value.strip())
+    return found
 
 
 def layer_range(text: str | None) -> range | None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
+from attngraph_store.support.errors import UndefinedError, require_choice
 from attngraph_store.support.resources import parse_size
 
 from ..catalog import AGGREGATES, AUTO, FAMILIES, OPTIONS, check_aggregate, check_options, families_given
@@ -21,8 +20,11 @@ from ..run import Run, listed_layers
 from ..study import RunHandle
 from .measuring import measure_row
 from .row import Row
+from .where import Conditions, conditions_of, in_words, matching
 
 LEVELS = ("run", "layer", "head", "sample", "config")
+# Public functions hand their **options on, so a request's other fields must not be reachable that way.
+_GIVEN_AS_THEY_ARE = ("by", "average_seeds", "combine_heads", "residual", "exact", "memory")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Request:
     is_auto: bool = False  # whether `choose_aggregate` may put the mean in the product's place
     combine_heads: str = "mean"
     residual: float = 0.5
-    where: Mapping[str, Any] | None = None
+    where: Conditions = field(default_factory=dict)
     exact: bool = False
     memory: float | str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # a value for each of catalog.OPTIONS
@@ -62,15 +64,19 @@ class Request:
         layer: int | Iterable[int] | None = None,
         measures: OwnMeasures | None = None,
         aggregate: str = AUTO,
+        where: Mapping[str, Any] | None = None,
         **others: Any,
     ) -> "Request":
         options = {name: others.pop(name, option.default) for name, option in OPTIONS.items()}
+        if unknown := [name for name in others if name not in _GIVEN_AS_THEY_ARE]:
+            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
         request = cls(
             only=None if only is None else _family_names(only, may_be_none=bool(measures)),
             layer=None if layer is None else listed_layers(layer),
             measures=own_measures(measures),
             aggregate="product" if aggregate == AUTO else aggregate,
             is_auto=aggregate == AUTO,
+            where=conditions_of(where),
             options=options,
             **others,
         )
@@ -116,7 +122,7 @@ class Request:
 
     @property
     def condition(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in (self.where or {}).items())
+        return in_words(self.where)
 
     @property
     def method(self) -> dict[str, Any]:
@@ -130,17 +136,7 @@ class Request:
         }
 
     def samples(self, run: Run) -> list[int]:
-        chosen, table = np.ones(run.samples, bool), run.sample_data
-        for name, value in (self.where or {}).items():
-            if name not in table:
-                raise UsageError(
-                    f"its samples have no attribute {name!r}, only: {', '.join(table) or 'none'}"
-                )
-            is_text = table[name].dtype.kind in "OU"
-            chosen &= table[name] == (str(value) if is_text else pd.to_numeric(value, errors="coerce"))
-        if not chosen.any():
-            raise UsageError(f"none of its samples has {self.condition}")
-        return run._with_weights(np.flatnonzero(chosen), self.aggregate)
+        return run._with_weights(matching(self.where, run.sample_data, run.samples), self.aggregate)
 
     def parts(self, run: Run) -> Iterator[Part]:
         if not run.layers:

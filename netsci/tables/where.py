@@ -1,0 +1,72 @@
+"""Which samples of a run `where=` chooses."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attngraph_store.support.errors import UsageError
+
+Conditions = Mapping[str, tuple[Any, ...]]  # for each attribute, the values that it may have
+_WORDS = {"true": 1, "false": 0}
+
+
+def conditions_of(where: Mapping[str, Any] | None) -> Conditions:
+    """Each value of `where` is one value or several."""
+    if not isinstance(where, Mapping | None):
+        raise UsageError(f'where takes a dict, as in {{"target": 0}}, not a {type(where).__name__}')
+    conditions = {}
+    for name, given in (where or {}).items():
+        given = _plain(given)
+        is_many = isinstance(given, Iterable) and not isinstance(given, str)
+        values = conditions[name] = tuple(map(_plain, given)) if is_many else (given,)
+        if not values or not all(isinstance(value, str | int | float | None) for value in values):
+            raise UsageError(f"where takes a value or a list of values for {name!r}, not {given!r}")
+    return conditions
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's arrays and scalars as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def in_words(conditions: Conditions) -> str:
+    """As `--where` takes them.
+
+    >>> in_words({"target": (0, 1), "split": ("test",)})
+    'target=0,1, split=test'
+    """
+    return ", ".join(f"{name}={','.join(map(str, values))}" for name, values in conditions.items())
+
+
+def matching(conditions: Conditions, table: Mapping[str, np.ndarray], samples: int) -> np.ndarray:
+    """The numbers of the samples that meet every condition."""
+    chosen = np.ones(samples, bool)
+    for name, values in conditions.items():
+        if name not in table:
+            raise UsageError(f"its samples have no attribute {name!r}, only: {', '.join(table) or 'none'}")
+        chosen &= _is_among(table[name], values, name)
+    if not chosen.any():
+        raise UsageError(f"none of its samples has {in_words(conditions)}")
+    return np.flatnonzero(chosen)
+
+
+def _is_among(column: np.ndarray, values: tuple[Any, ...], name: str) -> np.ndarray:
+    if column.dtype.kind not in "biuf":
+        return pd.Series(column, dtype=object).isin([str(value) for value in values]).to_numpy()
+    numbers = [_number(value, name) for value in values]
+    if column.dtype.kind == "f":  # rounded as the column is, or 0.1 would miss a float32's 0.1
+        return pd.Series(column).isin(np.array(numbers, column.dtype)).to_numpy()
+    return np.isin(column, [int(number) for number in numbers if float(number).is_integer()])
+
+
+def _number(value: Any, name: str) -> float:
+    """On the command line every value is text. None stands for NaN, a missing value."""
+    if not isinstance(value, str):
+        return np.nan if value is None else value
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(_WORDS.get(value.lower(), value))
+    raise UsageError(f"its samples' {name!r} holds numbers or true and false, and {value!r} is neither")
