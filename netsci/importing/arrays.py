@@ -15,11 +15,9 @@ from attngraph_store.support.progress import log
 
 from ..core.workspace import DEFAULT_MEMORY
 from ..run import Run
-from .checks import GENERATION_STEPS, NONE_RETURNED, Remedies, check_sums, require_within_limits
+from .checks import GENERATION_STEPS, NONE_RETURNED, check_sums, require_within_limits
 from .masks import MASKS, with_priors
 from .summary import summarise
-
-_REMEDIES = Remedies("transpose=True", "transpose=False", "apply a softmax first")
 
 
 def from_arrays(
@@ -79,10 +77,10 @@ def from_arrays(
             log.warning("the label -1 is read as no label; if it is a class, number the classes from 0")
     graph = InputGraph(size, None if adjacency is None else _edges(adjacency, size), node_data=node_data)
     if mask == "graph" and adjacency is None:
-        raise UsageError('mask="graph" needs the input graph: give its adjacency')
+        raise UsageError('`mask="graph"` needs the input graph: pass `adjacency=`')
     record = Record(graph, [Layer(f"layers.{i}", heads) for i, heads in enumerate(heads_by_layer)])
     summaries = summarise(record)
-    check_sums(summaries, transpose, _REMEDIES)
+    check_sums(summaries, transpose)
     return Run(with_priors(record, summaries, mask), memory=memory)
 
 

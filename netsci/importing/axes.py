@@ -79,11 +79,11 @@ def split_layers(
         if (layer.size, layer.count("batch")) != (first.size, first.count("batch")):
             raise AttngraphError(
                 f"{first.name} has shape {first.array.shape} and {layer.name} {layer.array.shape}, "
-                "so they are not layers over the same nodes: choose with --key"
+                "so they are not layers over the same nodes: choose with `keys=`"
             )
     if axes is None and first.axes:
         read_as = ", ".join([*first.axes, "query", "key"])
-        log.info("read %s as (%s); --axes names another order", first.array.shape, read_as)
+        log.info("read %s as (%s); `axes=` names another order", first.array.shape, read_as)
     return layers
 
 
@@ -98,7 +98,9 @@ def _leading_axes(
     if stated is None or len(stated) != count or len(set(stated)) < count:
         raise UsageError(
             f"name each of the {count} axes that {array.shape} has before query and key, from layer, "
-            f"batch and head, as in --axes {','.join(AXES[-count:]) if count else 'with none'}"
+            f'batch and head, as in `axes="{",".join(AXES[-count:])}"`'
+            if count
+            else f"{array.shape} has no axis before query and key, so leave `axes=` out"
         )
     return stated
 

@@ -1,7 +1,6 @@
 """The usual slips in imported attention, each told by its own signs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from attngraph_store.hdf5.manifest import past_limits
 from attngraph_store.matrices.matrix import Matrix
@@ -20,21 +19,12 @@ GENERATION_STEPS = (
 )
 
 
-@dataclass(frozen=True)
-class Remedies:
-    """What a caller's user would write to transpose the weights, to keep them, and to apply a softmax."""
-
-    transpose: str
-    keep: str
-    softmax: str
-
-
 def require_within_limits(nodes: int, heads: int) -> None:
     if excess := past_limits(nodes, heads):
         raise TooLargeError(f"the run would have {excess}: check the order of the axes, or import a part")
 
 
-def check_sums(summaries: Sequence[LayerSummary], transpose: bool | None, remedies: Remedies) -> None:
+def check_sums(summaries: Sequence[LayerSummary], transpose: bool | None) -> None:
     by_row = [all(head.rows_sum_to_one for head in layer.heads) for layer in summaries]
     transposed = [
         number
@@ -45,13 +35,16 @@ def check_sums(summaries: Sequence[LayerSummary], transpose: bool | None, remedi
         which = "" if len(transposed) == len(summaries) else f" of layer {transposed[0]}"
         cause = f"the columns{which} sum to 1 and the rows do not"
         raise AttngraphError(
-            f"with {remedies.transpose} {cause}: leave it out"
+            f"with `transpose=True` {cause}: leave it out"
             if transpose
-            else f"{cause}, so the queries seem to be the columns: pass {remedies.transpose}, or "
-            f"{remedies.keep} to keep them as they are"
+            else f"{cause}, so the queries seem to be the columns: pass `transpose=True`, or "
+            "`transpose=False` to keep them as they are"
         )
     if not all(by_row):
-        log.warning("some rows do not sum to 1, and are kept as they are; for logits, %s", remedies.softmax)
+        log.warning(
+            "some rows do not sum to 1, and are kept as they are; for logits, apply a softmax first, as "
+            "import does with `softmax=True`"
+        )
     if not any(layer.fullest.weights for layer in summaries):
         log.warning("every weight is 0, so there is no attention to measure")
 
@@ -59,4 +52,4 @@ def check_sums(summaries: Sequence[LayerSummary], transpose: bool | None, remedi
 def require_logits(head: Matrix) -> None:
     """A second softmax would flatten the attention without any other sign."""
     if all(block.min() >= 0 and (abs(block.sum(axis=1) - 1) < NEAR_ONE).all() for _, block in head.blocks()):
-        raise UsageError("the rows sum to 1 already, so these are no logits: leave --softmax out")
+        raise UsageError("the rows sum to 1 already, so these are no logits: leave `softmax=True` out")

@@ -24,15 +24,13 @@ from attngraph_store.user_tables.choices import TableChoices
 
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
-from .checks import NONE_RETURNED, Remedies, check_sums, require_logits, require_within_limits
+from .checks import NONE_RETURNED, check_sums, require_logits, require_within_limits
 from .masks import MASKS, with_priors
 from .padding import real_positions
 from .selection import chosen_by, edge_layers, refuse_generation_steps, square_layers
 from .sources import Array, arrays_in
 from .summary import summarise
 from .user_graph import read_nodes, with_tables
-
-_REMEDIES = Remedies("--transpose", "--no-transpose", "pass --softmax")
 
 
 def import_attention(
@@ -117,10 +115,10 @@ def import_attention(
         graph, layers = _from_squares(found, real_positions(found, arrays, padding, mending, guess), mending)
     graph = with_tables(replace(graph, direction=direction or graph.direction), node_table, edges, choices)
     if mask == "graph" and graph.edges is None:
-        raise UsageError("--mask graph needs the graph: pass --edges")
+        raise UsageError('`mask="graph"` needs the graph: pass `edges=`')
     record = Record(graph, layers, {"imported_from": source.name} if isinstance(source, Path) else {})
     summaries = summarise(record)
-    check_sums(summaries, transpose, _REMEDIES)
+    check_sums(summaries, transpose)
     if pairs and mask is None:  # their edges are the mask
         return Run(record)
     return Run(with_priors(record, summaries, mask))

@@ -164,11 +164,11 @@ class _Zeros:
         fullest, *others = self.summary.by_fullness
         if others:
             return 2 * others[0].weights > fullest.weights or others[0].faint > 0 or recurs
-        if recurs or fullest.weights == self.window.pairs:
+        if fullest.weights == self.window.pairs:
             return True
         if fullest.faint or fullest.is_even:  # as blocks written by hand are, and a graph's random walk
             return False
-        return bool(self.pattern.diagonal().all()) and not (self.pattern != self.pattern.T).nnz
+        return recurs or (bool(self.pattern.diagonal().all()) and not (self.pattern != self.pattern.T).nnz)
 
     def _edge(self, reach: np.ndarray) -> int:
         """Underflow frays a window's inside, but many rows still end right at its edge, and none beyond."""
@@ -202,7 +202,7 @@ def _announce(priors: Sequence[Prior]) -> None:
             layers[_NAMES[prior.kind]].append(number)
     if layers:
         found = "; ".join(f"{name} in {counted(len(own), 'layer')}" for name, own in layers.items())
-        log.info("the zeros show a mask: %s. If the model had none, state the mask as 'none'", found)
+        log.info('the zeros show a mask: %s. If the model had none, pass `mask="none"`', found)
 
 
 def _require_within(layers: Sequence[_Zeros], mask: str) -> None:
@@ -212,12 +212,12 @@ def _require_within(layers: Sequence[_Zeros], mask: str) -> None:
             suspects = "the mask, the direction of the edges" if mask == "graph" else "the mask"
             raise UsageError(
                 f"layer {number} attends to pairs that the {mask} mask forbids: check {suspects}, "
-                "that rows are queries, and that --padding names any padding"
+                "that rows are queries, and that padding is named or removed"
             )
 
 
 def _require_room(pairs: int) -> None:
-    require_memory(_BYTES_A_PAIR * pairs, "reading a mask from the zeros", "state the mask")
+    require_memory(_BYTES_A_PAIR * pairs, "reading a mask from the zeros", "state it with `mask=`")
 
 
 def _even_over(indptr: np.ndarray, keys: np.ndarray, heads: int) -> Prior:

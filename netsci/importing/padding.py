@@ -33,7 +33,7 @@ def real_positions(
         if mask.shape != shape:
             raise UsageError(
                 f"the attention mask is {mask.shape}, and the attention has (batch, positions) {shape}: "
-                "name the batch with --axes, give another mask with --padding FILE, or pass --padding none"
+                'name the batch with `axes=`, give another mask with `padding=`, or pass `padding="none"`'
             )
         if not np.isin(mask, (0, 1)).all() or not mask.any(axis=1).all():
             raise UsageError(
@@ -44,9 +44,11 @@ def real_positions(
     elif rule == "auto" and may_infer and "batch" in layers[0].axes:
         real = np.array([_attended_span(layers, sample, mending) for sample in range(shape[0])])
         if any(_seems_left_padded(layers, n, np.flatnonzero(line), mending) for n, line in enumerate(real)):
-            log.warning("some samples seem padded on the left: give their attention mask with --padding FILE")
+            log.warning("some samples seem padded on the left: give their attention mask with `padding=`")
     if not real.all():
-        reason = "" if masks or rule != "auto" else ", as nothing attends to them; --padding none keeps them"
+        reason = (
+            "" if masks or rule != "auto" else ', as nothing attends to them; `padding="none"` keeps them'
+        )
         log.info("dropped %d of %d positions as padding%s", np.count_nonzero(~real), real.size, reason)
     return [np.flatnonzero(line) for line in real]
 

@@ -56,7 +56,7 @@ def edge_layers(
         ordered *= len(weights)
     if [index.shape[1] for index in ordered] != [array.shape[0] for array in weights.values()]:
         raise UsageError(
-            f"cannot pair each edge_index with its weights: choose with --key from {listing(arrays)}"
+            f"cannot pair each edge_index with its weights: choose with `keys=` from {listing(arrays)}"
         )
     return {name: (index, array) for index, (name, array) in zip(ordered, weights.items(), strict=True)}
 
@@ -83,7 +83,7 @@ def square_layers(arrays: Mapping[str, Array], chosen: Mapping[str, Array] | Non
     stacks = {tuple(_STACKS.findall(name.lower())) for name in layers}
     if len(stacks) > 1:
         raise UsageError(
-            f"encoder, decoder and cross attention are not one chain: import each with its own --key, "
+            f"encoder, decoder and cross attention are not one chain: import each with its own `keys=`, "
             f"from {listing(layers)}"
         )
     if "cross" in stacks.pop():
@@ -116,7 +116,9 @@ def _as_layers(arrays: Mapping[str, Array]) -> dict[str, Array]:
         differing = [place for place, same in enumerate(zip(*parts, strict=False)) if len(set(same)) > 1]
         numbered = len({len(each) for each in parts}) == 1 and len(differing) == 1 and differing[0] % 2
         if not numbered or _NOT_LAYERS.search(str(parts[0][differing[0] - 1])):
-            raise UsageError(f"say with --key which arrays are the layers, first to last: {listing(arrays)}")
+            raise UsageError(
+                f"say with `keys=` which arrays are the layers, first to last: {listing(arrays)}"
+            )
     return {name: arrays[name] for name in names}
 
 

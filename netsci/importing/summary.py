@@ -88,9 +88,11 @@ def _add_head(layer: LayerSummary, head: Matrix, name: str) -> None:
 def _require_weights(weights: np.ndarray, name: str) -> None:
     least, most = weights.min(initial=0), weights.max(initial=0)
     if np.isnan(least):
-        raise AttngraphError(f"{name} holds NaN, as fully masked rows do: pass --nan-as-zero to empty them")
+        raise AttngraphError(
+            f"{name} holds NaN, as fully masked rows do: pass `nan_as_zero=True` to empty them"
+        )
     if least < 0:
-        raise AttngraphError(f"{name} holds negative values: if they are logits, pass --softmax")
+        raise AttngraphError(f"{name} holds negative values: if they are logits, pass `softmax=True`")
     if np.isinf(most):
         raise AttngraphError(f"{name} holds infinite values, so it is not attention")
 

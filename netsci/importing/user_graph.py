@@ -19,9 +19,9 @@ from attngraph_store.user_tables.values import whole_number_in
 
 def read_nodes(nodes: StrPath | None, edges: StrPath | None, choices: TableChoices) -> NodeTable | None:
     if edges is None and choices.edge_columns is not None:
-        raise UsageError("--edge-columns does not apply: there is no table of --edges")
+        raise UsageError("`edge_columns=` does not apply: there is no table of `edges=`")
     if nodes is None:
-        choices.refuse_all_but(["edge_columns", "decimal"], "there is no table of --nodes")
+        choices.refuse_all_but(["edge_columns", "decimal"], "there is no table of `nodes=`")
         return None
     return NodeTable.of(read_cells(Path(nodes)), choices)
 
@@ -33,7 +33,7 @@ def with_tables(
     sizes = graph.sample_sizes
     one = int(sizes[0]) if (sizes == sizes[0]).all() else None
     columns, count = {}, one or graph.size
-    ids, listed_in = np.arange(count).astype(str), f"0 to {count - 1}: for other ids, list them with --nodes"
+    ids, listed_in = np.arange(count).astype(str), f"0 to {count - 1}: for other ids, list them with `nodes=`"
     if nodes is not None:
         columns = nodes.columns() | nodes.renamed({name: nodes.attribute(name) for name in nodes.others})
         ids, listed_in, count = nodes.ids, nodes.cells.source, len(nodes.ids)

@@ -1,6 +1,5 @@
 """A graph that the user gives afterwards, in any usual form, as a true/false matrix for each sample."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from attngraph_store.support.errors import AttngraphError, UsageError, require_index
-from attngraph_store.user_tables.cells import Cells
+from attngraph_store.user_tables.cells import plain_name
 from attngraph_store.user_tables.choices import TableChoices
 from attngraph_store.user_tables.edges import read_edges
-from attngraph_store.user_tables.values import may_be_thousands, whole_number_in
+from attngraph_store.user_tables.ids import indices_in, places_by_name
 
 from ..core.graph import Graph
+
+_ENDS, _INDEX_ENDS = ("source", "target"), ("source_index", "target_index")
 
 
 def by_sample(truth: Any, samples: int, sample: int | None) -> dict[int, Any]:
@@ -59,7 +60,7 @@ def _is_list_of_graphs(truth: Any) -> bool:
 def true_edges(truth: Any, graph: Graph, sample: int) -> sparse.csr_array:
     """True at (query, key), over the nodes of `graph` that are no extra tokens."""
     is_real = ~graph.node_data.get("extra_token", np.zeros(graph.size, bool))
-    edges = graph.adjacency() if truth is None else _matrix(truth, graph.size, sample)
+    edges = graph.adjacency() if truth is None else _matrix(truth, graph, sample)
     if edges.shape == (graph.size,) * 2:
         return edges[is_real][:, is_real]
     if edges.shape != (is_real.sum(),) * 2:
@@ -71,13 +72,23 @@ def true_edges(truth: Any, graph: Graph, sample: int) -> sparse.csr_array:
     return edges
 
 
-def _matrix(truth: Any, size: int, sample: int) -> sparse.csr_array:
-    if isinstance(truth, pd.DataFrame) and {"source", "target"} <= set(truth):
-        return _from_pairs(truth[["source", "target"]].to_numpy().tolist(), size, is_directed=True)
+def _matrix(truth: Any, graph: Graph, sample: int) -> sparse.csr_array:
+    if isinstance(truth, pd.DataFrame):
+        for ends in (_INDEX_ENDS, _ENDS):
+            if set(ends) <= set(truth):
+                return _from_pairs(truth[list(ends)], graph, is_directed=True)
     if hasattr(truth, "get_edgelist"):  # igraph
-        return _from_pairs(truth.get_edgelist(), truth.vcount(), is_directed=truth.is_directed())
-    if hasattr(truth, "is_directed"):  # networkx, whose nodes must be indices
-        return _from_pairs(list(truth.edges()), size, is_directed=truth.is_directed())
+        pairs = np.array(truth.get_edgelist(), int).reshape(-1, 2)
+        names = [str(name) for name in truth.vs["name"]] if "name" in truth.vs.attributes() else []
+        if len(set(names) & set(graph.node_names)) < truth.vcount():
+            return _edges(pairs, truth.vcount(), is_directed=truth.is_directed())
+        places = places_by_name(np.array(names, object), graph.node_names)
+        if (places < 0).any():
+            raise UsageError(f"names repeat in sample {sample}: give its true graph without names")
+        return _edges(places[pairs], graph.size, is_directed=truth.is_directed())
+    if hasattr(truth, "is_directed"):  # networkx
+        table = pd.DataFrame(list(truth.edges()), columns=_ENDS)
+        return _from_pairs(table, graph, is_directed=truth.is_directed())
     try:
         matrix = sparse.csr_array(truth if sparse.issparse(truth) else np.asarray(truth, float), dtype=float)
     except (TypeError, ValueError):
@@ -89,34 +100,51 @@ def _matrix(truth: Any, size: int, sample: int) -> sparse.csr_array:
     return matrix > 0
 
 
-def _from_pairs(pairs: list[Any], size: int, *, is_directed: bool) -> sparse.csr_array:
-    ends = np.array([require_index("node", node, size) for pair in pairs for node in pair], int)
-    edges = sparse.csr_array((np.ones(len(pairs), bool), (ends[::2], ends[1::2])), shape=(size, size))
+def _from_pairs(table: pd.DataFrame, graph: Graph, *, is_directed: bool) -> sparse.csr_array:
+    """The ends are ids, as in the table that gave the run its edges, or if none is an id, indices."""
+    words = np.array([str(word) for word in table.to_numpy(object).ravel()], object)
+    nodes, expected = indices_in(words, graph.size), f"is no index from 0 to {graph.size - 1}"
+    names = graph.node_data.get("name")
+    # Some tokens and atoms may be called "1", but these are no ids.
+    has_ids = names is not None and "token_id" not in graph.node_data and len(set(names)) == len(names)
+    if names is not None and tuple(table) == _ENDS and (has_ids or (nodes < 0).all()):
+        named = places_by_name(words, names)
+        if (named >= 0).any():
+            nodes, expected = (
+                named,
+                f"is no node's id: if these are indices, head them {','.join(_INDEX_ENDS)}",
+            )
+        else:
+            expected = f"{expected}, nor the name of one node"
+    if (nodes < 0).any():
+        place = int(np.argmax(nodes < 0))
+        row = f"{table.index.name or 'in the true graph, row'} {table.index[place // 2]}"
+        raise UsageError(f"{row}: {table.columns[place % 2]} {words[place]!r} {expected}")
+    return _edges(nodes.reshape(-1, 2), graph.size, is_directed=is_directed)
+
+
+def _edges(pairs: np.ndarray, size: int, *, is_directed: bool) -> sparse.csr_array:
+    edges = sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(size, size))
     return edges if is_directed else edges + edges.T
 
 
-def read_truth(path: Path, edge_columns: str | None = None) -> pd.DataFrame:
-    """A table of node indices, `source` and `target`, and perhaps `sample`."""
-    edges = read_edges(path, TableChoices.of(edge_columns=edge_columns), str.isdecimal)
+def read_truth(path: Path, names: np.ndarray, edge_columns: str | None = None) -> pd.DataFrame:
+    """The two ends of each edge as typed, and perhaps its `sample`, by line. `names` are the run's."""
+    edges = read_edges(path, TableChoices.of(edge_columns=edge_columns), set(names).__contains__)
     cells = edges.cells
     if not edges.has_header and cells.text.shape[1] > 2 and edge_columns is None:
         raise AttngraphError(
             f"{path} has no header, and one of its {cells.text.shape[1]} columns may be the sample: "
-            "add a header, or if none is, pass --edge-columns column_1,column_2"
+            'add a header, or if none is, pass `edge_columns="column_1,column_2"`'
         )
-    columns = {"source": edges.ends[0], "target": edges.ends[1], "sample": cells.find("sample")}
+    # An export has the indices under source and target, and the names beside them.
+    is_export = tuple(edges.ends) == _ENDS and "source_name" in cells.text
+    source, target = _INDEX_ENDS if is_export or plain_name(edges.ends[0]).endswith("index") else _ENDS
     table = pd.DataFrame(
-        {name: _indices(cells, found) for name, found in columns.items() if found is not None}
+        {source: cells.words(edges.ends[0]), target: cells.words(edges.ends[1])},
+        cells.text.index.rename(f"{path}, line"),
     )
-    backward = table[edges.are_undirected()].rename(columns={"source": "target", "target": "source"})
-    return pd.concat([table, backward], ignore_index=True)
-
-
-def _indices(cells: Cells, name: str) -> np.ndarray:
-    def index_in(word: str) -> int:
-        number = int(word) if re.fullmatch(r"[0-9]{1,12}", word) else whole_number_in(word)
-        return -1 if number is None or not 0 <= number < 10**12 or may_be_thousands(word) else number
-
-    indices = np.array([index_in(word) for word in cells.words(name)], int)
-    cells.refuse(indices < 0, name, "is no index from 0")
-    return indices
+    if (column := cells.find("sample")) is not None:
+        table["sample"] = indices_in(cells.words(column), len(names))
+        cells.refuse(table["sample"].to_numpy() < 0, column, "is no sample of the run, counted from 0")
+    return pd.concat([table, table[edges.are_undirected()].rename(columns={source: target, target: source})])

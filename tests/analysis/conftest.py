@@ -25,6 +25,6 @@ def case(request):
     weights, adjacency, labels = examples.attention(shape), examples.adjacency(), examples.labels()
     memory = 9000 if form == "spilled" else "2GB"
     graph = examples.graph_of(
-        weights, as_sparse=form == "sparse", adjacency=adjacency, labels=labels, memory=memory
+        weights, as_sparse=form == "sparse", adjacency=adjacency, labels=labels, mask="none", memory=memory
     )
     return Case(weights, adjacency, labels, graph)

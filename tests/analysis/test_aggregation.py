@@ -129,7 +129,7 @@ def test_a_wrong_choice_names_the_right_ones(options, message):
         (LAYERS[0], {}, "put one array in a list"),
         ([FIRST, np.eye(3)], {}, "3 nodes, not 24"),
         ([FIRST], {"adjacency": np.eye(3)}, "adjacency has shape"),
-        ([THIRD.T], {"mask": "causal"}, "rows are queries"),
+        ([THIRD.T], {"mask": "causal", "transpose": False}, "rows are queries"),
     ],
 )
 def test_arrays_that_are_not_attention_are_refused(layers, options, message):

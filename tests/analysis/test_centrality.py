@@ -73,7 +73,7 @@ def test_reference_nodes_follow_their_definition(case, odds_ratio, min_excess):
 
 def test_a_sink_is_judged_against_its_mask():
     even = normalised(np.tril(np.ones((100, 100))))
-    assert netsci.reference_nodes(graph_of(even @ even)).tolist()[:1] == [0]  # misled without the mask
+    assert netsci.reference_nodes(graph_of(even @ even, mask="none")).tolist()[:1] == [0]
     assert netsci.reference_nodes(netsci.from_arrays([even] * 2, mask="causal").graph()).tolist() == []
     even[5:, 5] += 0.5
     even[9:, 9] += 2

@@ -56,7 +56,7 @@ def test_a_prior_as_a_formula_gives_what_its_matrix_gives(monkeypatch, mask, cho
     labels, data = np.arange(size) % 4 - 1, {"extra_token": (np.arange(size) == 3) & token}
     layer = 0.2 * looking_back(size) + 0.8 * looking_back(size, [size])
     run = netsci.from_arrays(
-        [layer] * 3, adjacency=examples.adjacency(size), labels=labels, mask=mask, node_data=data
+        [layer] * 3, adjacency=examples.adjacency(size), labels=labels, mask=mask or "none", node_data=data
     )
     expected = netsci.metrics(run, **choices)
     monkeypatch.setattr("netsci.core.even._LARGEST_LEFT_AS_A_MATRIX", 0)
@@ -67,7 +67,9 @@ def test_a_prior_as_a_formula_gives_what_its_matrix_gives(monkeypatch, mask, cho
 def test_the_uniform_prior_of_a_large_run_is_exact_and_takes_no_matrix():
     size = 60_000
     ring = looking_back(size, [1])
-    run = netsci.from_arrays([looking_back(size)], adjacency=ring, labels=np.arange(size) % 2, memory="100MB")
+    run = netsci.from_arrays(
+        [looking_back(size)], adjacency=ring, labels=np.arange(size) % 2, mask="none", memory="100MB"
+    )
     with within(150e6):
         row = netsci.metrics(run).iloc[0]
         assert run.graph().to_igraph().ecount() == looking_back(size).nnz

@@ -27,7 +27,7 @@ def by_hand(weights, tokens):
 @pytest.mark.parametrize("shape", examples.SHAPES)
 def test_the_shares_and_their_priors(shape, form):
     weights, mask = examples.attention(shape), "causal" if shape == "causal" else None
-    run = netsci.from_arrays([form(weights)], node_names=TOKENS, mask=mask, memory=9000)
+    run = netsci.from_arrays([form(weights)], node_names=TOKENS, mask=mask or "none", memory=9000)
     row = netsci.metrics(run, by="head", only="positions").iloc[0]
     prior = np.tril(np.ones((SIZE, SIZE))) if mask else np.ones((SIZE, SIZE))
     assert row[SHARES].tolist() == pytest.approx(by_hand(weights, TOKENS))

@@ -24,7 +24,7 @@ def every_path(steps, query, key):
 @pytest.mark.parametrize("depth", [1, 4])
 def test_routes_are_the_heaviest_of_all_paths(shape, form, depth):
     layers = [examples.attention(shape, 5, seed) for seed in range(depth)]
-    run = netsci.from_arrays(map(form, layers), memory=3000)
+    run = netsci.from_arrays(map(form, layers), mask="none", memory=3000)
     steps = [0.4 * np.eye(5) + 0.6 * examples.normalised(layer) for layer in layers]
     for query, key in [(4, 1), (3, 3), (0, 4)]:
         weights = every_path(steps, query, key)

@@ -16,7 +16,9 @@ STEPS = [0.3 * np.eye(SIZE) + 0.7 * examples.normalised(heads.mean(axis=0)) for 
 
 @pytest.fixture
 def run():
-    return netsci.from_arrays(LAYERS, node_names=list("abcdef"), node_data={"layer": np.arange(SIZE) * 10})
+    return netsci.from_arrays(
+        LAYERS, mask="none", node_names=list("abcdef"), node_data={"layer": np.arange(SIZE) * 10}
+    )
 
 
 def test_its_paths_sum_to_the_rollout(run):

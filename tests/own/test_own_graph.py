@@ -76,7 +76,7 @@ def test_tables_as_people_save_them(tmp_path, saved):
         ({"nodes": NODES + "Zoe\u0308,dog,val,0,4\n"}, r"line 9: .* comes twice"),
         ({"nodes": NODES.replace("0.5", "1e39")}, r"line 2: size '1e39' is missing or too large"),
         ({"nodes": NODES.encode("latin-1")}, r"not UTF-8"),
-        ({"edges": "a,b,c\n007,7,1\n"}, r"has 'a', 'b', 'c': name the two with --edge-columns"),
+        ({"edges": "a,b,c\n007,7,1\n"}, r"has 'a', 'b', 'c': name the two with `edge_columns=`"),
     ],
 )
 def test_a_wrong_table_names_the_place_and_cause(tmp_path, tables, message):
@@ -147,3 +147,17 @@ def test_platonovs_filtered_chameleon(data_root):
     data, raw = ac.load_dataset(path), np.load(path)
     assert (data.size, data.edges.shape[1]) == (890, 2 * 8854)  # the paper's counts
     np.testing.assert_array_equal(data.split(4) == "test", raw["test_masks"][4])
+
+
+@pytest.mark.parametrize(
+    ("name", "listed", "count"),
+    [
+        ("toy", [[0, 1], [2, 1], [3, 3]], 5),
+        ("toy_undirected", [[0, 1], [2, 1]], 4),
+        ("toy_directed", [[0, 1], [2, 1]], 2),
+        ("toy", [[0, 1], [1, 0], [2, 1]], 3),
+    ],
+)
+def test_platonovs_edges_go_both_ways_only_in_undirected_files(tmp_path, name, listed, count):
+    np.savez(tmp_path / f"{name}.npz", node_labels=np.arange(4) % 2, edges=listed)
+    assert ac.load_dataset(tmp_path / f"{name}.npz").edges.shape[1] == count

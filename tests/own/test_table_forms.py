@@ -102,7 +102,7 @@ def test_other_edge_columns(load, caplog, edges, options, warning):
 
 def test_a_first_line_that_may_be_pandas_header_is_pointed_out(load, caplog):
     assert load(edges="0,1\n" + lines(RING)).edges.shape[1] == COUNT + 1
-    assert "pass --edge-columns 0,1" in warnings_in(caplog)
+    assert 'pass `edge_columns="0,1"`' in warnings_in(caplog)
 
 
 def test_ids_with_a_fraction_of_zero_stay_as_typed(load):
@@ -152,7 +152,7 @@ def with_cells(cells, default="x"):
         (
             table("\t", label=CLASSES, size=["1,101"] * COUNT),
             {},
-            "line 2: size '1,101' may be a .* --decimal",
+            "line 2: size '1,101' may be a .* `decimal=",
         ),
         (table(";", label=CLASSES, a=["1.101"] * COUNT, b=["0,5"] * COUNT), {}, "a '1.101' may be a decimal"),
         (table(";", label=CLASSES, a=["1,101"] * COUNT, b=["0.5"] * COUNT), {}, "a '1,101' may be a decimal"),
@@ -160,16 +160,16 @@ def with_cells(cells, default="x"):
         (
             table(label=CLASSES, year=with_cells({4: "?"}, 1990)),
             {},
-            r"line 6: year '\?' .* --feature-columns",
+            r"line 6: year '\?' .* `feature_columns=`",
         ),
         (table(label=CLASSES, year=with_cells({4: "#REF!"}, 1990)), {}, "line 6: year '#REF!' is missing"),
         (table(label=CLASSES, note=CLASSES), {"feature_columns": "note"}, "note 'a' is not a plain number"),
         (table(label=CLASSES, note=with_cells({4: '"a', 6: 'b"'})), {}, "line 6: a quote runs on to line 8"),
         (table(label=CLASSES, note=with_cells({4: '"a', 6: '"b'})), {}, "line 6: a quote runs on to line 8"),
         (table(label=CLASSES, note=with_cells({4: '"a'})), {}, "line 6: a quote is never closed"),
-        (table(x=range(COUNT), y=[0, 1] * 10, category=CLASSES), {}, "name one of .* with --label-column"),
-        (table(x=range(COUNT), y=[0.5, 1.5] * 10, side=CLASSES), {}, "name one of .* with --label-column"),
-        (NODES.replace("id", "paper"), {}, "name the right one with --id-column"),
+        (table(x=range(COUNT), y=[0, 1] * 10, category=CLASSES), {}, "name one of .* with `label_column=`"),
+        (table(x=range(COUNT), y=[0.5, 1.5] * 10, side=CLASSES), {}, "name one of .* with `label_column=`"),
+        (NODES.replace("id", "paper"), {}, "name the right one with `id_column=`"),
         (NODES, {"label_column": "colour"}, "has no column 'colour', only 'id', 'label'"),
         (NODES, {"feature_columns": "label"}, "cannot be a feature"),
         (NODES, {"label_column": "id"}, "need a column each"),
@@ -248,7 +248,7 @@ def test_a_second_label_does_not_become_a_feature_in_silence(load, caplog, colum
 @pytest.mark.parametrize(
     ("typed", "unlabelled", "expected", "warning"),
     [
-        ("-1 0 1 1", None, [-1, 0, 1, 1], "-1 is read as no label; if it is a class, pass --unlabelled ''"),
+        ("-1 0 1 1", None, [-1, 0, 1, 1], '-1 is read as no label; if it is a class, pass `unlabelled=""`'),
         ("-1 0 1 1", "", ["-1", "0", "1", "1"], ""),
         ("-1 0 1 1", -1, [-1, 0, 1, 1], ""),
         ("-1 +1 1 -1.0", None, ["-1", "+1", "+1", "-1"], ""),

@@ -13,7 +13,7 @@ from attngraph_store.user_tables.nodes import NodeTable
 from attngraph_store.user_tables.values import numbers, vectors
 
 LARGEST = float(np.finfo(np.float32).max)
-_IF_NO_FEATURE = "if it is no feature, name those that are with --feature-columns"
+_IF_NO_FEATURE = "if it is no feature, name those that are with `feature_columns=`"
 
 Columns = dict[str, np.ndarray]
 
@@ -74,7 +74,7 @@ def _is_second_label(nodes: NodeTable, name: str, values: np.ndarray, labels: np
     if _encodes(values, labels) or (is_whole and (name == cells.find("label") or (is_y and not has_x))):
         log.warning(
             "%s: %r looks like a second label, so it is no feature; "
-            "--label-column and --feature-columns settle it",
+            "`label_column=` and `feature_columns=` settle it",
             cells.source,
             name,
         )

@@ -40,7 +40,7 @@ def load_own(path: Path, choices: TableChoices) -> Dataset:
         raise AttngraphError(f"there is no file or folder {path}")
     if path.suffix.lower() == ".graphml":
         if choices.edge_columns is not None:
-            raise UsageError("--edge-columns does not apply: GraphML names the ends of its edges")
+            raise UsageError("`edge_columns=` does not apply: GraphML names the ends of its edges")
         node_cells, edge_cells = _graphml_tables(path)
         nodes, edges = NodeTable.of(node_cells, choices), EdgeTable(edge_cells, ("source", "target"))
         return _from_tables(name, nodes, edges, nodes_by_key=node_cells.words("id"))
@@ -124,7 +124,7 @@ def _from_tables(
     if nodes.label is None:
         raise AttngraphError(
             f"{cells.source} has no column that is clearly the label, such as 'label': name one of "
-            f"{cells.header} with --label-column"
+            f"{cells.header} with `label_column=`"
         )
     columns = nodes.columns()
     nodes.require_distinct()
@@ -164,7 +164,8 @@ def _from_arrays(
         raise AttngraphError(
             f"{source} needs one label a node, and whole numbers in edge_index (2, count) or edges (count, 2)"
         )
-    if by_row:  # Platonov et al. list each undirected edge once
+    if by_row and _is_undirected(name, pairs):
+        log.info("%s: no edge is listed both ways, so `edges` is read as undirected; edge_index is not", name)
         pairs = np.concatenate([pairs, pairs[::-1]], axis=1)
     masks, splits = [first(f"{part}_masks", f"{part}_mask") for part in PARTS], None
     if any(mask is not None for mask in masks):
@@ -175,6 +176,15 @@ def _from_arrays(
     labels = _labels_of_array(labels, unlabelled, source)
     log.info("%s: %s", name, describe_labels(labels))
     return _dataset(name, features, labels, distinct_edges(pairs, {})[0], splits, node_data, {})
+
+
+def _is_undirected(name: str, pairs: np.ndarray) -> bool:
+    """Platonov et al. list each undirected edge once, and name their other files *_directed."""
+    return not re.search("(?<!un)(?<!un[_-])directed", name.lower()) and not _has_both_ways(pairs)
+
+
+def _has_both_ways(pairs: np.ndarray) -> bool:
+    return np.unique(np.sort(pairs, axis=0), axis=1).shape != np.unique(pairs, axis=1).shape
 
 
 def _labels_of_array(labels: np.ndarray, unlabelled: Sequence[str] | None, source: str) -> np.ndarray:
@@ -223,7 +233,7 @@ def _dataset(
         found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
         raise AttngraphError(
             f"{name} has {found} on {labelled.sum()} labelled nodes: training needs two or more classes that "
-            "nodes share. In a table, --label-column names their column"
+            "nodes share. In a table, `label_column=` names their column"
         )
     if features is not None and (features.shape[:-1] != labels.shape or not (abs(features) < LARGEST).all()):
         raise AttngraphError(f"{name} needs a row of finite features for each of its {len(labels)} nodes")
@@ -231,8 +241,8 @@ def _dataset(
         sizes = ", ".join(f"{np.count_nonzero(splits[0][labelled] == part)} {part}" for part in PARTS)
         log.info("%s: the split has %s", name, sizes)
     loops = np.count_nonzero(edges[0] == edges[1])
-    if edges.shape[1] > loops and np.unique(np.sort(edges, axis=0), axis=1).shape == edges.shape:
-        log.info("%s: no edge is listed both ways; if the graph is undirected, use --direction both", name)
+    if edges.shape[1] > loops and not _has_both_ways(edges):
+        log.info('%s: no edge is listed both ways; if the graph is undirected, use `direction="both"`', name)
     matrix = sparse.eye_array(len(labels)) if features is None else features
     classes = classes.astype(np.int64) if classes.dtype.kind in "bu" else classes
     return Dataset(

@@ -41,7 +41,12 @@ def import_(
     ] = None,
     key: Annotated[
         str | None,
-        Option(metavar="NAME,...", help="The arrays that are the layers, in order. * matches any text."),
+        Option(
+            "--key",
+            "--keys",
+            metavar="NAME,...",
+            help="The arrays that are the layers, in order. * matches any text.",
+        ),
     ] = None,
     axes: Annotated[
         str | None,

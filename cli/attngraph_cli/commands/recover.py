@@ -16,7 +16,7 @@ def recover(
         Path | None,
         Option(
             metavar="FILE",
-            help="A table of node indices: source, target, and sample if there are many. "
+            help="A table of the nodes' ids, or else indices: source, target, and sample if there are many. "
             "By default, the run's input graph.",
         ),
     ] = None,
@@ -43,9 +43,10 @@ def recover(
     check_output(output, overwrite)
     if edge_columns is not None and truth is None:
         raise UsageError("--edge-columns does not apply: there is no table of --truth")
+    loaded = netsci.load(run, memory=memory)
     found = netsci.head_recovery(
-        netsci.load(run, memory=memory),
-        None if truth is None else read_truth(truth, edge_columns),
+        loaded,
+        None if truth is None else read_truth(truth, loaded._record.graph.names, edge_columns),
         sample=sample,
         layer=options.layer_range(layer),
         symmetrise=symmetrise,

@@ -11,6 +11,7 @@ import pandas as pd
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.progress import log
+from attngraph_store.user_tables.coordinates import read_coordinates
 
 from ...core.undefined import NO_INPUT_GRAPH
 from ...run import Run
@@ -165,15 +166,4 @@ def _named_columns(source: str | PathLike[str], nodes: InputGraph) -> np.ndarray
         raise UsageError(
             f"the coordinates {str(source)!r} are no file, nor two of the node attributes: {known}"
         )
-    try:
-        table = pd.read_csv(source, dtype={"name": str}, keep_default_na=False, skipinitialspace=True)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot read the coordinates in {source}: {error}") from None
-    if not {"x", "y"} <= set(table):
-        raise UsageError(f"{source} needs the columns x and y, with commas between")
-    wanted = nodes.names[~is_extra(nodes)].tolist()
-    if "name" in table and table["name"].tolist() not in (wanted, nodes.names.tolist()):
-        if not table["name"].is_unique or len(set(wanted)) < len(wanted) or set(wanted) - set(table["name"]):
-            raise UsageError(f"the column name in {source} must name each node once, or all in their order")
-        table = table.set_index("name").loc[wanted]
-    return table[["x", "y"]].to_numpy()
+    return read_coordinates(Path(source), nodes.names, ~is_extra(nodes))

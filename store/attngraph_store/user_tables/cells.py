@@ -23,6 +23,7 @@ class Cells:
     text: pd.DataFrame
     row_word: str = "line"
     separator: str | None = None
+    takes_decimal: bool = True  # whether the user has a way to state its decimal mark
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that there is, whatever its case, spaces and underscores."""

@@ -30,14 +30,14 @@ class TableChoices:
             raise UsageError(f"the decimal mark is '.' or ',', not {choices.decimal!r}")
         ends = choices.edge_columns
         if ends is not None and (len(ends) != 2 or ends[0] == ends[1]):
-            raise UsageError("--edge-columns takes two names, as in source,target")
+            raise UsageError("`edge_columns=` takes two names, as in source,target")
         return choices
 
     def refuse_all_but(self, usable: Sequence[str], reason: str) -> None:
         """A choice that has no effect would hide a slip."""
         for name, value in vars(self).items():
             if value is not None and name not in usable:
-                raise UsageError(f"--{name.replace('_', '-')} does not apply: {reason}")
+                raise UsageError(f"`{name}=` does not apply: {reason}")
 
 
 def _listed(value: Any) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from .values import typed, whole_number_in
 _ENDS = (
     *(("source", "target"), ("src", "dst"), ("from", "to"), ("node1", "node2"), ("sourceid", "targetid")),
     *(("id1", "id2"), ("fromnodeid", "tonodeid"), ("numericid1", "numericid2"), ("query", "key")),
+    ("sourceindex", "targetindex"),
 )
 _WITH_A_ROLE = {"sample", "weight", *(end for pair in _ENDS for end in pair)}  # never guessed to be an end
 
@@ -81,10 +82,10 @@ def read_edges(path: Path, choices: TableChoices, is_node: Callable[[str], bool]
     if len(ends) != 2 or set(names) & _WITH_A_ROLE:
         raise AttngraphError(
             f"{path} needs the columns 'source' and 'target', and has {cells.header}: name the two with "
-            f"--edge-columns. {header_hint(line)}"
+            f"`edge_columns=`. {header_hint(line)}"
         )
     log.warning(
-        "%s: line %d is read as a header, with edges from %r to %r; --edge-columns names them",
+        "%s: line %d is read as a header, with edges from %r to %r; `edge_columns=` names them",
         path,
         line,
         *ends,
@@ -96,14 +97,15 @@ def _warn_of_doubts(rows: Cells) -> None:
     first = rows.first_row
     if rows.separator == "," and first == [str(number) for number in range(len(first))]:
         log.warning(
-            "%s: line %d is read as an edge; if it is the header that pandas writes, pass --edge-columns 0,1",
+            "%s: line %d is read as an edge; if it is the header that pandas writes, "
+            'pass `edge_columns="0,1"`',
             rows.source,
             rows.text.index[0],
         )
     if len(first) > 2:
         log.warning(
             "%s has no header, so its first two columns are read as source and target; for others, pass the "
-            "likes of --edge-columns column_2,column_3",
+            'likes of `edge_columns="column_2,column_3"`',
             rows.source,
         )
 

@@ -28,3 +28,20 @@ def places_of(words: np.ndarray, ids: np.ndarray) -> np.ndarray:
             if number is not None and not (may_be_thousands(word) and 1000 * number in counts):
                 places[missed] = place_of.get(number, -1)
     return places[codes]
+
+
+def places_by_name(words: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """As `places_of`, where names may repeat, as tokens and atoms do. Such a name finds no node."""
+    single = np.flatnonzero(~composed(names).duplicated(keep=False))
+    return np.append(single, -1)[places_of(words, names[single])]
+
+
+def indices_in(words: np.ndarray, size: int) -> np.ndarray:
+    """Each word as a number from 0 and below `size`, or -1."""
+
+    def index_in(word: str) -> int:
+        number = int(word) if word.isascii() and word.isdigit() and len(word) < 20 else whole_number_in(word)
+        return -1 if number is None or not 0 <= number < size or may_be_thousands(word) else number
+
+    codes, distinct = pd.factorize(words)
+    return np.array([index_in(word) for word in distinct], int)[codes]

@@ -28,7 +28,7 @@ def find_label(nodes: Cells, stated: str | None) -> str | None:
     has_fractions = pd.Series(nodes.words(label), dtype=object).str.fullmatch(r".*[.,]\d*[1-9].*").any()
     is_coordinate = has_fractions or nodes.find(*_LIKE_LABELS) is not None
     verdict = "it is not taken as the label" if is_coordinate else "yet it is taken as the label"
-    log.warning("%s: y may be a coordinate, like x; %s. --label-column settles it", nodes.source, verdict)
+    log.warning("%s: y may be a coordinate, like x; %s. `label_column=` settles it", nodes.source, verdict)
     return None if is_coordinate else label
 
 
@@ -47,7 +47,7 @@ def labels_of(words: np.ndarray, unlabelled: Sequence[str] | None, source: str) 
     else:
         none = {_meaning(word) for word in unlabelled}
         if absent := [word for word in unlabelled if _meaning(word) not in meaning.values()]:
-            log.warning("%s: no node has the label %r that --unlabelled names", source, absent[0])
+            log.warning("%s: no node has the label %r that `unlabelled=` names", source, absent[0])
     classes = {word: value for word, value in meaning.items() if word and value not in none}
     if all(isinstance(value, int) and 0 <= value < 10**15 for value in classes.values()):
         return np.array([classes.get(word, -1) for word in distinct], np.int64)[places]
@@ -75,16 +75,16 @@ def _usually_unlabelled(meaning: dict[str, int | str], source: str) -> set[int |
     if not all(isinstance(value, int) for value in values):
         for word in sorted(word for word, value in meaning.items() if word and value in {*blanks, -1}):
             log.warning(
-                "%s: the label %r is taken as a class; if it is none, pass --unlabelled", source, word
+                "%s: the label %r is taken as a class; if it is none, pass `unlabelled=`", source, word
             )
         return set()
     if any(isinstance(value, int) and value < -1 for value in values):
-        log.warning("%s: negative labels are taken as classes; --unlabelled names any that is none", source)
+        log.warning("%s: negative labels are taken as classes; `unlabelled=` names any that is none", source)
         return blanks
     if -1 not in values or values == {-1, 1}:
         return blanks
     level = logging.WARNING if values == {-1, 0, 1} or blanks else logging.INFO
-    log.log(level, "%s: the label -1 is read as no label; if it is a class, pass --unlabelled ''", source)
+    log.log(level, '%s: the label -1 is read as no label; if it is a class, pass `unlabelled=""`', source)
     return {*blanks, -1}
 
 

@@ -20,7 +20,7 @@ _PARTS = {
     **dict.fromkeys(("test", "testing"), "test"),
     **dict.fromkeys((*MISSING, "none"), ""),
 }
-_IDS = ("id", "nodeid", "node", "name", "token", *ROW_NUMBERS)
+IDS = ("id", "nodeid", "node", "name", "token", *ROW_NUMBERS)
 _READ_AS_NUMBERS = {"token_id", "patch_row", "patch_column"}  # by the measures of positions
 
 
@@ -37,7 +37,7 @@ class NodeTable:
     @classmethod
     def of(cls, cells: Cells, choices: TableChoices) -> "NodeTable":
         if choices.id_column is None:
-            ids = cells.need(*_IDS, option="--id-column")
+            ids = cells.need(*IDS, option="`id_column=`")
         else:
             ids = cells.chosen(choices.id_column)
         split = cells.find("split") if choices.split_column is None else cells.chosen(choices.split_column)

@@ -53,8 +53,9 @@ def numbers(cells: Cells, name: str, decimal: str | None = None) -> np.ndarray:
         values = _parsed(_ungrouped(words, decimal).where(present), decimal)
     unread = (present & values.isna()).to_numpy()[places]
     remedy = f"write numbers like 1234{decimal or '.'}5"
-    if decimal is None and unread.any() and re.fullmatch(r"[+-]?[\d\s.,']+", words[places[unread.argmax()]]):
-        remedy += ", or if thousands are grouped, state the decimal mark with --decimal"
+    may_be_grouped = unread.any() and re.fullmatch(r"[+-]?[\d\s.,']+", words[places[unread.argmax()]])
+    if may_be_grouped and decimal is None and cells.takes_decimal:
+        remedy += ", or if thousands are grouped, state the decimal mark with `decimal=`"
     cells.refuse(unread, name, f"is not a plain number: {remedy}")
     return values.to_numpy()[places]
 
@@ -126,11 +127,11 @@ def _decimal_mark(cells: Cells, name: str, places: np.ndarray, words: pd.Series)
     if elsewhere == {mark} or (mark == "." and "." in elsewhere):
         return mark
     if elsewhere or (mark == "," and cells.separator != ";"):
-        cells.refuse(
-            unclear, name, "may be a decimal or in the thousands: pass --decimal ',' or --decimal '.'"
-        )
+        remedy = 'pass `decimal=","` or `decimal="."`' if cells.takes_decimal else "write it like 1234.5"
+        cells.refuse(unclear, name, f"may be a decimal or in the thousands: {remedy}")
     if cells.separator == ";":  # spreadsheets use it where the comma is the decimal mark
         other = "," if mark == "." else "."
-        cause = f"is read as a decimal: if it is in the thousands, pass --decimal '{other}'"
+        remedy = f'pass `decimal="{other}"`' if cells.takes_decimal else "leave the mark out"
+        cause = f"is read as a decimal: if it is in the thousands, {remedy}"
         log.warning("%s", cells.about(unclear, name, cause))
     return mark
