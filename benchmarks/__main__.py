@@ -20,6 +20,7 @@ PARTS = {
     "large-sets": "large_sets:run",
     "names": "function_names:run",
     "fitted-graphs": "fitted:graphs",
+    "fitted-sets": "fitted:graph_tasks",
     "fitted-texts": "fitted:language_models",
     "verify": "fitted:duration",
     "gpt2-sink": "sinks:gpt2",

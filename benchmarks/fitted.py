@@ -2,21 +2,18 @@
 
 import sys
 import time
-from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 
 import attention_capture
 import netsci
-from attngraph_store.matrices.matrix import SparseMatrix
 from netsci.verification.agreement import agreement
 from netsci.verification.measuring import measure_nodes, probe
 from netsci.verification.samples import MeasuredRows, Samples
-from netsci.verification.training import train
+from netsci.verification.training import train, train_both
 
 from .measuring import show
 from .sentences import pretrained, sentences
@@ -30,8 +27,8 @@ LANGUAGE_MODELS = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "openai-community/gpt2",
 )
-COLUMNS = ["product", "rollout", "uniform", "fitted", "as stated"]
-WITHOUT = ["no forward probes", "no probes", "no message channels", "no attention"]
+COLUMNS = ["product", "rollout", "uniform", "prior_fitted", "fitted", "as stated", "no probes"]
+GRAPH_COLUMNS = [*COLUMNS, "no message channels"]
 
 
 def graphs(folder):
@@ -45,7 +42,21 @@ def graphs(folder):
             found = [errors(path, attention_capture.rebuild(path), seen=32, unseen=64) for path in paths]
             rows.append([dataset, variant, *map("{:.3f}".format, pd.DataFrame(found).mean())])
             print(*rows[-1], file=sys.stderr)
-    show("Total variation on 64 other rows, with 32 measured", ["graph", "model", *COLUMNS, *WITHOUT], rows)
+    show("Total variation on 64 other rows, with 32 measured", ["graph", "model", *GRAPH_COLUMNS], rows)
+
+
+def graph_tasks(folder):
+    rows = []
+    for variant, readout in (("sat", "mean"), ("sat", "cls"), ("dl", "mean")):
+        config = attention_capture.Config(variant=variant, readout=readout, epochs=20, seed=1)
+        path = attention_capture.capture("mutag", config, folder / f"fitted-{readout}", split="all")
+        model = attention_capture.rebuild(path)
+        found = errors(path, model.last_states(), seen=128, unseen=128)
+        results = netsci.verify(netsci.load(path), model, overwrite=True)
+        of_readout = results.readout.set_index("aggregate").distance[COLUMNS[:5]]
+        rows.append([variant, readout, "last states", *(f"{found[name]:.3f}" for name in COLUMNS[:6])])
+        rows.append([variant, readout, "readout", *map("{:.3f}".format, of_readout), ""])
+    show("Total variation on MUTAG", ["model", "readout", "influence on", *COLUMNS[:6]], rows)
 
 
 def language_models(folder):
@@ -59,7 +70,7 @@ def language_models(folder):
         size = netsci.load(folder / "text.h5").size
         rows.append([name.split("/")[1], f"{what}, {size} tokens", *map("{:.3f}".format, found.values())])
         print(*rows[-1], file=sys.stderr)
-    show("Total variation on 32 other rows, with 64 measured", ["model", "input", *COLUMNS, *WITHOUT], rows)
+    show("Total variation on 32 other rows, with 64 measured", ["model", "input", *COLUMNS], rows)
 
 
 def duration(folder):
@@ -88,26 +99,23 @@ def errors(path, model, seen, unseen):
         MeasuredRows(*(part[rows] for part in vars(measured).values())) for rows in (is_seen, ~is_seen)
     )
 
-    def distances(samples, probes):
-        trained = train(samples, known, probes, range(run.layers), seed=0)
-        on_fresh = agreement(samples, fresh, replace(trained, folds=np.full(unseen, -1)))
-        return on_fresh.set_index("aggregate").distance, trained
+    def on_fresh(fits):
+        unseen_by = {name: trained.for_other_rows(unseen) for name, trained in fits.items()}
+        return agreement(samples, fresh, unseen_by).distances.mean()
 
-    found, trained = distances(samples, probes)
-    no_forward_probes = no_message_channels = np.nan
-    if probes.received is not None:
-        no_forward_probes = distances(samples, replace(probes, received=None))[0].fitted
-    if run.graph(sample=0).has_input_graph:
-        with mock.patch("netsci.fitting.channels._may_pass_messages", return_value=False):
-            no_message_channels = distances(samples, probes)[0].fitted
-    return {
-        **found[COLUMNS[:4]],
-        "as stated": agreement(samples, known, trained).set_index("aggregate").distance.fitted,
-        "no forward probes": no_forward_probes,
-        "no probes": distances(samples, None)[0].fitted,
-        "no message channels": no_message_channels,
-        "no attention": distances(Samples(_priors_only(run), model.output_nodes()), probes)[0].fitted,
+    def refitted(probes):
+        return on_fresh({"fitted": train(samples, known, probes, range(run.layers), seed=0)}).fitted
+
+    fits = train_both(samples, known, probes, range(run.layers), seed=0)
+    found = {
+        **on_fresh(fits)[COLUMNS[:5]],
+        "as stated": agreement(samples, known, fits).distances.fitted.mean(),
+        "no probes": refitted(None),
     }
+    if run.graph(sample=0, layer=0).has_input_graph:
+        with mock.patch("netsci.fitting.channels._may_pass_messages", return_value=False):
+            found["no message channels"] = refitted(probes)
+    return found
 
 
 def recorded(model, batches, path):
@@ -115,17 +123,6 @@ def recorded(model, batches, path):
         _forward(model, batches)
     recording.save(path, overwrite=True)
     return recording
-
-
-def _priors_only(run):
-    """The run with each head replaced by its prior."""
-    record = run._record
-    if run.samples == 1:
-        layers = [replace(x, heads=x.prior.matrices(x.heads, record.graph)) for x in record.layers]
-        return netsci.Run(replace(record, layers=layers))
-    priors = sparse.block_diag([run.graph(sample=s, layer=0).prior.to_numpy() for s in range(run.samples)])
-    head = SparseMatrix.from_scipy(priors)  # these language models have one mask for all layers
-    return netsci.Run(replace(record, layers=[replace(layer, heads=[head]) for layer in record.layers]))
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from .core.combining import blend
 from .core.workspace import DEFAULT_MEMORY
 from .run import Run
-from .verified.file import results_path
+from .verified.file import saved_results_path
 
 RunSource: TypeAlias = Run | StrPath
 OnError: TypeAlias = Callable[[str, Exception], None] | None
@@ -38,8 +38,10 @@ class RunHandle:
 
     @property
     def is_verified(self) -> bool:
-        path = self.source.path if isinstance(self.source, Run) else self.source
-        return path is not None and results_path(self.folder / path).exists()
+        if not isinstance(self.source, Run):
+            return saved_results_path(self.folder / self.source) is not None
+        file = self.source._record.source  # a link, if the results were kept in another folder
+        return file is not None and saved_results_path(file.path) is not None
 
     def open(self, memory: float | str | None = None) -> Run:
         if isinstance(self.source, Run):

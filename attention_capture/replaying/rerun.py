@@ -1,5 +1,7 @@
 """A model that can be run again on its run's samples, batch by batch. `netsci.verify` takes one."""
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +20,7 @@ from .batch import Batch, BatchWithReadout, Outputs, Taps
 from .gradients import Linearised
 
 
-class Rerun:
+class Rerun(ABC):
     """The methods of `attngraph_store.records.reruns.Rerunnable`, for any kind of batch."""
 
     _places = 1  # the sets of logits that lie side by side in a row of outputs
@@ -26,24 +28,26 @@ class Rerun:
     def __init__(self, record: Record, batches: Sequence[Batch], task: Task) -> None:
         assert record.source is not None
         self.digest, self.task = record.source.digest, task
-        self._record, self._graph, self._batches = record, record.graph, batches
+        self._graph, self._batches = record.graph, batches
         self._has_output = np.ones(record.graph.size, bool)
         self._heads = [len(layer.heads) for layer in record.layers]
         self._offsets = np.append(record.graph.sample_starts, record.graph.size)
 
+    @abstractmethod
     def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
         """The accuracy and the task's metric, from `_predictions` and each batch's own score."""
-        return np.nan, np.nan
 
     def require_unchanged(self) -> None:
         """Only a model that the user holds can change."""
+        return
 
     @torch.no_grad()
     def last_states(self) -> "Rerun | None":
-        """The same model without its readout, or None if some sample has no states of nodes before that."""
+        """The model without its readout, for gradients. None if a sample has no node states before that."""
         batches = cast(Sequence[BatchWithReadout], self._batches)
-        task = replace(self.task, kind="states", of_samples=False, metric=None)
-        states = Rerun(self._record, [*map(_UpToLastStates, batches)], task)
+        states = copy.copy(self)
+        states.task = replace(self.task, kind="states", of_samples=False, metric=None)
+        states._batches, states._places = [*map(_UpToLastStates, batches)], 1
         states._has_output = np.concatenate([batch.last_states(Taps())[1] for batch in batches])
         return states if np.logical_or.reduceat(states._has_output, self._offsets[:-1]).all() else None
 

@@ -14,9 +14,13 @@ def build(selection: Selection) -> Aggregated:
     results, workspace = selection.verification(), selection.workspace
     fit, layers = results._fit, dict(zip(selection.numbers, selection.layers, strict=True))
     if fit is None:
+        if results.nearest is None:
+            raise UndefinedError(f"no aggregate was fitted: {results.why_unmeasured}")
         raise UndefinedError("its results hold no fitted aggregate: verify it again, with two rows or more")
     prior = multiply(fit.mixtures(layers, selection.nodes, of_prior=True), workspace)
-    if not selection.is_whole_model:
-        return Aggregated(multiply(fit.mixtures(layers, selection.nodes), workspace), prior)
-    nodes = slice(*results._truth.offsets[selection.sample : selection.sample + 2])
-    return Aggregated(fit.matrix(Record(selection.nodes, selection.layers), nodes, workspace), prior)
+    if selection.is_whole_model:
+        nodes = slice(*results._truth.offsets[selection.sample : selection.sample + 2])
+        weights = fit.matrix(Record(selection.nodes, selection.layers), nodes, workspace)
+    else:
+        weights = multiply(fit.mixtures(layers, selection.nodes), workspace)
+    return Aggregated(weights, prior, is_readout=not results.has_fitted_graph)

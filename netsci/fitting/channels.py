@@ -53,20 +53,19 @@ class Channels:
     hop: sparse.csr_array | None
 
     @classmethod
-    def of(cls, layer: Layer, nodes: InputGraph) -> "Channels":
-        hop = None
+    def of(cls, layer: Layer, nodes: InputGraph, *, of_prior: bool = False) -> "Channels":
+        """`of_prior` puts each head's prior in its place."""
+        hop, priors = None, priors_of(layer, nodes)
         if _may_pass_messages(layer, nodes):
             neighborhood = nodes.neighborhood.astype(np.float32)
             hop = sparse.csr_array(scale_rows(neighborhood, reciprocal(neighborhood.sum(axis=1))))
-        return cls(layer.heads, blend(priors_of(layer, nodes)), hop)
-
-    def without_content(self) -> "Channels":
-        """With the prior in the place of every head."""
-        return Channels([self.prior] * len(self.heads), self.prior, self.hop)
+        return cls(priors if of_prior else layer.heads, blend(priors), hop)
 
     def each_from(self, vectors: np.ndarray, workspace: Workspace) -> np.ndarray:
         """`vectors @ channel` for every channel, as (channels, vectors, nodes)."""
-        prior, *heads = (left_product(vectors, part, workspace) for part in (self.prior, *self.heads))
+        parts = [self.prior, *self.heads]  # all one matrix, where the prior stands in for the heads
+        by_part = {part: left_product(vectors, part, workspace) for part in dict.fromkeys(parts)}
+        prior, *heads = (by_part[part] for part in parts)
         products = [vectors, prior, *heads]
         if self.hop is not None:
             for start in (vectors, sum(heads) / len(heads)):
@@ -95,7 +94,8 @@ class Mixture(Matrix):
         hop = self._channels.hop
         attention = 0 * total  # the mean of the heads
         for number, part in enumerate(self._parts):
-            block = part.block(rows) if self.is_sparse else part.rows(rows)
+            if number == 0 or part is not self._parts[number - 1]:
+                block = part.block(rows) if self.is_sparse else part.rows(rows)
             total += weights[number] * block
             if hop is not None and number > 0:
                 attention += block.astype(kind) / len(self._channels.heads)

@@ -41,7 +41,7 @@ class HeldLayer:
 
 @dataclass(frozen=True)
 class Example:
-    """The measured rows of one sample. `nodes` are their queries, with -1 for the mean of all rows."""
+    """The measured rows of one sample. `nodes` are their queries."""
 
     layers: Sequence[StreamedLayer | HeldLayer]
     probes: SampleProbes | None
@@ -57,8 +57,7 @@ class Example:
 
     def first_vectors(self) -> np.ndarray:
         """What the product is multiplied with: one for each measured row, then one for each group."""
-        queries = self.nodes[:, None]
-        vectors = np.where(queries < 0, 1 / self.size, queries == np.arange(self.size))
+        vectors = (self.nodes[:, None] == np.arange(self.size)).astype(float)
         return vectors if self.probes is None else np.vstack([vectors, self.probes.group_vectors()])
 
     def through(self, vectors: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:

@@ -24,8 +24,8 @@ from .probing import SampleProbes
 class Fit:
     """`layers` are in the order in which they ran. `weights` has those of each one's channels, summing to 1.
 
-    `coefficients` are the calibration's. `probes` cover all nodes of the run. Without them, as where a
-    prediction is about a whole graph, the aggregate is the product of the mixed layers alone.
+    `coefficients` are the calibration's. `probes` cover all nodes of the run. Without them, the aggregate is
+    the product of the mixed layers alone.
     """
 
     layers: tuple[int, ...]
@@ -43,13 +43,13 @@ class Fit:
         mixtures: list[Matrix] = []
         for number, weights in zip(self.layers, self.weights, strict=True):
             if number in layers:
-                channels = Channels.of(layers[number], nodes)
-                mixtures.append(Mixture(channels.without_content() if of_prior else channels, weights))
+                mixtures.append(Mixture(Channels.of(layers[number], nodes, of_prior=of_prior), weights))
         return mixtures
 
-    def matrix(self, sample: Record, nodes: slice, workspace: Workspace) -> Matrix:
+    def matrix(self, sample: Record, nodes: slice, workspace: Workspace, *, of_prior: bool = False) -> Matrix:
         """The aggregate of one sample, which has these `nodes` of the run."""
-        product = multiply(self.mixtures(dict(enumerate(sample.layers)), sample.graph), workspace)
+        layers = dict(enumerate(sample.layers))
+        product = multiply(self.mixtures(layers, sample.graph, of_prior=of_prior), workspace)
         if self.probes is None:
             return product
         return CalibratedProduct(product, SampleProbes.of(self.probes, nodes), self.coefficients, workspace)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.support.errors import UndefinedError
 
 from ..core.blocks import reciprocal
 from ..core.combining import WithResidual, blend
@@ -59,7 +60,8 @@ def rollout_steps(run: Run, numbers: tuple[int, ...], residual: float) -> list[S
 def fitted_steps(run: Run, numbers: tuple[int, ...]) -> list[Step]:
     """In the order in which the layers ran, which may pass from chain to chain."""
     fit, steps = run.verification._fit, []
-    assert fit is not None  # the fitted graph has been made
+    if fit is None or not run.verification.has_fitted_graph:
+        raise UndefinedError(f"there are no fitted routes: {run.verification.why_unmeasured}")
     for number, weights in zip(fit.layers, fit.weights, strict=True):
         if number in numbers:
             layer, nodes = run._record.layers[number], run._record.graph

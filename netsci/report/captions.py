@@ -101,7 +101,7 @@ def _has_defaults(record: TableRow, *options: str) -> bool:
 
 
 def layers_add_references(record: TableRow) -> bool:
-    """Whether masking the reference nodes of any layer gave another result than masking the product's."""
+    """Whether masking the reference nodes of any layer gave another result than masking the aggregate's."""
     return any(
         record.get(f"knockout_layer_references_{end}") != record.get(f"knockout_references_{end}")
         for end in ("change", "flips", "score", "moved")
@@ -111,8 +111,8 @@ def layers_add_references(record: TableRow) -> bool:
 def knockout_scope(record: TableRow) -> str:
     """Empty if the row's reference nodes are those that `verify` masked."""
     is_whole = _has_all_layers(record) and "head" not in record
-    is_product = (record["aggregate"], record["combine_heads"]) == ("product", "mean")
-    if is_whole and is_product and _has_defaults(record, "odds_ratio", "min_excess", "without_references"):
+    is_default = (record["aggregate"], record["combine_heads"]) == (record.get("knockout_aggregate"), "mean")
+    if is_whole and is_default and _has_defaults(record, "odds_ratio", "min_excess", "without_references"):
         return ""
     return " The masked nodes are those of a report without options, not of this one."
 

@@ -24,11 +24,12 @@ from .captions import (
 )
 from .cells import PRIOR, cell, symbols, with_interval
 from .profile import collapse_sentence, collapses_in_study, look_at_layers, profile_page
+from .verified import accuracy_name, influence_sentences
 
 _INTERVALS = "Brackets hold the mean's 95% interval over the {}s."
 _MOST_COLUMNS, _MOST_NAMED_ROWS = 7, 3
 _EFFECTS = {
-    "change": ("test accuracy moves", "+z.3f"),
+    "change": ("{} moves", "+z.3f"),
     "score": ("the score moves", "+z.3f"),
     "moved": ("the outputs move", ".1%"),
 }
@@ -99,6 +100,7 @@ def _verified(record: TableRow, columns: Sequence[Column]) -> list[str]:
     suffix = next((end for end in _EFFECTS if record.get(f"knockout_prior_{end}") is not None), None)
     if suffix is not None:
         subject, form = _EFFECTS[suffix]
+        subject = subject.format(accuracy_name(record))
         names = KNOCKOUTS
         if suffix == "score":
             # Nothing says whether a higher score is better, so it does not choose the head.
@@ -112,16 +114,8 @@ def _verified(record: TableRow, columns: Sequence[Column]) -> list[str]:
         ]
         if changes:
             lines.append(f"Verified: {subject} by {', '.join(changes)}.{knockout_scope(record)}")
-    if (trusted := record.get("trusted_aggregate")) and "trusted_aggregate" not in shown:
-        advice = f"Aggregate to trust, going by true influence: {trusted}."
-        errors = [record.get(f"influence_distance_{name}") for name in (trusted, record["aggregate"])]
-        if trusted != record["aggregate"] and None not in errors:
-            advice += (
-                f" It misplaces {errors[0]:.0%} and this graph {errors[1]:.0%}: pass --aggregate {trusted}."
-            )
-        elif errors[1] is not None:
-            advice += f" This graph misplaces {errors[1]:.0%}."
-        lines.append(advice)
+    if "trusted_aggregate" not in shown and (sentences := influence_sentences(record)):
+        lines.append(" ".join(sentences))
     return lines
 
 
@@ -151,7 +145,7 @@ def _study_page(records: Sequence[TableRow], columns: Sequence[Column], own: Seq
         for column in columns
     ]
     below = [*legend, PRIOR, *symbols(records, columns), *_notes(records, columns, row_names(labels))]
-    if any(record.get("trusted_aggregate") for record in records) and "trusted_aggregate" not in names:
+    if any(record.get("knockout_aggregate") for record in records) and "trusted_aggregate" not in names:
         below.append("For the results of verify, add --only knockouts or --only influence.")
     return Page([*labels, "", *map(wrap_name, headings)], rows, [describe_method(records)], below)
 

@@ -1,5 +1,8 @@
 """How near each aggregate and baseline is to the measured rows of true influence."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -7,24 +10,52 @@ from .measuring import normalised
 from .samples import POOLED, MeasuredRows, Sample, Samples
 from .training import Trained
 
-CANDIDATES = ("product", "rollout", "mean", "prior", "identity", "fitted", "uniform")
+CANDIDATES = ("product", "rollout", "mean", "prior", "identity", "fitted", "uniform", "prior_fitted")
+_FEWEST_SAMPLES = 4  # with fewer, the rows are the units of the test, as they are of the folds
 
 
-def agreement(samples: Samples, measured: MeasuredRows, trained: Trained | None) -> pd.DataFrame:
-    """The means over rows of total variation and of Spearman's correlation, where a row has them."""
-    scores: dict[str, list[np.ndarray]] = {name: [] for name in CANDIDATES}
+@dataclass(frozen=True)
+class Agreement:
+    """The scores of the rows that have a gradient.
+
+    Each table has a column for each candidate, and the rows' samples as its index. `distances` are total
+    variations. `correlations` are Spearman's, and NaN where either row is constant.
+    """
+
+    distances: pd.DataFrame
+    correlations: pd.DataFrame
+
+    def table(self) -> pd.DataFrame:
+        means = {"distance": self.distances.mean(), "correlation": self.correlations.mean()}
+        return pd.DataFrame(means).reset_index(names="aggregate")
+
+    def attention_p(self) -> float:
+        """Of a one-sided, paired t test that the fit is nearer with learned attention than with the prior."""
+        from scipy import stats
+
+        gains = (self.distances.prior_fitted - self.distances.fitted).dropna()
+        if gains.index.nunique() >= _FEWEST_SAMPLES:  # the rows of one sample err together
+            gains = gains.groupby(level=0).mean()
+        if not gains.sem() > 0:
+            return np.nan
+        return float(stats.t.sf(gains.mean() / gains.sem(), len(gains) - 1))
+
+
+def agreement(samples: Samples, measured: MeasuredRows, fits: Mapping[str, Trained]) -> Agreement:
+    """`fits` has "fitted" and "prior_fitted", or nothing."""
+    scores, owners = [np.empty((0, len(CANDIDATES), 2))], []
     for sample in samples.each("scoring the aggregates", measured.sample_numbers):
         rows = measured.of(sample)
         queries, influence = measured.queries[rows], measured.influence[rows, : sample.run.size]
         candidates = _from_attention(sample, queries)
-        if trained is not None:
-            candidates["fitted"] = _fitted_blind(sample, queries, trained, trained.folds[rows])
+        for name, trained in fits.items():
+            candidates[name] = _fitted_blind(sample, queries, trained, trained.folds[rows])
         known = influence.any(axis=1)
+        scores.append(np.full((known.sum(), len(CANDIDATES), 2), np.nan))
+        owners += [sample.number] * known.sum()
         for name, weights in candidates.items():
-            scores[name].append(_scores(influence[known], normalised(weights[known])))
-    means = [pd.DataFrame(np.vstack([np.empty((0, 2)), *scores[name]])).mean() for name in CANDIDATES]
-    distances, correlations = np.transpose(means)
-    return pd.DataFrame({"aggregate": CANDIDATES, "distance": distances, "correlation": correlations})
+            scores[-1][:, CANDIDATES.index(name)] = _scores(influence[known], normalised(weights[known]))
+    return Agreement(*(pd.DataFrame(part.T, owners, list(CANDIDATES)) for part in np.vstack(scores).T))
 
 
 def _from_attention(sample: Sample, queries: np.ndarray) -> dict[str, np.ndarray]:
@@ -41,7 +72,8 @@ def _fitted_blind(sample: Sample, queries: np.ndarray, trained: Trained, folds: 
     """Each row from a fit that did not see it."""
     rows = np.empty((len(queries), sample.run.size))
     for fold in np.unique(folds):
-        matrix = trained.blind[fold].matrix(sample.run._record, sample.nodes, sample.workspace)
+        fit = trained.blind[fold]
+        matrix = fit.matrix(sample.run._record, sample.nodes, sample.workspace, of_prior=trained.of_prior)
         rows[folds == fold] = sample.matrix_rows(matrix, queries[folds == fold])
     return rows
 

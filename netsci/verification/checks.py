@@ -11,14 +11,14 @@ from attngraph_store.support.errors import UsageError, require_count
 
 from ..run import Run
 from ..verified.file import link_run, require_place_for_results, save_results, table
-from ..verified.results import TrueInfluence
+from ..verified.results import Evidence, TrueInfluence
 from ..verified.verification import Verification
 from .agreement import agreement
 from .deletion import delete
 from .knockouts import MOST_HEADS, all_heads, knock_out, leading_heads
-from .measuring import measure_nodes, measure_readouts, probe
-from .samples import POOLED, Samples
-from .training import train
+from .measuring import measure_nodes, measure_readouts, probe, state_rows
+from .samples import POOLED, MeasuredRows, Samples
+from .training import train_both
 
 
 def verify(
@@ -37,10 +37,11 @@ def verify(
         model: Its model, from `attention_capture.rebuild` or from the `replay` of its recording.
         rows: How many rows of true influence are measured, over all samples. A row is a node, or a whole
             graph if predictions are about graphs. By default all graphs, all of up to 512 nodes, or else 128.
+            Beside whole graphs, it measures as many last node states: by default 8 a graph, from 32 to 128.
         seed: Of every random choice: the rows, the probes, the folds and the nodes that are knocked out.
         overwrite: Replace earlier results.
         folder: Keep the results here, if the run's own folder is read-only. The run is linked into it, and
-            whatever loads that link finds the results.
+            this `run`, like whatever loads that link, finds the results.
 
     Returns:
         The `Verification`, which `run.verification` gives from then on.
@@ -60,17 +61,27 @@ def verify(
     require_place_for_results(source, overwrite=overwrite)
 
     model.require_unchanged()
-    task, samples = model.task, Samples(run, model.output_nodes())
+    task = model.task
+    of_nodes = model.last_states() if task.of_samples else model  # what node-to-node influence is taken on
+    samples = Samples(run, (of_nodes or model).output_nodes())
     heads = all_heads(run.heads)
     ranks_heads = len(heads) > MOST_HEADS and (task.is_replayed or run.samples > 1)
     if ranks_heads or task.of_samples:
         gradients = model.head_gradients(seed)
     if ranks_heads:
         heads = leading_heads(gradients.importance)
-    if task.of_samples:  # a probe of a sample's one row would be that row
-        measured, probes = measure_readouts(samples, model, gradients.readouts, rows, seed), None
-    else:
-        measured, probes = measure_nodes(samples, model, rows, seed), probe(samples, model, seed)
+
+    node_rows, fits = MeasuredRows.none(), {}
+    if of_nodes is not None:
+        count = rows or (state_rows(run.samples) if task.of_samples else None)
+        node_rows, probes = measure_nodes(samples, of_nodes, count, seed), probe(samples, of_nodes, seed)
+        fits = train_both(samples, node_rows, probes, task.layer_order or range(run.layers), seed)
+    between_nodes = agreement(samples, node_rows, fits)
+    measured, readout = node_rows, table("readout")
+    if task.of_samples:
+        measured = measure_readouts(samples, model, gradients.readouts, rows, seed)
+        unseen = {name: trained.for_other_rows(len(measured.samples)) for name, trained in fits.items()}
+        readout = agreement(samples, measured, unseen).table()
 
     unchanged = model.outcome(Change())
     knockouts = knock_out(samples, model, unchanged, heads, seed)
@@ -78,25 +89,31 @@ def verify(
         deletions = delete(samples, model, measured, seed)
     else:
         deletions = table("deletion")
-    trained = train(samples, measured, probes, task.layer_order or range(run.layers), seed)
 
-    starts = samples.offsets[measured.samples]
-    nodes = starts + np.maximum(measured.queries, 0)
+    nodes = samples.offsets[measured.samples] + np.maximum(measured.queries, 0)
     results = Verification(
         accuracy=unchanged.accuracy,
         score=unchanged.score,
         knockouts=knockouts,
         deletion=deletions,
-        influence=agreement(samples, measured, trained),
-        channels=table("channels") if trained is None else trained.channels,
+        influence=between_nodes.table(),
+        readout=readout,
+        channels=fits["fitted"].channels if fits else table("channels"),
         rows=nodes,
         _task=task,
         _chain=tuple(samples.chain),
         _heads=run.heads,
+        _masked_aggregate=samples.default_aggregate,
+        _evidence=Evidence(
+            rows=len(between_nodes.distances),
+            possible_rows=0 if of_nodes is None else int(of_nodes.output_nodes().sum()),
+            attention_p=between_nodes.attention_p(),
+        ),
         _truth=TrueInfluence.of(measured.influence, nodes, measured.queries == POOLED, samples.offsets),
-        _fit=None if trained is None else trained.fit,
+        _fit=fits["fitted"].fit if fits else None,
     )
-    model.require_unchanged()  # a score of the user's own may have changed it
+    model.require_unchanged()  # as by a `score` that trains it
     save_results(results, source)
-    run._verification = results
+    # From now on the run stands for its link, if it got one, so that all that reopens it finds the results.
+    run._record, run._verification = replace(run._record, source=source), results
     return results

@@ -10,7 +10,7 @@ from attngraph_store.records.reruns import Change, Rerunnable
 from attngraph_store.support.progress import track
 
 from ..verified.file import table
-from .knockouts import random_draws
+from .chance import p_value, random_draws
 from .samples import MeasuredRows, Sample, Samples
 
 SHARES = (0.1, 0.25, 0.5)
@@ -36,21 +36,28 @@ def delete(samples: Samples, model: Rerunnable, measured: MeasuredRows, seed: in
         for sample in samples.each("ranking nodes", measured.sample_numbers)
     ]
     cases = [case for case in cases if len(case.candidates) > 1]
-    rows = []
+    rows, effects = [], {}
     for ranking, share, some, draws in track(list(_removals(cases, rng)), "removing nodes"):
-        effects = []
-        for nodes in draws:
-            outcome = model.outcome(
-                Change(removed=np.isin(np.arange(samples.run.size), np.concatenate(nodes)))
-            )
-            effects.append(
-                np.array([outcome.fall, outcome.flipped, outcome.moved])[:, [c.output for c in some]]
-            )
-        fall, flipped, moved = map(pd.Series, np.mean(effects, axis=0))
+        outputs = [case.output for case in some]
+        found = np.array([_effects(samples, model, nodes)[:, outputs] for nodes in draws])
+        fall, flipped, moved = map(pd.Series, found.mean(axis=0))
         rows.append(
             [ranking, share, len(some), fall.mean(), fall.sem(), flipped.mean(), moved.mean(), moved.sem()]
         )
+        effects[ranking, share] = found[:, 2 if fall.isna().all() else 0]  # (draws, cases)
+    for row, (ranking, share) in zip(rows, effects, strict=True):
+        if ranking in RANKINGS:
+            row.append(p_value(np.vstack([effects[ranking, share], effects["random", share]]), rng))
+        elif ranking == "motif":  # its draws leave the motif out, so only one of them may count
+            row.append(p_value(np.vstack([effects[ranking, share], effects["not_motif", share][0]]), rng))
+        else:
+            row.append(np.nan)
     return table("deletion", rows)
+
+
+def _effects(samples: Samples, model: Rerunnable, nodes: list[np.ndarray]) -> np.ndarray:
+    outcome = model.outcome(Change(removed=np.isin(np.arange(samples.run.size), np.concatenate(nodes))))
+    return np.array([outcome.fall, outcome.flipped, outcome.moved])
 
 
 def _removals(
@@ -59,7 +66,8 @@ def _removals(
     """A ranking, the share of nodes, the cases, and for each draw the nodes to remove from each case."""
     if not cases:
         return
-    draws = range(min(_MOST_DRAWS, random_draws(len(cases)) - 1))
+    # One sample needs 19 draws for a p of 0.05. Several multiply their draws.
+    draws = range(random_draws(1) if len(cases) == 1 else min(_MOST_DRAWS, random_draws(len(cases)) - 1))
     for share in SHARES:
         counts = [max(1, round(share * len(case.candidates))) for case in cases]
         for ranking in RANKINGS:

@@ -18,11 +18,10 @@ from ..measures.input_graph import on_input_nodes
 from ..measures.recovery import quasi_adjacency_blocks, structure_recovery
 from ..measures.sinks import reference_nodes
 from ..verified.file import table
+from .chance import p_value, random_draws
 from .samples import Sample, Samples
 
 MOST_HEADS, _LEADING_HEADS = 24, 8
-_DRAWS, _FEWEST_DRAWS, _ENOUGH_SAMPLE_DRAWS = 19, 2, 100
-_REGROUPINGS = 999
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,6 @@ def leading_heads(importance: Sequence[np.ndarray]) -> list[tuple[int, int]]:
     return [heads[place] for place in np.argsort(-np.concatenate(importance), kind="stable")[:_LEADING_HEADS]]
 
 
-def random_draws(samples: int) -> int:
-    """Each sample draws for itself, so many samples need few draws."""
-    return int(np.clip(-(-_ENOUGH_SAMPLE_DRAWS // samples), _FEWEST_DRAWS, _DRAWS))
-
-
 def _knockouts(
     samples: Samples, model: Rerunnable, heads: Sequence[tuple[int, int]], seed: int
 ) -> Iterator[Knockout]:
@@ -78,11 +72,11 @@ def _knockouts(
     run, rng = samples.run, np.random.default_rng(seed)
     overall, anywhere, pairs = np.zeros(run.size, bool), np.zeros(run.size, bool), []
     for sample in samples.each("finding reference nodes"):
-        product = sample.aggregate()
-        overall[sample.nodes] = anywhere[sample.nodes] = _references(sample, product)
+        graph = sample.aggregate(samples.default_aggregate)
+        overall[sample.nodes] = anywhere[sample.nodes] = _references(sample, graph)
         for layer in range(run.layers):
             anywhere[sample.nodes] |= _references(sample, sample.run.graph(layer=layer))
-        pairs.append(_quasi_adjacency(sample, product))
+        pairs.append(_quasi_adjacency(sample, graph))
     if overall.any():
         yield from _masked(samples, model, overall, "", rng)
     if anywhere.sum() > overall.sum():
@@ -107,28 +101,28 @@ def _references(sample: Sample, graph: Graph) -> np.ndarray:
     return is_reference
 
 
-def _quasi_adjacency(sample: Sample, product: Graph) -> sparse.csr_array | None:
+def _quasi_adjacency(sample: Sample, graph: Graph) -> sparse.csr_array | None:
     """None where it is not defined. Extra tokens have no edges to recover, and keep all their pairs."""
-    if product.size < sample.run.size:
+    if graph.size < sample.run.size:
         return None
     try:
-        blocks = quasi_adjacency_blocks(on_input_nodes(product), structure_recovery(product))
+        blocks = quasi_adjacency_blocks(on_input_nodes(graph), structure_recovery(graph))
         pairs = sparse.vstack([edges for _, edges in blocks], format="csr")
     except UndefinedError:
         return None
     is_extra = sample.is_extra_token
     if not is_extra.any():
         return pairs
-    places = sparse.eye_array(product.size, format="csr")[~is_extra]
-    from_extra = sparse.csr_array(is_extra[:, None]) @ sparse.csr_array(np.ones((1, product.size)))
+    places = sparse.eye_array(graph.size, format="csr")[~is_extra]
+    from_extra = sparse.csr_array(is_extra[:, None]) @ sparse.csr_array(np.ones((1, graph.size)))
     return sparse.csr_array(places.T @ pairs @ places + from_extra + from_extra.T) != 0
 
 
 def _masked(
     samples: Samples, model: Rerunnable, references: np.ndarray, prefix: str, rng: np.random.Generator
 ) -> Iterator[Knockout]:
-    """The reference nodes masked, and then as many others of each sample."""
-    draws = [_as_many_others(samples, references, rng) for _ in range(random_draws(samples.run.samples))]
+    """The reference nodes masked, and then as many random nodes of each sample."""
+    draws = [_as_many_at_random(samples, references, rng) for _ in range(random_draws(samples.run.samples))]
     outcomes = [model.outcome(Change(masked)) for masked in track([references, *draws], "masking nodes")]
     effects = np.nan_to_num(
         [each.moved if np.isnan(each.flipped).all() else each.flipped for each in outcomes]
@@ -144,23 +138,8 @@ def _masked(
     yield Knockout.of(f"{prefix}random", "mask as many random nodes", outcomes[1:])
 
 
-def _as_many_others(samples: Samples, references: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _as_many_at_random(samples: Samples, references: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     drawn = np.zeros_like(references)
     for start, stop in zip(samples.offsets, samples.offsets[1:], strict=False):
-        others = start + np.flatnonzero(~references[start:stop])
-        drawn[rng.permutation(others)[: references[start:stop].sum()]] = True
+        drawn[start:stop] = rng.permutation(references[start:stop])
     return drawn
-
-
-def p_value(effects: np.ndarray, rng: np.random.Generator) -> float:
-    """The chance of so large an effect, if the reference nodes were like any others.
-
-    `effects` is (1 + draws, samples), the reference nodes' first. Under that hypothesis the effects within a
-    sample are exchangeable, so picking one for each sample at random gives the distribution of their total.
-    """
-    totals = effects[1:, 0]
-    if effects.shape[1] > 1:
-        picks = rng.integers(len(effects), size=(_REGROUPINGS, effects.shape[1]))
-        totals = np.take_along_axis(effects, picks, axis=0).sum(axis=1)
-    as_large = totals >= effects[0].sum() * (1 - 1e-9)
-    return (1 + np.count_nonzero(as_large)) / (1 + len(totals))

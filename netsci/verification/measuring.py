@@ -9,6 +9,7 @@ from ..fitting.probing import group_nodes
 from .samples import MeasuredRows, Samples
 
 _ALL_ROWS_UP_TO, _SAMPLED_ROWS = 512, 128
+_STATE_ROWS_A_SAMPLE, _FEWEST_STATE_ROWS = 8, 32
 
 
 def measure_nodes(samples: Samples, model: Rerunnable, count: int | None, seed: int) -> MeasuredRows:
@@ -24,6 +25,11 @@ def measure_nodes(samples: Samples, model: Rerunnable, count: int | None, seed: 
     numbers = samples.of_nodes(nodes)
     influence = normalised(model.influence_rows(nodes, seed))
     return MeasuredRows(numbers, nodes - samples.offsets[numbers], influence)
+
+
+def state_rows(samples: int) -> int:
+    """How many rows of last states are measured by default. Each costs 8 to 32 backward passes a batch."""
+    return int(np.clip(_STATE_ROWS_A_SAMPLE * samples, _FEWEST_STATE_ROWS, _SAMPLED_ROWS))
 
 
 def measure_readouts(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -78,6 +79,11 @@ class Samples:
         nodes = slice(*map(int, self.offsets[number : number + 2]))
         return Sample(number, self.run._sample(number), nodes, self.chain)
 
+    @cached_property
+    def default_aggregate(self) -> str:
+        """That of a report without options."""
+        return self.run.graph(sample=0, layer=self.chain).provenance["aggregate"]
+
     def each(self, work: str, numbers: Sequence[int] | None = None) -> Iterator[Sample]:
         for number in track(range(self.run.samples) if numbers is None else numbers, work):
             yield self[number]
@@ -110,6 +116,10 @@ class MeasuredRows:
     samples: np.ndarray
     queries: np.ndarray
     influence: np.ndarray
+
+    @classmethod
+    def none(cls) -> "MeasuredRows":
+        return cls(np.empty(0, int), np.empty(0, int), np.empty((0, 0)))
 
     @property
     def sample_numbers(self) -> list[int]:

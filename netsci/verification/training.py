@@ -1,7 +1,7 @@
 """Fit the aggregate to the measured rows, and again without each fold of them, to state its error."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -26,17 +26,39 @@ _LARGEST_HELD = 512  # nodes
 class Trained:
     """`blind[folds[k]]` is a fit that did not see row k. For the rows that no fit saw, that is `fit` itself.
 
-    `channels` has the weight and the flow of each channel of each layer.
+    `channels` has the weight and the flow of each channel of each layer. `of_prior` says that the prior
+    stood in every head's place.
     """
 
     fit: Fit
     channels: pd.DataFrame
     blind: Sequence[Fit]
     folds: np.ndarray
+    of_prior: bool
+
+    def for_other_rows(self, count: int) -> "Trained":
+        return replace(self, folds=np.full(count, -1))
+
+
+def train_both(
+    samples: Samples, measured: MeasuredRows, probes: Probes | None, order: Sequence[int], seed: int
+) -> dict[str, Trained]:
+    """The fit, and its baseline: the same fit, on the same rows and folds, with no learned attention."""
+    fits = {
+        name: train(samples, measured, probes, order, seed, of_prior=of_prior)
+        for name, of_prior in (("fitted", False), ("prior_fitted", True))
+    }
+    return {name: trained for name, trained in fits.items() if trained is not None}
 
 
 def train(
-    samples: Samples, measured: MeasuredRows, probes: Probes | None, order: Sequence[int], seed: int
+    samples: Samples,
+    measured: MeasuredRows,
+    probes: Probes | None,
+    order: Sequence[int],
+    seed: int,
+    *,
+    of_prior: bool = False,
 ) -> Trained | None:
     """None with fewer than two rows, as no error could be stated. `order` is that in which the layers ran."""
     rng, sizes = np.random.default_rng(seed), np.diff(samples.offsets)[measured.samples]
@@ -48,13 +70,14 @@ def train(
     folds = _folds(measured.samples, used, rng)
     record = samples.run._record
     names = [channel_names(record.layers[number], record.graph) for number in order]
-    examples = _examples(samples, measured, probes, order, names, np.unique(measured.samples[used]).tolist())
+    numbers = np.unique(measured.samples[used]).tolist()
+    examples = _examples(samples, measured, probes, order, names, numbers, of_prior)
 
     def on_rows(wanted: np.ndarray) -> list[Example]:
         return [example.only(wanted[rows]) for example, rows in examples if wanted[rows].any()]
 
-    fits = []
-    for left_out in track([*range(folds.max() + 1), None], "fitting the aggregate"):
+    fits, work = [], "fitting the prior" if of_prior else "fitting the aggregate"
+    for left_out in track([*range(folds.max() + 1), None], work):
         seen = on_rows((folds >= 0) & (folds != left_out))
         fits.append(Fit(tuple(order), *solve(seen, [len(layer) for layer in names]), probes))
     fit = fits[-1]
@@ -64,7 +87,7 @@ def train(
         for number, *layer in zip(order, names, fit.weights, shares, strict=True)
         for name, weight, flow in zip(*layer, strict=True)
     ]
-    return Trained(fit, table("channels", channels), fits, folds)
+    return Trained(fit, table("channels", channels), fits, folds, of_prior)
 
 
 def _folds(owners: np.ndarray, used: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -83,6 +106,7 @@ def _examples(
     order: Sequence[int],
     names: Sequence[Sequence[str]],
     numbers: Sequence[int],
+    of_prior: bool,
 ) -> list[tuple[Example, slice]]:
     """For each of these samples, all its measured rows, and their place among those of the run."""
     sizes = np.diff(samples.offsets)[numbers]
@@ -93,7 +117,10 @@ def _examples(
     def example_of(sample: Sample) -> Example:
         layers, rows, workspace = sample.run._record.layers, measured.of(sample), sample.workspace
         return Example(
-            [kind(Channels.of(layers[number], sample.graph), workspace) for number in order],
+            [
+                kind(Channels.of(layers[number], sample.graph, of_prior=of_prior), workspace)
+                for number in order
+            ],
             None if probes is None else SampleProbes.of(probes, sample.nodes),
             measured.queries[rows],
             measured.influence[rows, : sample.run.size],

@@ -1,6 +1,7 @@
 """The file beside a run that keeps the results of `verify`. docs/format.md describes it."""
 
 import filecmp
+import glob
 import json
 import shutil
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.hdf5.reader import read_record
+from attngraph_store.hdf5.reader import read_record, results_paths
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.reruns import Probes, Task
@@ -22,7 +23,7 @@ from attngraph_store.support.errors import AttngraphError, RunFileError, Undefin
 from ..fitting.calibration import TERMS
 from ..fitting.fit import Fit
 from ..formats.tables import to_json
-from .results import TrueInfluence
+from .results import Evidence, TrueInfluence
 from .verification import Verification
 
 # The columns of each table, in order. Those that an older file lacks are empty.
@@ -30,8 +31,9 @@ TABLES: dict[str, dict[str, type]] = {
     "knockouts": {"knockout": str, "what": str}
     | dict.fromkeys(("accuracy", "accuracy_change", "flipped", "p", "score", "score_change", "moved"), float),
     "deletion": {"ranking": str, "share": float, "samples": int}
-    | dict.fromkeys(("fall", "fall_error", "flipped", "moved", "moved_error"), float),
+    | dict.fromkeys(("fall", "fall_error", "flipped", "moved", "moved_error", "p"), float),
     "influence": {"aggregate": str, "distance": float, "correlation": float},
+    "readout": {"aggregate": str, "distance": float, "correlation": float},
     "channels": {"layer": int, "channel": str, "weight": float, "flow": float},
 }
 
@@ -42,7 +44,12 @@ def table(name: str, rows: Any = ()) -> pd.DataFrame:
 
 
 def results_path(run_path: Path) -> Path:
-    return run_path.with_suffix(".verify")
+    """Where a run's results are written."""
+    return results_paths(run_path)[0]
+
+
+def saved_results_path(run_path: Path) -> Path | None:
+    return next((path for path in results_paths(run_path) if path.exists()), None)
 
 
 class UnusableResultsError(UndefinedError, RunFileError):
@@ -72,6 +79,7 @@ def require_place_for_results(source: SavedFile, *, overwrite: bool) -> None:
         require_writable(path)
     except AttngraphError as error:
         raise AttngraphError(f"{error}. Name another folder with -o (in Python, folder=)") from error
+    _require_no_other_owner(path, source)
     if overwrite:
         return
     try:
@@ -80,21 +88,36 @@ def require_place_for_results(source: SavedFile, *, overwrite: bool) -> None:
         raise
     except UndefinedError:
         return
-    refuse_existing(path)
+    refuse_existing(saved_results_path(source.path) or path)
+
+
+def _require_no_other_owner(path: Path, source: SavedFile) -> None:
+    """The results there may be those of a run beside this one, such as `gat.hdf5` beside `gat.h5`."""
+    if not path.exists():
+        return
+    for other in path.parent.glob(f"{glob.escape(path.name.partition('.')[0])}*"):
+        if other.suffix == ".verify" or not other.is_file() or saved_results_path(other) != path:
+            continue
+        try:
+            verifies, owner = read_record(path).provenance.get("verifies"), read_record(other).source
+        except AttngraphError:
+            continue
+        if owner is not None and owner.digest == verifies != source.digest:
+            raise AttngraphError(f"{path} holds the results of {other.name}: rename {source.path.name}")
 
 
 def save_results(results: Verification, source: SavedFile) -> None:
-    truth, fit = results._truth, results._fit
+    truth, fit, evidence = results._truth, results._fit, results._evidence
     provenance = {
         "verifies": source.digest,
-        **{
-            name: None if np.isnan(value := getattr(results, name)) else value
-            for name in ("accuracy", "score")
-        },
+        "accuracy": _or_null(results.accuracy),
+        "score": _or_null(results.score),
         **{name: json.loads(to_json(getattr(results, name))) for name in TABLES},
         "task": asdict(results._task),
         "chain": results._chain,
         "heads": results._heads,
+        "masked_aggregate": results._masked_aggregate,
+        "evidence": asdict(evidence) | {"attention_p": _or_null(evidence.attention_p)},
     }
     arrays = {"rows": results.rows, "pooled": truth.is_pooled}
     if fit is not None:
@@ -110,8 +133,12 @@ def save_results(results: Verification, source: SavedFile) -> None:
     write_record(record, results_path(source.path), overwrite=True)
 
 
+def _or_null(value: float) -> float | None:
+    return None if np.isnan(value) else value
+
+
 def load_results(source: SavedFile | None) -> Verification:
-    if source is None or not (path := results_path(source.path)).exists():
+    if source is None or (path := saved_results_path(source.path)) is None:
         raise UndefinedError("the run is not verified; attngraph verify does that")
     try:
         record = read_record(path)
@@ -134,22 +161,45 @@ def load_results(source: SavedFile | None) -> Verification:
 def _results(record: Record) -> Verification:
     saved, arrays, graph = record.provenance, record.arrays, record.graph
     [weights], rows = record.layers[0].heads, arrays["rows"][...]
+    if "evidence" not in saved:
+        saved = _without_false_claims(saved, len(rows), graph.size)
+    evidence = saved["evidence"]
     is_pooled = arrays["pooled"][...].astype(bool) if "pooled" in arrays else np.zeros(len(rows), bool)
-    accuracy, score = np.array([saved["accuracy"], saved.get("score")], float).tolist()
+    accuracy, score, p = np.array(
+        [saved["accuracy"], saved.get("score"), evidence["attention_p"]], float
+    ).tolist()
     return Verification(
         accuracy=accuracy,
         score=score,
         knockouts=table("knockouts", saved["knockouts"]),
         deletion=table("deletion", saved.get("deletion", ())),
         influence=table("influence", saved["influence"]),
+        readout=table("readout", saved["readout"]),
         channels=table("channels", saved.get("channels", ())),
         rows=rows,
         _task=Task(**saved.get("task", {"kind": "classes"})),
         _chain=tuple(saved.get("chain", ())),
         _heads=tuple(saved.get("heads", ())),
+        _masked_aggregate=saved.get("masked_aggregate", "product"),
+        _evidence=Evidence(int(evidence["rows"]), int(evidence["possible_rows"]), p),
         _truth=TrueInfluence(weights, is_pooled, np.append(graph.sample_starts, graph.size)),
         _fit=_fit(saved["fit"], arrays) if "fit" in saved else None,
     )
+
+
+def _without_false_claims(saved: Mapping[str, Any], rows: int, size: int) -> dict[str, Any]:
+    """Results without `evidence`, in today's form.
+
+    Their `influence` is the readout's where predictions are about samples. Their random nodes were never
+    reference nodes, which made `p` too small, so a `p` that claims an effect is dropped.
+    """
+    knockouts = [row | {"p": None} if (row.get("p") or 1) <= 0.05 else row for row in saved["knockouts"]]
+    readout, influence = [], saved["influence"]
+    if saved.get("task", {}).get("of_samples"):
+        readout, influence = influence, [{"aggregate": row["aggregate"]} for row in influence]
+        rows = size = 0
+    evidence = {"rows": rows, "possible_rows": size, "attention_p": None}
+    return {**saved, "knockouts": knockouts, "influence": influence, "readout": readout, "evidence": evidence}
 
 
 def _fit(saved: Mapping[str, Any], arrays: Mapping[str, Any]) -> Fit:

@@ -106,8 +106,9 @@ def test_no_row_is_scored_by_a_fit_that_saw_it(dl_file, tmp_path, monkeypatch):
     )
     path = shutil.copy(dl_file, tmp_path)
     rows = netsci.verify(netsci.load(path), ac.rebuild(path), rows=10).rows.tolist()
-    assert sorted(np.concatenate(scored)) == seen[-1].tolist() == rows
-    for fitted_on, scored_on in zip(seen[:-1], scored, strict=True):
+    assert seen.pop(9).tolist() == seen.pop(4).tolist() == rows  # the last fit of each kind sees all
+    assert sorted(np.concatenate(scored[:4])) == sorted(np.concatenate(scored[4:])) == rows
+    for fitted_on, scored_on in zip(seen, scored, strict=True):
         assert sorted([*fitted_on, *scored_on]) == rows
 
 

@@ -110,17 +110,21 @@ def test_sampled_influence_is_compared_on_measured_rows_and_has_no_whole_graph_m
     assert netsci.node_table(sampled)[["pagerank", "hub", "community"]].isna().all(axis=None)
 
 
-def test_a_constant_model_whose_rollout_is_near_is_trusted_and_a_far_one_is_not(study, tmp_path):
+def test_a_near_aggregate_is_trusted_given_rows_enough_and_a_far_one_is_not(study, tmp_path):
     """The distances are taken from the models written out. With one row there is no fit to take the lead."""
 
     def distance_of_rollout(path, results):
         true = normalised(WrittenOut(path).influence()[results.rows])
         rollout = normalised(netsci.load(path).graph(aggregate="rollout").to_numpy()[results.rows])
-        return np.abs(true - rollout).sum() / 2
+        return np.abs(true - rollout).sum(axis=1).mean() / 2
 
     constant = copied(study / "planted-n60-sc-2L1H-seed0.h5", tmp_path)
     results = verified(constant, rows=1)
-    assert distance_of_rollout(constant, results) < 0.25 and results.trusted == "rollout"
+    assert distance_of_rollout(constant, results) < 0.25 and results.nearest == "rollout"
+    assert results.trusted is None and "Too few rows" in repr(results)
+    results = verified(constant, overwrite=True)
+    assert distance_of_rollout(constant, results) < 0.25 and results.trusted in ("rollout", "fitted")
+    assert results.attention_adds is False  # its attention is its prior
 
     far = ac.capture(keyed_task(), ac.Config(variant="dl", layers=3, width=16, epochs=0), tmp_path)
     results = verified(far, rows=1)

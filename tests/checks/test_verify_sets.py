@@ -15,7 +15,7 @@ import netsci
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import UndefinedError
 from examples import normalised
-from netsci.verification.knockouts import p_value
+from netsci.verification.chance import p_value
 
 SIZE = 10
 
@@ -100,7 +100,7 @@ def test_a_pooled_readout_is_one_row_that_every_node_shares(tmp_path):
         influence = run.graph(sample=sample, aggregate="influence")
         np.testing.assert_allclose(influence.to_numpy(), true.repeat(influence.size, 0), atol=1e-5)
         distances.append(np.abs(run.graph(sample=sample).to_numpy().mean(axis=0) - true).sum() / 2)
-    assert results.influence.distance[0] == pytest.approx(np.mean(distances), abs=1e-5)
+    assert results.readout.distance[0] == pytest.approx(np.mean(distances), abs=1e-5)
     with pytest.raises(UndefinedError, match="no influence in sample"):
         run.graph(sample=min(set(range(4)) - set(samples)), aggregate="influence")
 

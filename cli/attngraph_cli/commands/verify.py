@@ -48,7 +48,13 @@ def verify(
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.atomic import clear_leftovers
-    from netsci.verified.file import UnusableResultsError, link_run, require_place_for_results, results_path
+    from netsci.verified.file import (
+        UnusableResultsError,
+        link_run,
+        require_place_for_results,
+        results_path,
+        saved_results_path,
+    )
     from netsci.verified.pages import render_verification
 
     def results_of(path: Path) -> "netsci.Verification":
@@ -56,7 +62,7 @@ def verify(
         try:
             if not overwrite and _has_rows(run, rows):
                 clear_leftovers(results_path(path))
-                say(f"{results_path(path)} holds these results already")
+                say(f"{saved_results_path(path)} holds these results already")
                 return run.verification
             replace = overwrite
         except UnusableResultsError:
@@ -64,7 +70,7 @@ def verify(
         except UndefinedError:  # there are none, or they are of a run that has been replaced
             replace = True
         if not replace:
-            raise AttngraphError(f"{results_path(path)} was made with other --rows: pass --overwrite")
+            raise AttngraphError(f"{saved_results_path(path)} was made with other --rows: pass --overwrite")
         assert run._record.source is not None
         require_place_for_results(run._record.source, overwrite=True)  # before the model is rebuilt
         results = netsci.verify(

@@ -19,7 +19,7 @@ from .weights import LARGEST_WHOLE
 def route_choices(run: Run, request: Request) -> list[dict[str, Any]]:
     """Through the fitted aggregate if that is nearest to the truth, and else through each chain's rollout."""
     results, chains = results_of(run), chains_of(run, request)
-    if results is not None and results._fit is not None and results.nearest == "fitted" and not request.layer:
+    if results is not None and results.nearest == "fitted" and not request.layer:
         return [
             {"aggregate": "fitted", "layers": list(range(run.layers)), "flags": ["--aggregate", "fitted"]}
         ]

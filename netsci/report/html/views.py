@@ -69,7 +69,7 @@ def views_of(run: Run, request: Request) -> list[View]:
     chains, results = chains_of(run, request), results_of(run)
     layers = tuple(sorted(layer for chain in chains for layer in chain))
     views = [requested_view(request, part.layers) for part in request.parts(run)]
-    if results is not None and results._fit is not None:
+    if results is not None and results.has_fitted_graph:
         views.append(View(layers, aggregate="fitted"))
     if results is not None and len(results.rows) == run.size and len(layers) == run.layers:
         views.append(View(layers, aggregate="influence"))

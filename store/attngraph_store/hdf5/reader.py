@@ -34,7 +34,20 @@ def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
         for file in files:
             found.setdefault(file.resolve(), file)
     # A shell's * catches the results of verify along with their run.
-    return [f for whole, f in found.items() if f.suffix != ".verify" or whole.with_suffix(".h5") not in found]
+    results = {
+        path.resolve() for file in found.values() if file.suffix != ".verify" for path in results_paths(file)
+    }
+    return [file for whole, file in found.items() if whole not in results]
+
+
+def results_paths(run: Path) -> list[Path]:
+    """Where the results of `verify` are looked for, and written to the first.
+
+    Only .h5 is cut off, since what follows the last dot may tell runs apart, as in `gat-lr0.01`.
+    """
+    if run.suffix == ".h5":
+        return [run.with_suffix(".verify")]
+    return [run.with_name(f"{run.name}.run.verify"), run.with_suffix(".verify")]
 
 
 def read_record(path: StrPath) -> Record:
