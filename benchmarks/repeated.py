@@ -8,29 +8,21 @@ import numpy as np
 
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.hdf5.writer import write_record
-from attngraph_store.matrices.joined import Piece, join_pieces
+from attngraph_store.matrices.samples import by_sample
 from attngraph_store.records.input_graph import InputGraph
-from attngraph_store.records.schema import Record
+from attngraph_store.records.schema import Record, heads_of_sample
 
 
 def repeat(source, target, copies):
     record = read_record(source)
-    size = record.graph.size
+    size, samples = record.graph.size, record.graph.samples
     offsets = np.cumsum([0, *np.tile(record.graph.sample_sizes, copies)])
     node_data = {name: np.tile(column, copies) for name, column in record.graph.node_data.items()}
 
     def repeated(layer):
-        blocks = [head.block(slice(None)) for head in layer.heads]
-        pieces = [
-            Piece(
-                start + np.arange(size),
-                np.diff(blocks[0].indptr),
-                lambda start=start: start + blocks[0].indices,
-                lambda head: blocks[head].data,
-            )
-            for start in range(0, copies * size, size)
-        ]
-        return replace(layer, heads=join_pieces(pieces, copies * size, len(blocks)))
+        squares = [heads_of_sample(layer.heads, record.graph.sample_bounds, s) for s in range(samples)]
+        heads = by_sample(offsets, len(layer.heads), lambda head, sample: squares[sample % samples][head])
+        return replace(layer, heads=heads)
 
     graph = InputGraph(copies * size, node_data=node_data, offsets=offsets)
     write_record(Record(graph, [repeated(layer) for layer in record.layers], record.provenance), target)

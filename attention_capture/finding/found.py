@@ -58,7 +58,7 @@ class Found:
     padding: np.ndarray | None = None  # (lines, keys), where the call itself states it
     masks_padding: Callable[[], bool] = lambda: True  # whether a key that nobody sees may be padding
     plain_prior: str | None = None  # "uniform" or "causal", where the call has no other mask
-    factors: Callable[[], tuple[Tensor, Tensor]] | None = None  # scaled queries, and keys, with a plain prior
+    factors: Callable[[], list[Tensor]] = list  # scaled queries and keys, if only a mask is added to them
 
 
 def is_blocked(bias: Tensor) -> Tensor:

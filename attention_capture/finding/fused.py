@@ -40,8 +40,15 @@ class _Softmax:
     bias: Tensor | None
     is_causal: bool
 
-    def factors(self) -> tuple[Tensor, Tensor]:
-        return _precise(self.queries) * self.scale, _for_each_head(_precise(self.keys), self.queries)
+    def factors(self) -> list[Tensor]:
+        """Scaled queries, and keys. Empty unless they give the weights with no more than a mask."""
+        if self.bias is not None:
+            bias = self.full_bias() if self.is_causal else self.bias
+            is_open = bias == 0
+            # A large number blocks a key only if some other key of its row is open.
+            if not (is_open | bias.isneginf() | (is_blocked(bias) & is_open.any(-1, keepdim=True))).all():
+                return []
+        return [_precise(self.queries) * self.scale, _for_each_head(_precise(self.keys), self.queries)]
 
     def full_bias(self, rows: Any = slice(None)) -> Tensor:
         device, shape = self.queries.device, (self.queries.shape[-2], self.keys.shape[-2])
@@ -124,14 +131,10 @@ def _found(softmax: _Softmax, folding: Folding, redo: Callable[[Tensor], Any], p
         places=places,
         doubts=folding.doubts,
     )
-    if softmax.bias is None and folding.rows is None and softmax.queries.shape[-2] == softmax.keys.shape[-2]:
-        found.plain_prior = "causal" if softmax.is_causal else "uniform"
-
-        def factors() -> tuple[Tensor, Tensor]:
-            queries, keys = softmax.factors()
-            return folding.unfolded(queries), folding.unfolded(keys)
-
-        found.factors = factors
+    if folding.rows is None and softmax.queries.shape[-2] == softmax.keys.shape[-2]:
+        found.factors = lambda: [folding.unfolded(each) for each in softmax.factors()]
+        if softmax.bias is None:
+            found.plain_prior = "causal" if softmax.is_causal else "uniform"
     return found
 
 

@@ -8,9 +8,7 @@ from ..finding import reasons
 from ..finding.found import Found, Lines, Pairs
 from ..finding.reasons import UnreadableError
 from ..spool import Spool, Spooled
-from .passes import Attention, Factors, SpooledPairs
-
-_LONG = 512  # nodes; from here on, queries and keys are far smaller than the weights that they give
+from .passes import SHORTEST_FACTORED, Attention, Factors, SpooledPairs
 
 
 class Keeper:
@@ -39,10 +37,9 @@ class Keeper:
         )
 
     def _dense(self, found: Found, lines: Lines) -> Spooled | Factors:
-        if found.factors is not None and lines.keys.shape[1] >= _LONG:
-            queries, keys = found.factors()
-            if queries.sum().isfinite() and keys.sum().isfinite():
-                return Factors(self._put(queries), self._put(keys))
+        factors = found.factors() if lines.keys.shape[1] >= SHORTEST_FACTORED else []
+        if factors and all(each.sum().isfinite() for each in factors):
+            return Factors(*map(self._put, factors))
         weights = found.weights()
         if not weights.min() >= 0:  # a query that may see no key has a row of NaN in some models
             weights = weights.masked_fill(weights.isnan() & ~(found.prior() > 0).any(-1, keepdim=True), 0)

@@ -9,6 +9,8 @@ from ..finding.found import Lines
 from ..spool import Spooled
 from .inputs import Inputs
 
+SHORTEST_FACTORED = 256  # nodes; the weights of fewer are small, and quicker to read than to compute
+
 
 @dataclass(frozen=True)
 class SpooledPairs:
@@ -21,7 +23,10 @@ class SpooledPairs:
 
 @dataclass(frozen=True)
 class Factors:
-    """Long attention, kept as scaled queries and keys of (lines, heads, nodes, width)."""
+    """Long attention, kept as scaled queries and keys of (lines, heads, nodes, width).
+
+    A key is masked where the prior is 0.
+    """
 
     queries: Spooled
     keys: Spooled

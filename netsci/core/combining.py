@@ -1,7 +1,7 @@
 """Heads, layers and seeds combined into one matrix, whose rows are computed only when asked for."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,9 @@ from attngraph_store.matrices.matrix import (
     row_numbers,
     split_rows,
 )
+from attngraph_store.matrices.samples import BySample, by_sample
 from attngraph_store.records.priors import UniformPrior
+from attngraph_store.records.schema import heads_of_sample
 from attngraph_store.support.progress import track
 
 from .blocks import gather, reciprocal, row_sums_of, scale_rows, with_values, working_type
@@ -35,7 +37,14 @@ def blend(parts: Sequence[Matrix], rule: str = "mean") -> Matrix:
     """The "mean" or the "max" of some matrices, entry by entry."""
     if all(part is parts[0] for part in parts) or _all_uniform(parts):
         return parts[0]
+    for part in parts:
+        if isinstance(part, BySample):  # of several runs, whose samples then stay apart
+            return by_sample(part.bounds, 1, partial(_blend_sample, parts, rule, part.bounds))[0]
     return Blend(parts, rule)
+
+
+def _blend_sample(parts: Sequence[Matrix], rule: str, bounds: np.ndarray, _: int, sample: int) -> Matrix:
+    return blend([heads_of_sample([part], bounds, sample)[0] for part in parts], rule)
 
 
 def _all_uniform(parts: Sequence[Matrix]) -> bool:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from attngraph_store.hdf5.reader import StrPath
-from attngraph_store.matrices.joined import Piece, edge_pattern, join_pieces, square_piece
-from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.matrices.joined import edge_pattern
+from attngraph_store.matrices.matrix import Matrix, SparseMatrix
+from attngraph_store.matrices.samples import by_sample
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
@@ -137,16 +137,17 @@ def _from_squares(
 ) -> tuple[InputGraph, list[Layer]]:
     offsets = np.cumsum([0, *map(len, real)])
 
-    def weights(layer: SquareLayer, sample: int, head: int) -> np.ndarray:
-        return layer.head(sample, head, real[sample], mending).rows(slice(None))
-
     def heads(layer: SquareLayer) -> list[Matrix]:
+        def read(head: int, sample: int) -> Matrix:
+            return layer.head(sample, head, real[sample], mending)
+
+        numbers, samples = range(layer.count("head")), range(len(real))
         if len(real) == 1:
-            return [layer.head(0, head, real[0], mending) for head in range(layer.count("head"))]
-        pieces = [
-            square_piece(np.arange(*offsets[s : s + 2]), partial(weights, layer, s)) for s in range(len(real))
-        ]
-        return join_pieces(pieces, int(offsets[-1]), layer.count("head"))
+            return [read(head, 0) for head in numbers]
+        if not read(0, 0).is_sparse:
+            return by_sample(offsets, len(numbers), read)
+        blocks = ([read(head, sample).block(slice(None)) for sample in samples] for head in numbers)
+        return [SparseMatrix.from_scipy(sparse.block_diag(each)) for each in blocks]
 
     graph = InputGraph(int(offsets[-1]), offsets=offsets if len(real) > 1 else None)
     return graph, [Layer(layer.name, heads(layer)) for layer in found]
@@ -172,10 +173,9 @@ def _from_pairs(
                 weights[group] = special.softmax(weights[group], axis=0)
         weights = np.where(np.isnan(weights), 0, weights) if mending.nan_as_zero else weights
         counts, columns, values, even = edge_pattern(queries, keys, weights, size)
-        attention, prior = (
-            join_pieces([Piece(np.arange(size), counts, columns.copy, part.__getitem__)], size, len(values))
-            for part in (values, np.broadcast_to(even, values.shape))
-        )
+        indptr = np.append(0, counts.cumsum())
+        attention = [SparseMatrix(indptr, columns, values, head) for head in range(len(values))]
+        prior = [SparseMatrix(indptr, columns, even, 0)]
         layers.append(Layer(name, attention, Prior("stored", heads=prior)))
     edges = indexes[0][:, indexes[0][0] != indexes[0][1]]
     return InputGraph(size, edges, "out" if mending.transpose else "in"), layers

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
 from attngraph_store.matrices.matrix import Matrix, Rows
+from attngraph_store.matrices.squares import Squares
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior, hop_odds
 from attngraph_store.records.schema import Layer
@@ -20,7 +22,6 @@ from ..core.stack import LARGEST_STACKED, Matrices, Stack
 from ..core.workspace import Workspace
 from ..run import Run
 from .request import Part, Request
-from .squares import Squares
 
 _STACK_ENTRIES = 2**19  # larger stacks leave the processor's cache, and smaller ones pay Python's overhead
 _ENOUGH_FOR_ONE_BLOCK = "1GB"  # the stack is sized to the bound, and its aggregates need not split it
@@ -62,13 +63,12 @@ def stacks_of(
     `samples` rise, and all that lies from the first to the last is read.
     """
     record, sizes = run._record, run._record.graph.sample_sizes
-    starts = record.graph.sample_starts
-    span = slice(int(starts[samples[0]]), int(starts[samples[-1]] + sizes[samples[-1]]))
+    squares_of = partial(Squares, bounds=record.graph.sample_bounds, samples=samples.tolist())
     used = {layer for part in parts for layer in part.layers}
     read = range(run.layers) if "similarity" in request.families else sorted(used)
-    heads = {number: Squares(record.layers[number].heads, span) for number in read}
+    heads = {number: squares_of(record.layers[number].heads) for number in read}
     stored = [number for number in used if record.layers[number].prior.heads]
-    priors = {number: Squares(record.layers[number].prior.heads, span) for number in stored}
+    priors = {number: squares_of(record.layers[number].prior.heads) for number in stored}
     entries = min(_STACK_ENTRIES, run._memory // 256)
     graphs_a_sample = max(len(parts), sum(run.heads[number] for number in read) // 4)
     for alike in _alike(run, samples):
@@ -76,8 +76,8 @@ def stacks_of(
         at_once = max(1, entries // size**2)
         for batch in _split(alike, at_once // graphs_a_sample):
             inputs = InputStack.of(record.graph, batch, size)
-            weights = {number: squares.of_samples(starts[batch], size) for number, squares in heads.items()}
-            stored_priors = {n: squares.of_samples(starts[batch], size) for n, squares in priors.items()}
+            weights = {number: squares.of_samples(batch.tolist()) for number, squares in heads.items()}
+            stored_priors = {n: squares.of_samples(batch.tolist()) for n, squares in priors.items()}
             layers = {
                 number: _layer(record.layers[number], weights[number], stored_priors.get(number), inputs)
                 for number in used
@@ -121,7 +121,7 @@ def _layer(layer: Layer, weights: np.ndarray, stored_prior: np.ndarray | None, i
     else:
         return stacked
     prior = _Stacked(odds / odds.sum(axis=-1, keepdims=True))
-    return replace(stacked, prior=Prior("stored", heads=[prior] * len(weights)))
+    return replace(stacked, prior=Prior("stored", heads=[prior]))
 
 
 def _stack(

@@ -18,7 +18,7 @@ from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.reruns import Probes, Task
 from attngraph_store.records.schema import Layer, Record, SavedFile
 from attngraph_store.support.atomic import atomic_file, refuse_existing, require_writable
-from attngraph_store.support.errors import AttngraphError, RunFileError, UndefinedError, UnreadableError
+from attngraph_store.support.errors import AttngraphError, FileAccessError, RunFileError, UndefinedError
 
 from ..fitting.calibration import TERMS
 from ..fitting.fit import Fit
@@ -142,7 +142,7 @@ def load_results(source: SavedFile | None) -> Verification:
         raise UndefinedError("the run is not verified; attngraph verify does that")
     try:
         record = read_record(path)
-    except UnreadableError as error:
+    except FileAccessError as error:
         raise UnusableResultsError(str(error)) from error
     except RunFileError as error:
         raise UnusableResultsError(
@@ -152,7 +152,7 @@ def load_results(source: SavedFile | None) -> Verification:
         raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")
     try:
         return _results(record)
-    except UnreadableError as error:
+    except FileAccessError as error:
         raise UnusableResultsError(str(error)) from error
     except (RunFileError, KeyError, IndexError, TypeError, ValueError) as error:
         raise UnusableResultsError(f"{path} is damaged: delete it and verify the run again") from error

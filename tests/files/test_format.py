@@ -49,7 +49,7 @@ def path(request, study, tmp_path):
 
 def test_bare_h5py_reads_the_same_attention(path):
     with h5py.File(path) as file:
-        assert (file.attrs["format"], file.attrs["version"]) == (b"attngraph", 1)
+        assert (file.attrs["format"], file.attrs["version"]) == (b"attngraph", 3)
         for layer in range(2):
             for head, weights in enumerate(read_layer(file, layer)):
                 ours = netsci.load(path).graph(layer=layer, head=head).to_numpy()

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from attngraph_store.hdf5 import array_writer
+from attngraph_store.hdf5.encodings import encodings_of
 from attngraph_store.hdf5.reader import read_record
-from attngraph_store.hdf5.writer import encoding_of, write_record
+from attngraph_store.hdf5.writer import write_record
 from attngraph_store.matrices.matrix import DenseMatrix, SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
@@ -53,7 +54,7 @@ def test_a_record_comes_back_as_it_was_saved(
     read = read_record(path)
     assert [layer.name for layer in read.layers] == [layer.name for layer in layers]
     for layer, expected, (_, is_sparse) in zip(read.layers, weights, heads, strict=True):
-        assert encoding_of(layer.heads) == ("sparse" if is_sparse else "dense")
+        assert encodings_of(layer.heads, read.graph) == ["sparse" if is_sparse else "dense"]
         np.testing.assert_array_equal(whole(layer.heads), expected)
         rows = rng.integers(size, size=3)
         np.testing.assert_array_equal(layer.heads[0].rows(rows), expected[0][rows])
@@ -75,7 +76,7 @@ def test_products_from_either_side_equal_numpy(tmp_path, encoding, entries):
     write_record(record, tmp_path / "run.h5", keep_factored=encoding == "factored")
     matrix = pickle.loads(pickle.dumps(read_record(tmp_path / "run.h5"))).layers[0].heads[1]
     vectors = np.random.default_rng(0).normal(size=(30, 3))
-    assert encoding_of([matrix]) == encoding
+    assert encodings_of([matrix], record.graph) == [encoding]
     np.testing.assert_allclose(matrix.times(vectors, entries), expected @ vectors, atol=1e-12)
     np.testing.assert_allclose(matrix.left_times(vectors.T, entries), vectors.T @ expected, atol=1e-12)
 

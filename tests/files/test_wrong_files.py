@@ -109,7 +109,7 @@ def vast_manifest(file):
 
 WEIGHTS = "layers/0/weights"
 WRONG = [
-    ("dense", lambda file: file.attrs.modify("version", 3), "format version 3.*upgrade"),
+    ("dense", lambda file: file.attrs.modify("version", 4), "format version 4.*upgrade"),
     ("dense", lambda file: file.attrs.pop("format"), "HDF5 file, but not an attngraph run"),
     ("dense", lambda file: file[WEIGHTS].__setitem__(..., 0), "fails its checksum"),
     ("dense", stored_elsewhere("link"), "is a link"),

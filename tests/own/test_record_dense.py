@@ -295,4 +295,4 @@ def test_long_attention_is_kept_as_queries_and_keys(recorded, is_causal, samples
     run = recorded(model, lambda: model(x))
     own = F.scaled_dot_product_attention(x, x, torch.eye(512).expand(samples, 2, -1, -1), is_causal=is_causal)
     close(heads_of(run, sample=samples - 1), own[-1])
-    assert (run.path.stat().st_size < 512**2) == (samples == 1)
+    assert run.path.stat().st_size < 512**2

@@ -19,9 +19,9 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 def test_a_released_file_opens_whole_and_is_saved_again_as_it_was(name, tmp_path):
     expected = EXPECTED[name]
     netsci.load(FOLDER / name).save(tmp_path / name)
-    for path in (FOLDER / name, tmp_path / name):
+    for path, version in ((FOLDER / name, 2), (tmp_path / name, 3)):
         run, description = netsci.load(path), describe(path, check=True)
-        assert "format version 2, every byte verified" in description
+        assert f"format version {version}, every byte verified" in description
         assert description.count("\n  warning") == expected["warnings"]
         graph = run.graph(layer=expected["layer"], sample=run.samples - 1)
         np.testing.assert_allclose(graph.to_numpy()[expected["row"], :5], expected["starts with"], atol=1e-6)

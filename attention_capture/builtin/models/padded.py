@@ -13,7 +13,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from attngraph_store.matrices.matrix import SparseMatrix
+from attngraph_store.matrices.matrix import DenseMatrix
+from attngraph_store.matrices.samples import by_sample
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 
@@ -93,15 +94,12 @@ class PaddedScope(Scope):
         for group, some, others in zip(self._groups, self._padded(queries), self._padded(keys), strict=True):
             weights = self._logits(group, some, others).softmax(3).numpy(force=True)
             for sample, block in zip(group.samples, weights, strict=True):
-                blocks[sample] = block[:, : self._sizes[sample], : self._sizes[sample]].reshape(
-                    len(block), -1
-                )
-        values = np.hstack([blocks[sample] for sample in range(len(blocks))])
-        pattern = sparse.block_diag([np.ones((size, size), bool) for size in self._sizes], format="csr")
+                blocks[sample] = block[:, : self._sizes[sample], : self._sizes[sample]]
+        heads = by_sample(self.graph.sample_bounds, queries.shape[1], lambda h, s: DenseMatrix(blocks[s], h))
         prior = Prior("uniform")
         if self._hops is not None and self._strength is not None:
             prior = Prior("hops", hop_bias_table(self._strength, max(int(hops.max()) for hops in self._hops)))
-        return [SparseMatrix(pattern.indptr, pattern.indices, values, h) for h in range(len(values))], prior
+        return heads, prior
 
     def _group(self, samples: np.ndarray, device: torch.device) -> _Group:
         sizes = self._sizes[samples]

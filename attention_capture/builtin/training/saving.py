@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from attngraph_store.hdf5.array_writer import InPieces
-from attngraph_store.matrices.joined import Piece, join_pieces
+from attngraph_store.matrices.joined import Joined, SparseRows, join_pieces
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.matrices.samples import BySample, packed_squares
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 
@@ -18,14 +20,15 @@ from ..models.scopes import Described
 
 
 class SavedGraphs:
-    """Only some numbers for each node stay in memory, and nothing for each edge or pair."""
+    """The graphs saved so far. A few numbers for each node stay in memory, and none for an edge or pair."""
 
     def __init__(self, folder: Path | None) -> None:
         self._spool, self._size = Spool(folder), 0
         self._sizes: list[np.ndarray] = []
         self._node_data: dict[str, list[np.ndarray]] = defaultdict(list)
         self._arrays: dict[str, list[Spooled]] = defaultdict(list)
-        self._pieces: dict[int, list[Piece]] = defaultdict(list)
+        self._weights: dict[int, list[Spooled]] = defaultdict(list)
+        self._patterns: list[tuple[np.ndarray, np.ndarray, Spooled]] = []  # rows, their lengths, and columns
         self._priors: dict[int, list[Prior]] = defaultdict(list)
         self._heads = 0
 
@@ -48,20 +51,24 @@ class SavedGraphs:
 
     def _add_attention(self, trace: Sequence[Any]) -> None:
         first = trace[0][0][0]  # all layers and heads have its pattern
-        rows, counts = self._size + np.arange(first.size), first.row_counts()
-        columns = self._spool.put(first.indices.astype(np.int32) + self._size)
+        if not isinstance(first, BySample):
+            columns = self._spool.put(first.indices.astype(np.int32) + self._size)
+            self._patterns.append((self._size + np.arange(first.size), first.row_counts(), columns))
         for layer, (heads, prior) in enumerate(trace):
-            self._pieces[layer].append(
-                Piece(rows, counts, columns.read, self._spool.put(heads[0].values).read)
-            )
+            if isinstance(first, BySample):
+                squares = (
+                    head.read(s).rows(slice(None)) for s in range(len(first.encodings)) for head in heads
+                )
+                self._weights[layer].append(self._spool.put(np.concatenate(list(squares), axis=None)))
+            else:
+                self._weights[layer].append(self._spool.put(heads[0].values))
             self._priors[layer].append(prior)
             self._heads = len(heads)
 
     def graph(self, direction: str) -> InputGraph:
         """Its edges are left empty: they are among the `arrays`."""
         node_data = {name: np.concatenate(parts) for name, parts in self._node_data.items()}
-        offsets = np.append(0, np.cumsum(np.concatenate(self._sizes)))
-        return InputGraph(self._size, np.empty((2, 0), int), direction, node_data, offsets=offsets)
+        return InputGraph(self._size, np.empty((2, 0), int), direction, node_data, offsets=self._bounds())
 
     def arrays(self) -> dict[str, InPieces]:
         """The model's inputs, and "edges" as (count, 2)."""
@@ -70,8 +77,20 @@ class SavedGraphs:
     def attention(self) -> list[Described]:
         # The batch with the farthest pair has the hop bias that covers all.
         priors = [max(each, key=_reach) for each in self._priors.values()]
-        layers = [join_pieces(pieces, self._size, self._heads) for pieces in self._pieces.values()]
-        return list(zip(layers, priors, strict=True))
+        return list(zip(map(self._joined, self._weights.values()), priors, strict=True))
+
+    def _joined(self, batches: Sequence[Spooled]) -> list[Matrix]:
+        if not self._patterns:
+            values = Joined([batch.shape[0] for batch in batches], lambda number, _: batches[number].read())
+            return packed_squares(values, self._bounds(), self._heads)
+        pieces = [
+            SparseRows(rows, counts, columns.read, batch.read)
+            for (rows, counts, columns), batch in zip(self._patterns, batches, strict=True)
+        ]
+        return join_pieces(pieces, self._size, self._heads)
+
+    def _bounds(self) -> np.ndarray:
+        return np.append(0, np.cumsum(np.concatenate(self._sizes)))
 
 
 def _reach(prior: Prior) -> int:

@@ -8,23 +8,20 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from attngraph_store.matrices.factored import FactoredMatrix
-from attngraph_store.matrices.joined import join_pieces
-from attngraph_store.matrices.matrix import Matrix
-from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 
 from ...finding import reasons
 from ...finding.found import Lines
-from ...spool import Spool, Spooled
+from ...spool import Spool
 from ...tracing.spaces import Spaces
-from ..passes import Factors, Pass
+from ..passes import Pass
 from .annotations import Annotations, as_array, for_each_pass
 from .chains import gaps_in
 from .input_graph import input_graph, sequence_names
-from .layers import Part, RecordedLayer, episodes, layers_of
+from .layers import RecordedLayer, episodes, layers_of
 from .layout import Layout, lay_out
-from .pieces import Block, Cutter, plain_prior, prior_of
+from .matrices import layer_matrices
+from .pieces import Cutter
 
 
 @dataclass
@@ -93,7 +90,7 @@ def assemble(
     for number, first in enumerate(layouts[0].layers):
         calls = [(cutter, layout.layers[number]) for cutter, layout in zip(cutters, layouts, strict=True)]
         sequence = names[layouts[0].sequence_of(first)] if len(names) > 1 and not first.is_cross else None
-        heads, prior = _matrices(calls, graph.size)
+        heads, prior = layer_matrices(calls, graph.sample_bounds)
         layers.append(Layer(first.name, heads, prior, first.stack, sequence, first.is_cross))
     provenance = {
         "model": str(getattr(model, "name_or_path", None) or type(model).__name__),
@@ -117,62 +114,3 @@ def _message_passing(model: nn.Module, layout: Layout) -> list[str]:
         and name
         and not any(caller.startswith(f"{name}.") for caller in attending)
     ]
-
-
-def _matrices(calls: Sequence[tuple[Cutter, RecordedLayer]], size: int) -> tuple[list[Matrix], Prior]:
-    heads, parts = calls[0][1].heads, [part for _, layer in calls for part in layer.parts]
-    pieces = [cutter.pieces(layer) for cutter, layer in calls]
-    is_assumed = any(call.attention.is_prior_assumed for part in parts for call in part.calls)
-    blocks = [
-        (part, block)
-        for cutter, layer in calls
-        for part in layer.parts
-        if isinstance(part.nodes, Lines)
-        for block in cutter.blocks(part.nodes)
-    ]
-    kind = _plain_kind(blocks) if all(layer.is_dense for _, layer in calls) else None
-    if kind is None:
-        stored = join_pieces([piece for _, priors in pieces for piece in priors], size, heads)
-        prior = Prior("stored", heads=stored, assumed=is_assumed)
-    else:
-        prior = Prior(kind, assumed=is_assumed)
-    factors = parts[0].calls[0].attention.weights
-    is_one_line = len(blocks) == len(parts[0].calls) == 1 and blocks[0][1].is_line
-    if isinstance(factors, Factors) and is_one_line and len(blocks[0][1].rows) == size and kind is not None:
-        queries, keys = _ByHead(factors.queries, heads), _ByHead(factors.keys, heads)
-        return [
-            FactoredMatrix(queries, keys, head, is_causal=kind == "causal") for head in range(heads)
-        ], prior
-    return join_pieces([piece for weights, _ in pieces for piece in weights], size, heads), prior
-
-
-def _plain_kind(blocks: Sequence[tuple[Part, Block]]) -> str | None:
-    """ "uniform" or "causal", if that is the prior of every head in every sample."""
-    kinds = ["uniform", "causal"]
-    for part, block in blocks:
-        if not block.is_whole:
-            return None
-        for attention in (call.attention for call in part.calls):
-            if isinstance(attention.prior, Spooled) and attention.prior.shape[1] > 1:
-                return None
-            if isinstance(attention.prior, str) and block.is_line and len(block.rows) > 1:
-                kinds = [kind for kind in kinds if kind == attention.prior]
-                continue
-            prior = block.crop(prior_of(attention, block.line, 0))
-            kinds = [
-                kind for kind in kinds if np.allclose(prior, plain_prior(kind, len(prior)), rtol=1e-5, atol=0)
-            ]
-        if not kinds:
-            return None
-    return kinds[0]
-
-
-class _ByHead:
-    """The only line of spooled factors, sliced as `[head, rows]`."""
-
-    def __init__(self, spooled: Spooled, heads: int) -> None:
-        self._spooled, self.shape = spooled, (heads, *spooled.shape[2:])
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        head, rows = key
-        return self._spooled.read(0, head)[rows]

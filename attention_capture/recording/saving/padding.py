@@ -43,21 +43,30 @@ def _real(spaces: Spaces, part: Part) -> np.ndarray:
         # Under a causal mask, padding on the right needs no mask of its own.
         is_hidden = prior == "causal" and mask is not None and (mask[:, :-1] >= mask[:, 1:]).all()
         return mask if mask is not None and is_hidden else np.ones(keys.shape, bool)
-    allowed = np.broadcast_to((prior.read() > 0).any(1), (len(keys), *prior.shape[2:]))
-    count = queries.shape[1]
+    count, lines = queries.shape[1], range(len(keys))
     is_self = np.array_equal(keys[:, :count], queries) and not is_node(keys[:, count:]).any()
+
+    def allowed(line: int) -> np.ndarray:
+        """(queries, keys). A batch of long texts is never read at once."""
+        return np.asarray((prior.read(line) > 0).any(0))
+
     if mask is not None:
-        asking = mask[:, :count, None] if is_self else True
-        if not (allowed & asking & ~mask[:, None] & is_node(keys)[:, None]).any():
+        asking = mask[:, :count] if is_self else np.ones(queries.shape, bool)
+        seen = np.array([(allowed(line) & asking[line, :, None]).any(0) for line in lines])
+        if not (seen & ~mask & is_node(keys)).any():
             return mask
     # A key that nobody may see is padding, unless the mask is a graph, in which it may be a node.
-    real = np.asarray(allowed.any(axis=1))
-    if is_self:
-        pairs = real[:, :count, None] & real[:, None]
-        is_plain = any(((allowed & pairs) == expected).all() for expected in (pairs, np.tril(pairs)))
-    else:
-        is_plain = bool(((allowed == real[:, None]) | ~allowed.any(2, keepdims=True)).all())
+    real = np.array([allowed(line).any(0) for line in lines])
+    is_plain = np.array([_plain_masks(allowed(line), real[line], is_self) for line in lines]).all(0).any()
     return real if is_plain and call.attention.masks_padding else np.ones_like(real)
+
+
+def _plain_masks(allowed: np.ndarray, real: np.ndarray, is_self: bool) -> list[bool]:
+    """For each mask that is no graph, whether it is this line's among its real positions."""
+    if not is_self:
+        return [((allowed == real) | ~allowed.any(1, keepdims=True)).all()]
+    pairs = real[: len(allowed), None] & real
+    return [((allowed & pairs) == expected).all() for expected in (pairs, np.tril(pairs))]
 
 
 def _on_keys(spaces: Spaces, mask: np.ndarray | None, keys: np.ndarray) -> np.ndarray | None:

@@ -7,23 +7,24 @@ from functools import partial
 import numpy as np
 import torch
 
-from attngraph_store.matrices.joined import Piece, edge_pattern
+from attngraph_store.matrices.joined import SparseRows, edge_pattern
+from attngraph_store.records.priors import PLAIN_PRIORS
 from attngraph_store.support.errors import UsageError
 
 from ...finding.found import Lines
 from ...spool import Spool
 from ..passes import Attention, Factors, SpooledPairs
-from .layers import Part, RecordedLayer
+from .layers import Part
 from .layout import Layout
 
 _ACROSS = "the model attends from one graph of its batch to another, so they cannot be split"
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Share:
     """One sample's share of one line. `queries` and `keys` are places in the line, in the run's order.
 
-    `rows` and `columns` are their numbers in the run, and `strangers` the keys of other samples. A block
+    `rows` and `columns` are their numbers in the run, and `strangers` the keys of other samples. A share
     `is_whole` if it joins all nodes of its sequence, and `is_line` if it is the line as it stands.
     """
 
@@ -37,38 +38,82 @@ class Block:
     is_line: bool
     key_columns: np.ndarray  # for each key, its place in `columns`
 
-    def crop(self, matrix: np.ndarray) -> np.ndarray:
+    def weights(self, attention: Attention, head: int) -> np.ndarray:
+        if not isinstance(attention.weights, Factors):
+            return self._on_columns(self._on_rows(attention.weights.read(self.line, head)))
+        queries = self._on_rows(attention.weights.queries.read(self.line, head))
+        logits = torch.from_numpy(queries) @ torch.from_numpy(attention.weights.keys.read(self.line, head)).T
+        is_masked = torch.from_numpy(self._prior_rows(attention, head) == 0)
+        weights = logits.masked_fill_(is_masked, -torch.inf).softmax(-1).masked_fill_(is_masked, 0)
+        return self._on_columns(weights.numpy())
+
+    def prior(self, attention: Attention, head: int) -> np.ndarray:
+        return self._on_columns(self._prior_rows(attention, head))
+
+    def _prior_rows(self, attention: Attention, head: int) -> np.ndarray:
+        if isinstance(attention.prior, str):
+            return _plain_prior(attention.prior, self.queries, attention.nodes.keys.shape[1])
+        return self._on_rows(attention.prior.read(self.line, head))
+
+    def _on_rows(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix if self.is_line else matrix[self.queries]
+
+    def _on_columns(self, rows: np.ndarray) -> np.ndarray:
         if self.is_line:
-            return matrix
-        rows = matrix[self.queries]
+            return rows
         if rows[:, self.strangers].any():
             raise UsageError(_ACROSS)
         if len(self.columns) == len(self.keys):
             return rows[:, self.keys]
-        summed = np.zeros((len(rows), len(self.columns)), matrix.dtype)  # some node is a key twice
+        summed = np.zeros((len(rows), len(self.columns)), rows.dtype)  # some node is a key twice
         np.add.at(summed.T, self.key_columns, rows[:, self.keys].T)
         return summed
 
+    def plain_kinds(self, attention: Attention) -> set[str]:
+        """Of "uniform" and "causal", those that are the prior of every head. One node alone has both."""
+        if not self.is_whole or not has_one_prior(attention):
+            return set()
+        if isinstance(attention.prior, str) and self.is_line and len(self.rows) > 1:
+            return {attention.prior}
+        prior, places = self.prior(attention, 0), np.arange(len(self.rows))
+        plain = {kind: _plain_prior(kind, places, len(places)) for kind in PLAIN_PRIORS}
+        return {kind for kind, expected in plain.items() if (abs(prior - expected) <= 1e-5 * expected).all()}
+
+    def as_sparse(self, square: Callable[[int], np.ndarray]) -> SparseRows:
+        """`square` gives a head's weights or prior."""
+        counts = np.full(len(self.rows), len(self.columns))
+        columns = partial(np.tile, self.columns, len(self.rows))
+        return SparseRows(self.rows, counts, columns, lambda head: square(head).ravel())
+
+
+def has_one_prior(attention: Attention) -> bool:
+    return isinstance(attention.prior, str) or attention.prior.shape[1] == 1
+
+
+def _plain_prior(kind: str, queries: np.ndarray, keys: int) -> np.ndarray:
+    last_seen = queries[:, None] if kind == "causal" else np.full((len(queries), 1), keys - 1)
+    return (np.arange(keys) <= last_seen) / (last_seen + 1).astype(np.float32)
+
 
 class Cutter:
-    """For one layout, whose first node has the number `start` in the run."""
+    """Cuts the calls of one layout into samples. Its first node has the number `start` in the run."""
 
     def __init__(self, layout: Layout, start: int, spool: Spool) -> None:
         self._layout, self._start, self._spool = layout, start, spool
-        self._blocks: dict[int, list[Block]] = {}
+        self._shares: dict[int, list[Share]] = {}
 
-    def blocks(self, lines: Lines) -> list[Block]:
-        if id(lines) not in self._blocks:
+    def shares(self, lines: Lines) -> list[Share]:
+        if id(lines) not in self._shares:
             queries, keys = self._layout.numbers(lines.queries), self._layout.numbers(lines.keys)
-            self._blocks[id(lines)] = [
-                block
+            self._shares[id(lines)] = [
+                share
                 for line in range(len(queries))
-                for block in self._of_line(line, queries[line], keys[line])
+                for share in self._of_line(line, queries[line], keys[line])
             ]
-        return self._blocks[id(lines)]
+        return self._shares[id(lines)]
 
-    def _of_line(self, line: int, queries: np.ndarray, keys: np.ndarray) -> list[Block]:
-        layout, blocks = self._layout, []
+    def _of_line(self, line: int, queries: np.ndarray, keys: np.ndarray) -> list[Share]:
+        layout, shares = self._layout, []
         asking, asked = (np.where(numbers < 0, -1, layout.samples[numbers]) for numbers in (queries, keys))
         for sample in np.unique(asking[asking >= 0]):
             own_queries, own_keys = np.flatnonzero(asking == sample), np.flatnonzero(asked == sample)
@@ -80,8 +125,8 @@ class Cutter:
             )
             nodes = slice(*layout.samples.searchsorted([sample, sample + 1]))
             count = np.count_nonzero(layout.sequences[nodes] == layout.sequences[rows[0]])
-            blocks.append(
-                Block(
+            shares.append(
+                Share(
                     line,
                     own_queries,
                     own_keys,
@@ -93,23 +138,10 @@ class Cutter:
                     key_columns=key_columns,
                 )
             )
-        return blocks
+        return shares
 
-    def pieces(self, layer: RecordedLayer) -> tuple[list[Piece], list[Piece]]:
-        """Those of the weights and those of the prior, in the order of their rows."""
-        weights, priors = [], []
-        for part in layer.parts:
-            if isinstance(part.nodes, SpooledPairs):
-                pair = self._on_edges(part, part.nodes)
-                weights.append(pair[0])
-                priors.append(pair[1])
-                continue
-            for block in self.blocks(part.nodes):
-                weights.append(_piece(block, partial(_read, weights_of, part, block)))
-                priors.append(_piece(block, partial(_read, prior_of, part, block)))
-        return _in_row_order(weights), _in_row_order(priors)
-
-    def _on_edges(self, part: Part, nodes: SpooledPairs) -> tuple[Piece, Piece]:
+    def on_edges(self, part: Part, nodes: SpooledPairs) -> tuple[SparseRows, SparseRows]:
+        """The weights and the prior."""
         layout, (rows, columns) = self._layout, nodes.edges.read()
         asking = layout.numbers(nodes.queries)
         queries, keys = asking[rows], layout.numbers(nodes.keys)[columns]
@@ -122,7 +154,7 @@ class Cutter:
         arrays[0] = arrays[0] + self._start
         spooled_columns, values, prior = map(self._spool.put, arrays)
         own = np.sort(asking[asking >= 0])
-        piece = partial(Piece, self._start + own, counts[own], spooled_columns.read)
+        piece = partial(SparseRows, self._start + own, counts[own], spooled_columns.read)
         return piece(values.read), piece(prior.read)
 
 
@@ -131,46 +163,9 @@ def _edge_weights(attention: Attention) -> np.ndarray:
     return attention.weights.read()
 
 
-def weights_of(attention: Attention, line: int, head: int) -> np.ndarray:
-    if not isinstance(attention.weights, Factors):
-        return attention.weights.read(line, head)
-    queries, keys = (
-        torch.from_numpy(each.read(line, head))
-        for each in (attention.weights.queries, attention.weights.keys)
-    )
-    logits = queries @ keys.T
-    if attention.prior == "causal":
-        logits.masked_fill_(torch.ones_like(logits, dtype=torch.bool).triu(1), -torch.inf)
-    return logits.softmax(-1).numpy()
-
-
-def prior_of(attention: Attention, line: int, head: int) -> np.ndarray:
-    if isinstance(attention.prior, str):
-        return plain_prior(attention.prior, attention.nodes.keys.shape[1])
-    return attention.prior.read(line, head)
-
-
-def plain_prior(kind: str, size: int) -> np.ndarray:
-    allowed = np.tri(size, dtype=np.float32) if kind == "causal" else np.ones((size, size), np.float32)
-    return allowed / allowed.sum(axis=1, keepdims=True)
-
-
-def _read(
-    reader: Callable[[Attention, int, int], np.ndarray], part: Part, block: Block, head: int
-) -> np.ndarray:
-    call, own_head = (part.calls[head], 0) if len(part.calls) > 1 else (part.calls[0], head)
-    return block.crop(reader(call.attention, block.line, own_head)).ravel()
-
-
-def _piece(block: Block, values: Callable[[int], np.ndarray]) -> Piece:
-    counts = np.full(len(block.rows), len(block.columns))
-    columns = partial(np.tile, block.columns, len(block.rows))
-    return Piece(block.rows, counts, columns, values, block.is_whole)
-
-
-def _in_row_order(pieces: list[Piece]) -> list[Piece]:
+def in_row_order(pieces: list[SparseRows]) -> list[SparseRows]:
     """Pieces whose rows interleave, as those of windows do, become one."""
-    groups: list[list[Piece]] = []
+    groups: list[list[SparseRows]] = []
     last_row = -1
     for piece in sorted((each for each in pieces if len(each.rows)), key=lambda each: each.rows[0]):
         if piece.rows[0] > last_row:
@@ -180,7 +175,7 @@ def _in_row_order(pieces: list[Piece]) -> list[Piece]:
     return [group[0] if len(group) == 1 else _interleaved(group) for group in groups]
 
 
-def _interleaved(pieces: Sequence[Piece]) -> Piece:
+def _interleaved(pieces: Sequence[SparseRows]) -> SparseRows:
     rows = np.concatenate([piece.rows for piece in pieces])
     counts = np.concatenate([piece.row_counts for piece in pieces])
     order = np.argsort(rows)
@@ -190,7 +185,7 @@ def _interleaved(pieces: Sequence[Piece]) -> Piece:
         entries = np.concatenate(arrays)
         return entries[np.arange(len(entries)) + np.repeat(old_starts - new_starts, counts[order])]
 
-    return Piece(
+    return SparseRows(
         rows[order],
         counts[order],
         lambda: in_order([piece.columns() for piece in pieces]),

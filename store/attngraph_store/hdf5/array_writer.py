@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from ..support.errors import UsageError
+from .manifest import Bounds, chunk_starts, chunked_axis
 
 CHUNK_BYTES = 2**19
 
@@ -50,6 +51,8 @@ class FirstErrorFile:
 
 
 class ArrayWriter:
+    """Writes arrays into an open file, and collects their `entries` for its manifest."""
+
     def __init__(self, hdf5: h5py.File, file: FirstErrorFile) -> None:
         self.entries: dict[str, dict[str, Any]] = {}
         self._hdf5, self._file = hdf5, file
@@ -57,21 +60,25 @@ class ArrayWriter:
     def write(self, path: str, array: np.ndarray | InPieces) -> None:
         """Store a whole array. Text goes in as the bytes of a JSON list."""
         if isinstance(array, InPieces):
-            self.stream(path, array.shape, array.dtype, [array.pieces()], axis=0)
+            self.stream(path, array.shape, array.dtype, array.pieces())
         elif array.dtype.kind in "UOT":
             self.write(path, encode_json([str(item) for item in array]))
             self.entries[path]["text"] = True
         elif array.dtype.kind in "biuf":
-            array = np.atleast_1d(array)
-            self.stream(path, array.shape, array.dtype, [[array]], axis=0)
+            self.stream(path, array.shape or (1,), array.dtype, [array])
         else:
             raise UsageError(f"{path} holds {array.dtype}: only numbers, true/false and text can be saved")
 
     def stream(
-        self, path: str, shape: tuple[int, ...], dtype: Any, heads: Iterable[Iterable[np.ndarray]], axis: int
+        self,
+        path: str,
+        shape: tuple[int, ...],
+        dtype: Any,
+        pieces: Iterable[np.ndarray],
+        bounds: Bounds | None = None,
     ) -> None:
-        """Store an array that arrives in pieces along `axis`: 0, or 1 where the first axis is the head."""
-        dtype = np.dtype(dtype).newbyteorder("<")
+        """Store an array whose values arrive in C order, in pieces of any size."""
+        dtype, axis = np.dtype(dtype).newbyteorder("<"), chunked_axis(path, shape)
         row_shape = tuple(max(1, length) for length in shape[axis + 1 :])
         step = max(1, min(shape[axis], CHUNK_BYTES // (math.prod(row_shape) * dtype.itemsize)))
         step = -(-shape[axis] // -(-shape[axis] // step)) if shape[axis] else 1  # a last chunk is padded
@@ -84,14 +91,15 @@ class ArrayWriter:
             fletcher32=True,
             track_times=False,
         )
-        checksums = []
-        for head, pieces in enumerate(heads if math.prod(shape) else ()):
-            for number, piece in enumerate(_regroup(pieces, step)):
-                chunk = np.ascontiguousarray(piece, dtype)
-                rows = slice(number * step, number * step + len(chunk))
-                dataset[(head, rows) if axis else rows] = chunk
-                self._file.raise_held_error()
-                checksums.append(zlib.crc32(chunk.data))
+        values, checksums = _Queue(pieces), []
+        for head, first in chunk_starts(shape, axis, step):
+            chunk = values.take((min(step, shape[axis] - first), *row_shape), dtype)
+            if bounds is not None and not bounds[0] <= chunk.min() <= chunk.max() <= bounds[1]:
+                raise UsageError(f"{path} would hold negative or non-finite values, so it is not attention")
+            rows = slice(first, first + len(chunk))
+            dataset[(head, rows) if axis else rows] = chunk
+            self._file.raise_held_error()
+            checksums.append(zlib.crc32(chunk.data))
         self.entries[path] = {
             "shape": shape,
             "dtype": dtype.str,
@@ -105,12 +113,17 @@ def encode_json(value: Any) -> np.ndarray:
     return np.frombuffer(json.dumps(value, allow_nan=False).encode(), np.uint8)
 
 
-def _regroup(pieces: Iterable[np.ndarray], step: int) -> Iterable[np.ndarray]:
-    rest = None
-    for piece in pieces:
-        joined = piece if rest is None or not len(rest) else np.concatenate([rest, piece])
-        whole = len(joined) - len(joined) % step
-        yield from (joined[start : start + step] for start in range(0, whole, step))
-        rest = joined[whole:]
-    if rest is not None and len(rest):
-        yield rest
+class _Queue:
+    """Values that arrive in pieces of one size, and leave in chunks of another."""
+
+    def __init__(self, pieces: Iterable[np.ndarray]) -> None:
+        self._pieces, self._rest = iter(pieces), np.empty(0)
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        chunk, filled = np.empty(math.prod(shape), dtype), 0
+        while filled < len(chunk):
+            rest = self._rest if len(self._rest) else next(self._pieces).ravel()
+            count = min(len(rest), len(chunk) - filled)
+            chunk[filled : filled + count], self._rest = rest[:count], rest[count:]
+            filled += count
+        return chunk.reshape(shape)

@@ -8,9 +8,9 @@ from ..records.input_graph import InputGraph
 from ..records.schema import Layer, Record
 from ..support.resources import format_size
 from ..support.text import counted, printable
+from .encodings import encodings_of
 from .reader import record_in
 from .run_file import RunFile
-from .writer import encoding_of
 
 
 def describe(path: Path, *, check: bool) -> str:
@@ -27,7 +27,7 @@ def describe(path: Path, *, check: bool) -> str:
 
 def facts(record: Record) -> dict[str, str]:
     lines = {"graph": _graph(record.graph), "node data": ", ".join(record.graph.node_data)}
-    for what, alike in groupby(enumerate(record.layers), lambda pair: _layer(pair[1])):
+    for what, alike in groupby(enumerate(record.layers), lambda pair: _layer(pair[1], record.graph)):
         first, *others = (number for number, _ in alike)
         lines[f"layers {first}-{others[-1]}" if others else f"layer {first}"] = what
     for name, value in record.provenance.items():
@@ -47,8 +47,9 @@ def _graph(graph: InputGraph) -> str:
     return f"{nodes}, {graph.edges.shape[1]} edges, direction {graph.direction}"
 
 
-def _layer(layer: Layer) -> str:
-    text = f"{counted(len(layer.heads), 'head')}, {encoding_of(layer.heads)}, {layer.prior.kind} prior"
+def _layer(layer: Layer, graph: InputGraph) -> str:
+    encodings = " and ".join(sorted(set(encodings_of(layer.heads, graph)))).replace("_causal", "")
+    text = f"{counted(len(layer.heads), 'head')}, {encodings}, {layer.prior.kind} prior"
     if layer.prior.assumed:
         text += " (assumed)"
     if layer.is_cross:

@@ -2,10 +2,21 @@
 
 import json
 import math
+from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from .earlier_versions import upgrade
+
+Bounds = tuple[float, float]
+
+FORMAT_NAME, FORMAT_VERSION = "attngraph", 3
+# A dataset of encodings holds places in this list, so it may only grow at its end.
+ENCODINGS = ("sparse", "dense", "factored", "factored_causal", "uniform", "causal")
+_LARGEST = float(np.finfo(np.float32).max)
+WEIGHTS, FINITE = (0, _LARGEST), (-_LARGEST, _LARGEST)
 MOST_NODES, MOST_HEADS, LARGEST_MANIFEST = 20_000_000, 65_536, 64 * 10**6
 _NOTHING = type(None)
 _NUMBER, _PLAIN = (int, float, _NOTHING), (str, int, float, _NOTHING)
@@ -19,8 +30,7 @@ _OUTLINE = {
             "sequence": (str, _NOTHING),
             "heads": int,
             "cross": bool,
-            "causal": bool,
-            "prior": {"*": _PLAIN},
+            "prior": {"heads": int, "*": _PLAIN},
         }
     ],
     "arrays": {"*": {"shape": [int], "dtype": str, "axis": int, "step": int, "crc32": list}},
@@ -36,10 +46,11 @@ _OUTLINE = {
 }
 
 
-def parse_manifest(text: bytes, file_size: int) -> dict[str, Any]:
+def parse_manifest(text: bytes, version: int, file_size: int) -> dict[str, Any]:
     """It raises ValueError or KeyError."""
     manifest = json.loads(text, parse_constant=_finite, parse_float=_finite)
     _require_outline(manifest, _OUTLINE, "the manifest")
+    upgrade(manifest, version)
     # Nothing is compressed, so no honest file lists more than it can hold.
     if sum(_bytes_of(name, entry) for name, entry in manifest["arrays"].items()) > file_size:
         raise ValueError("its arrays are listed as larger than the file")
@@ -50,6 +61,16 @@ def past_limits(nodes: int, heads: int) -> str | None:
     if nodes > MOST_NODES or heads > MOST_HEADS:
         return f"{nodes} nodes and {heads} heads, and the limits are {MOST_NODES} and {MOST_HEADS}"
     return None
+
+
+def chunked_axis(path: str, shape: tuple[int, ...]) -> int:
+    """1 for an array whose first axis is the head, as each head is cut into chunks on its own; else 0."""
+    return int(path.startswith("layers/") and len(shape) > 1)
+
+
+def chunk_starts(shape: tuple[int, ...], axis: int, step: int) -> Iterable[tuple[int, int]]:
+    """The head and the first row of each chunk, in the order of their checksums."""
+    return product(range(shape[0] if axis else 1), range(0, shape[axis], step)) if math.prod(shape) else ()
 
 
 def _finite(text: str) -> float:

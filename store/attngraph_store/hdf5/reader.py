@@ -7,18 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..matrices.factored import FactoredMatrix, HopBias
-from ..matrices.matrix import DenseMatrix, Matrix, SparseMatrix
 from ..records.input_graph import InputGraph
 from ..records.priors import Prior
 from ..records.schema import Layer, Record
 from ..support.errors import RunFileError
 from ..support.text import natural_order
+from .encodings import read_heads, read_hop_bias
+from .manifest import WEIGHTS
 from .run_file import RunFile
 
 StrPath: TypeAlias = str | PathLike[str]
-_LARGEST = float(np.finfo(np.float32).max)
-_WEIGHTS, _FINITE = (0, _LARGEST), (-_LARGEST, _LARGEST)
 
 
 def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
@@ -88,46 +86,12 @@ def _read_graph(file: RunFile) -> InputGraph:
 
 
 def _read_layer(file: RunFile, entry: dict[str, Any], group: str, graph: InputGraph) -> Layer:
-    count, stated = entry["heads"], entry["prior"]
+    stated = entry["prior"]
     prior = Prior(
         kind=stated["kind"],
-        hop_bias=_hop_bias(file, f"{group}/prior") if stated["kind"] == "hops" else None,
-        heads=_read_heads(file, stated["encoding"], f"{group}/prior", count, graph)
-        if "encoding" in stated
-        else (),
+        hop_bias=read_hop_bias(file, f"{group}/prior") if stated["kind"] == "hops" else None,
+        heads=read_heads(file, stated, f"{group}/prior", graph, WEIGHTS) if "encoding" in stated else (),
         assumed=stated["assumed"],
     )
-    heads = _read_heads(file, entry["encoding"], group, count, graph, entry.get("causal", False))
-    return Layer(
-        entry["name"], heads, prior, entry["stack"], entry.get("sequence"), entry.get("cross", False)
-    )
-
-
-def _hop_bias(file: RunFile, group: str) -> np.ndarray:
-    return file.array(f"{group}/hop_bias", (None,), "f", _FINITE)[...]
-
-
-def _read_heads(
-    file: RunFile, encoding: str, group: str, count: int, graph: InputGraph, is_causal: bool = False
-) -> list[Matrix]:
-    size = graph.size
-    if encoding == "dense":
-        weights = file.array(f"{group}/weights", (count, size, size), "f", _WEIGHTS)
-        return [DenseMatrix(weights, head) for head in range(count)]
-    if encoding == "sparse":
-        indptr = file.array(f"{group}/indptr", (size + 1,), "i")[...]
-        if indptr[0] != 0 or (np.diff(indptr) < 0).any():
-            raise file.damaged(f"{group}/indptr does not rise from 0")
-        indices = file.array(f"{group}/indices", (indptr[-1],), "i", (0, size - 1))
-        values = file.array(f"{group}/values", (count, indptr[-1]), "f", _WEIGHTS)
-        return [SparseMatrix(indptr, indices, values, head) for head in range(count)]
-    if encoding == "factored":
-        queries = file.array(f"{group}/queries", (count, size, None), "f", _FINITE)
-        keys = file.array(f"{group}/keys", queries.shape, "f", _FINITE)
-        bias = None
-        if f"{group}/hop_bias" in file:
-            if graph.edges is None:
-                raise file.damaged(f"{group} has a hop bias and no input graph")
-            bias = HopBias(_hop_bias(file, group), graph.hops)
-        return [FactoredMatrix(queries, keys, head, bias, is_causal) for head in range(count)]
-    raise file.damaged(f"{group} has the unknown encoding {encoding!r}")
+    heads = read_heads(file, entry, group, graph, WEIGHTS)
+    return Layer(entry["name"], heads, prior, entry["stack"], entry["sequence"], entry["cross"])

@@ -14,17 +14,24 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..records.schema import FORMAT_NAME, FORMAT_VERSION, SavedFile
-from ..support.errors import RunFileError, UnreadableError, one_line
-from .manifest import LARGEST_MANIFEST, parse_manifest, past_limits
+from ..records.schema import SavedFile
+from ..support.errors import FileAccessError, RunFileError, one_line
+from .manifest import (
+    FORMAT_NAME,
+    FORMAT_VERSION,
+    LARGEST_MANIFEST,
+    Bounds,
+    chunk_starts,
+    chunked_axis,
+    parse_manifest,
+    past_limits,
+)
 from .opening import open_to_read, system_failure
 from .seal import SEAL_BYTES, seal_holds, starts_as_run
 
-Bounds = tuple[float, float]
-
 
 class RunFile:
-    """A cheap handle that can be pickled; it opens the file again on the other side."""
+    """A cheap handle on a file. It can be pickled, and opens the file again on the other side."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -52,8 +59,8 @@ class RunFile:
             or any(want not in (None, have) for want, have in zip(shape, array.shape, strict=True))
         ):
             raise self.damaged(f"{name} has shape {array.shape} where {shape} is needed")
-        by_head = name.startswith("layers/") and len(array.shape) > 1
-        if array.dtype.kind not in kinds or self.manifest["arrays"][name]["axis"] != by_head:
+        axis = chunked_axis(name, array.shape)
+        if array.dtype.kind not in kinds or self.manifest["arrays"][name]["axis"] != axis:
             raise self.damaged(f"{name} is of the wrong type")
         return array
 
@@ -84,9 +91,9 @@ class RunFile:
         """Whatever HDF5 or a malformed manifest raises in here means damage, unless the system failed."""
         try:
             yield
-        except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, OverflowError) as error:
+        except (OSError, LookupError, TypeError, ValueError, RuntimeError, OverflowError) as error:
             if cause := system_failure(error):
-                raise UnreadableError(f"cannot read {self.path}: {cause}") from error
+                raise FileAccessError(f"cannot read {self.path}: {cause}") from error
             raise self.damaged(
                 one_line(error) if isinstance(error, KeyError) else str(error).partition("\n")[0]
             ) from error
@@ -113,7 +120,7 @@ class RunFile:
             with self._absolute.open("rb") as file:
                 is_ours, size = starts_as_run(file), file.seek(0, os.SEEK_END)
         except OSError as error:
-            raise UnreadableError(f"cannot read {self.path}: {error.strerror}") from error
+            raise FileAccessError(f"cannot read {self.path}: {error.strerror}") from error
         if size == 0 or (is_ours and size < 2 * SEAL_BYTES):
             raise RunFileError(f"{self.path} is {'truncated' if size else 'empty'}: copy or capture it again")
         if not is_ours and not h5py.is_hdf5(self._absolute):
@@ -122,7 +129,7 @@ class RunFile:
             return open_to_read(self._absolute, rdcc_nbytes=0)
         except OSError as error:
             if "unable to lock" in str(error):
-                raise UnreadableError(
+                raise FileAccessError(
                     f"cannot lock {self.path}: close the program that is changing it, or on a file system "
                     "without locks set HDF5_USE_FILE_LOCKING=FALSE"
                 ) from error
@@ -150,7 +157,7 @@ class RunFile:
         if zlib.crc32(text) != attributes["manifest_crc32"]:
             raise self.damaged("the manifest fails its checksum")
         self.source = SavedFile(self._absolute, hashlib.sha256(text).hexdigest())
-        manifest = parse_manifest(text, self._hdf5.id.get_filesize())
+        manifest = parse_manifest(text, version, self._hdf5.id.get_filesize())
         if excess := past_limits(
             manifest["graph"]["nodes"], sum(entry["heads"] for entry in manifest["layers"])
         ):
@@ -159,7 +166,7 @@ class RunFile:
 
 
 class StoredArray:
-    """Sliced as `[...]`, `[start:stop]` or, where the first axis is the head, `[head, start:stop]`."""
+    """An array in a file, read as `[...]`, `[start:stop]` or, if it is by head, `[head, start:stop]`."""
 
     def __init__(self, file: RunFile, name: str, bounds: Bounds | None) -> None:
         entry = file.manifest["arrays"][name]
@@ -189,9 +196,8 @@ class StoredArray:
         return values
 
     def check(self) -> None:
-        for head in range(self.shape[0] if self._axis else 1) if math.prod(self.shape) else ():
-            for first in range(0, self.shape[self._axis], self._step):
-                self._chunk(head, first)
+        for head, first in chunk_starts(self.shape, self._axis, self._step):
+            self._chunk(head, first)
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:

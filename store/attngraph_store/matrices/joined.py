@@ -1,4 +1,4 @@
-"""A layer put together from pieces, such as the graphs of a batch, which are read only when needed."""
+"""A sparse layer put together from pieces, such as the batches of a set, which are read only when needed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,24 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .matrix import Matrix, Rows, SparseMatrix
+from .matrix import Matrix, SparseMatrix
 
 
 @dataclass(frozen=True)
-class Piece:
+class SparseRows:
     """Some rows in compressed form. `rows` and `columns()` count over the run; `values` takes a head."""
 
     rows: np.ndarray
     row_counts: np.ndarray
     columns: Callable[[], np.ndarray]
     values: Callable[[int], np.ndarray]
-    is_square: bool = False
-
-
-def square_piece(nodes: np.ndarray, weights: Callable[[int], np.ndarray]) -> Piece:
-    """All pairs of some nodes. `weights` gives a head's square array."""
-    counts = np.full(len(nodes), len(nodes))
-    return Piece(nodes, counts, lambda: np.tile(nodes, len(nodes)), lambda head: weights(head).ravel(), True)
 
 
 def edge_pattern(
@@ -42,23 +35,20 @@ def edge_pattern(
     return np.bincount(rows, minlength=size), columns, values, prior[None].astype(np.float32)
 
 
-def join_pieces(pieces: Sequence[Piece], size: int, heads: int) -> list[Matrix]:
+def join_pieces(pieces: Sequence[SparseRows], size: int, heads: int) -> list[Matrix]:
     """The pieces come in the order of their rows, and rows outside them are empty."""
-    if len(pieces) == 1 and pieces[0].is_square and len(pieces[0].rows) == size:
-        weights = _Joined([size**2], lambda _, head: pieces[0].values(head))
-        return [_Square(weights, size, head) for head in range(heads)]
     counts = np.zeros(size + 1, np.int64)
     for piece in pieces:
         counts[piece.rows + 1] = piece.row_counts
     lengths = [int(piece.row_counts.sum()) for piece in pieces]
-    columns = _Joined(lengths, lambda number, _: pieces[number].columns().astype(np.int32))
-    values = _Joined(lengths, lambda number, head: pieces[number].values(head))
+    columns = Joined(lengths, lambda number, _: pieces[number].columns().astype(np.int32))
+    values = Joined(lengths, lambda number, head: pieces[number].values(head))
     indptr = counts.cumsum()
     return [SparseMatrix(indptr, columns, values, head) for head in range(heads)]
 
 
-class _Joined:
-    """Arrays end to end, sliced as `[start:stop]` or `[head, start:stop]`."""
+class Joined:
+    """Arrays end to end, each from `read(number, head)`. Sliced as `[start:stop]` or `[head, start:stop]`."""
 
     def __init__(self, lengths: Sequence[int], read: Callable[[int, int], np.ndarray]) -> None:
         self._bounds, self._read = np.cumsum([0, *lengths]), read
@@ -76,14 +66,3 @@ class _Joined:
             parts.append(whole[max(0, start - offset) : stop - offset])
             self._unfinished = {(number, head): whole} if stop < self._bounds[number + 1] else {}
         return np.concatenate(parts)
-
-
-class _Square(Matrix):
-    def __init__(self, weights: _Joined, size: int, head: int) -> None:
-        self.size, self._weights, self._head = size, weights, head
-
-    def block(self, rows: Rows) -> np.ndarray:
-        if not isinstance(rows, slice):
-            return self.block(slice(None))[rows]
-        start, stop, _ = rows.indices(self.size)
-        return self._weights[self._head, start * self.size : stop * self.size].reshape(-1, self.size)

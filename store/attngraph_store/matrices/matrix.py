@@ -1,13 +1,12 @@
 """The one interface to a square attention matrix, and its dense and sparse forms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from ..support.errors import UsageError
 from ..support.progress import track
 
 Rows: TypeAlias = slice | np.ndarray
@@ -26,7 +25,7 @@ class Sliceable(Protocol):
 
 
 class Matrix(ABC):
-    """`A[i, j]` is the attention that query i pays to key j. Rows are produced on demand."""
+    """A square matrix whose rows are produced on demand. `A[i, j]` is what query i pays to key j."""
 
     size: int
     is_sparse = False
@@ -105,21 +104,25 @@ class SparseMatrix(Matrix):
         parts = self.values[self._head, entries], self.indices[entries], indptr - indptr[0]
         return sparse.csr_array(parts, shape=(stop - start, self.size))
 
-    def shares_pattern(self, other: Matrix) -> bool:
-        return isinstance(other, SparseMatrix) and other.indices is self.indices
-
     def values_at(self, entries: slice) -> np.ndarray:
         return self.values[self._head, entries]
 
-    def square(self, nodes: slice) -> np.ndarray:
-        """The entries among consecutive nodes, dense. For small graphs this beats going through SciPy."""
-        indptr, size = self.indptr[nodes.start : nodes.stop + 1], nodes.stop - nodes.start
-        entries = slice(int(indptr[0]), int(indptr[-1]))
-        columns, values = self.indices[entries] - nodes.start, self.values[self._head, entries]
-        if len(columns) and not 0 <= columns.min() <= columns.max() < size:
-            raise UsageError("attention joins two graphs of the run")
-        places = np.repeat(np.arange(0, size * size, size), np.diff(indptr)) + columns
-        return np.bincount(places, values, size * size).astype(values.dtype).reshape(size, size)
+
+def on_one_pattern(
+    heads: Sequence[Matrix], rows: slice
+) -> tuple[np.ndarray, Sliceable, list[Callable[[slice], np.ndarray]]]:
+    """Some rows of sparse heads in compressed form: where each row starts, columns, and each head's values.
+
+    Heads that share a pattern are not read yet. Any others are put on the union of their patterns.
+    """
+    own = [head for head in heads if isinstance(head, SparseMatrix)]
+    if len(own) == len(heads) and all(head.indices is own[0].indices for head in own):
+        return own[0].indptr[rows.start : rows.stop + 1], own[0].indices, [head.values_at for head in own]
+    blocks = [head.block(rows) for head in heads]
+    union = sparse.csr_array(sum(abs(block) for block in blocks))
+    union.sort_indices()
+    values = [block[union.tocoo().coords] if union.nnz else union.data for block in blocks]
+    return union.indptr, union.indices, [each.__getitem__ for each in values]
 
 
 class Induced(Matrix):

@@ -89,15 +89,20 @@ class InputGraph:
 
     def sample_nodes(self, sample: int) -> slice:
         sample = require_index("sample", sample, self.samples)
-        return slice(0, self.size) if self.offsets is None else slice(*self.offsets[sample : sample + 2])
+        return slice(*self.sample_bounds[sample : sample + 2].tolist())
+
+    @property
+    def sample_bounds(self) -> np.ndarray:
+        """Where each sample starts, and the last one ends."""
+        return np.array([0, self.size]) if self.offsets is None else self.offsets
 
     @property
     def sample_starts(self) -> np.ndarray:
-        return np.zeros(1, int) if self.offsets is None else self.offsets[:-1]
+        return self.sample_bounds[:-1]
 
     @cached_property
     def sample_sizes(self) -> np.ndarray:
-        return np.diff(self.sample_starts, append=self.size)
+        return np.diff(self.sample_bounds)
 
     def sample_edges(self, sample: int) -> np.ndarray:
         """The numbers of one graph's edges."""
@@ -116,10 +121,7 @@ class InputGraph:
     def sample(self, sample: int) -> "InputGraph":
         """One of the graphs, with its nodes numbered from 0."""
         nodes = self.sample_nodes(sample)
-        size, node_data = (
-            int(nodes.stop - nodes.start),
-            {name: c[nodes] for name, c in self.node_data.items()},
-        )
+        size, node_data = nodes.stop - nodes.start, {name: c[nodes] for name, c in self.node_data.items()}
         if self.edges is None:
             return InputGraph(size, node_data=node_data)
         kept = self.sample_edges(sample)

@@ -1,13 +1,15 @@
 """The attention that a layer's mask and bias alone would give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from ..matrices.factored import HopBias
 from ..matrices.matrix import Matrix, Rows, SparseMatrix, row_numbers
+from ..matrices.samples import by_sample
 from ..support.errors import RunFileError, UsageError, require_choice
 from .input_graph import InputGraph
 
@@ -16,7 +18,11 @@ PRIOR_KINDS = ("uniform", "causal", "graph", "hops", "own", "stored")
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """docs/format.md defines the kinds. `assumed` marks a prior that nobody stated."""
+    """What a layer's mask and bias alone would give. docs/format.md defines the kinds.
+
+    A stored one has a matrix for each of the `heads`, or one that they share. It is `assumed` if nobody
+    stated the mask.
+    """
 
     kind: str = "uniform"
     hop_bias: np.ndarray | None = None
@@ -32,17 +38,23 @@ class Prior:
 
     def matrices(self, attention: Sequence[Matrix], graph: InputGraph) -> Sequence[Matrix]:
         """One matrix a head. Heads that share a prior share the object."""
-        if self.kind in ("own", "stored"):
+        if self.kind == "own" or len(self.heads) > 1:
             return self.heads or attention
-        shared: Matrix
-        if self.hop_bias is not None:
+        if self.heads:
+            shared = self.heads[0]
+        elif graph.samples > 1 and self.kind != "graph":
+            [shared] = by_sample(graph.sample_bounds, 1, partial(self._of_sample, attention, graph))
+        elif self.hop_bias is not None:
             shared = HopPrior(HopBias(self.hop_bias, graph.hops), graph.size)
         elif self.kind == "graph":
             allowed = graph.neighborhood
             shared = SparseMatrix.from_scipy(sparse.diags_array(1 / np.diff(allowed.indptr)) @ allowed)
         else:
-            shared = CausalPrior(graph.size) if self.kind == "causal" else UniformPrior(graph.size)
+            shared = PLAIN_PRIORS[self.kind](graph.size)
         return [shared] * len(attention)
+
+    def _of_sample(self, attention: Sequence[Matrix], graph: InputGraph, head: int, sample: int) -> Matrix:
+        return self.matrices(attention, graph.sample(sample))[head]
 
 
 class UniformPrior(Matrix):
@@ -64,6 +76,9 @@ class CausalPrior(Matrix):
     def block(self, rows: Rows) -> np.ndarray:
         queries = row_numbers(rows, self.size)[:, None]
         return (np.arange(self.size) <= queries) / (queries + 1)
+
+
+PLAIN_PRIORS: dict[str, Callable[[int], Matrix]] = {"uniform": UniformPrior, "causal": CausalPrior}
 
 
 def hop_odds(bias: np.ndarray, hops: np.ndarray) -> np.ndarray:

@@ -3,27 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from ..matrices.matrix import DenseMatrix, Induced, Matrix, Sliceable, SparseMatrix
-from ..support.errors import UsageError
+from ..matrices.matrix import DenseMatrix, Induced, Matrix, Sliceable
+from ..matrices.samples import alone, sparse_part
+from ..matrices.squares import Squares
+from ..support.errors import UsageError, require_index
 from ..support.text import by_reason
 from .input_graph import InputGraph
 from .priors import Prior
 
-FORMAT_NAME = "attngraph"
-FORMAT_VERSION = 2
-_LARGEST_DENSE_SAMPLE = 1024  # nodes; a larger graph of a set stays sparse
+_LARGEST_DENSE_SAMPLE = 1024  # nodes; a larger sparse graph of a set stays sparse
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Layers of one `stack` follow each other; those of different stacks must not be multiplied.
+    """One layer's attention, with a matrix over all nodes of the run for each head.
 
-    A layer with a `sequence` runs over only the nodes whose `sequence` matches, as a decoder does. In one
-    that `is_cross`, no node is both a query and a key.
+    Layers of one `stack` follow each other; those of different stacks must not be multiplied. A layer with a
+    `sequence` runs over only the nodes whose `sequence` matches, as a decoder does. In one that `is_cross`,
+    no node is both a query and a key.
     """
 
     name: str
@@ -44,8 +45,9 @@ class SavedFile:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`provenance` is plain JSON. `arrays` holds the training curve and all that reruns the model.
+    """A run: the nodes, the attention over them, and what made it.
 
+    `provenance` is plain JSON. `arrays` holds the training curve and all that reruns the model.
     A model without attention, trained for comparison, has no layers.
     """
 
@@ -59,7 +61,7 @@ class Record:
         for number, layer in enumerate(self.layers):
             if not layer.heads:
                 raise UsageError(f"layer {number} has no head")
-            if len(layer.prior.heads) not in (0, len(layer.heads)):
+            if len(layer.prior.heads) not in (0, 1, len(layer.heads)):
                 raise UsageError(f"layer {number} and its prior differ in their number of heads")
             if layer.prior.kind in ("graph", "hops") and self.graph.edges is None:
                 raise UsageError(f"the prior of layer {number} needs an input graph, and there is none")
@@ -69,7 +71,7 @@ class Record:
                 if head.size != self.graph.size:
                     raise UsageError(f"layer {number} has {head.size} nodes, not {self.graph.size}")
                 if self.graph.samples > 1 and not head.is_sparse:
-                    raise UsageError(f"layer {number} spans many graphs, so it must be sparse")
+                    raise UsageError(f"layer {number} spans many graphs, so it must be sparse or by sample")
 
     @property
     def warnings(self) -> list[str]:
@@ -79,19 +81,11 @@ class Record:
 
     def sample(self, sample: int) -> "Record":
         """One of the graphs, as a run of its own."""
-        nodes = self.graph.sample_nodes(sample)
+        sample = require_index("sample", sample, self.graph.samples)
         if self.graph.samples == 1:
             return self
-
-        def crop(heads: Sequence[Matrix]) -> list[Matrix]:
-            if nodes.stop - nodes.start > _LARGEST_DENSE_SAMPLE:
-                return [Induced(head, np.arange(nodes.start, nodes.stop)) for head in heads]
-            weights = np.array([cast(SparseMatrix, head).square(nodes) for head in heads])
-            return [DenseMatrix(weights, head) for head in range(len(heads))]
-
-        return Record(
-            self.graph.sample(sample), [_cropped(layer, crop) for layer in self.layers], self.provenance
-        )
+        layers = [layer_of_sample(layer, self.graph, sample) for layer in self.layers]
+        return Record(self.graph.sample(sample), layers, self.provenance)
 
     def sequence(self, name: str) -> "Record":
         """One graph's nodes of one sequence, as a run of its own. Other sequences' layers are empty in it."""
@@ -102,6 +96,21 @@ class Record:
 
         layers = [replace(_cropped(layer, crop), sequence=None) for layer in self.layers]
         return Record(self.graph.induced(nodes), layers, self.provenance)
+
+
+def layer_of_sample(layer: Layer, graph: InputGraph, sample: int) -> Layer:
+    return _cropped(layer, lambda heads: heads_of_sample(heads, graph.sample_bounds, sample))
+
+
+def heads_of_sample(heads: Sequence[Matrix], bounds: np.ndarray, sample: int) -> list[Matrix]:
+    """Over the sample's own nodes, which are numbered from 0."""
+    own = [matrix for head in heads if (matrix := alone(head, sample)) is not None]
+    if len(own) == len(heads):
+        return own
+    if bounds[sample + 1] - bounds[sample] > _LARGEST_DENSE_SAMPLE:
+        return [Induced(head, np.arange(*bounds[sample : sample + 2])) for head in sparse_part(heads)]
+    weights = Squares(heads, bounds, [sample]).of_sample(sample)
+    return [DenseMatrix(weights, head) for head in range(len(heads))]
 
 
 def _cropped(layer: Layer, crop: Callable[[Sequence[Matrix]], list[Matrix]]) -> Layer:

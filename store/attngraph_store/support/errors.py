@@ -16,7 +16,7 @@ class RunFileError(AttngraphError):
     """A run file that is missing, foreign, damaged or too new."""
 
 
-class UnreadableError(RunFileError):
+class FileAccessError(RunFileError):
     """A run file that may well be sound, but that the system does not let us read."""
 
 
