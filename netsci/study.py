@@ -51,12 +51,20 @@ class RunHandle:
 
 
 def find_runs(sources: RunSource | Iterable[RunSource]) -> list[RunHandle]:
-    """Runs as they are, and the run files that the paths name or hold."""
+    """Runs as they are, and the run files that the paths name or hold, in the order given."""
     sources = [sources] if isinstance(sources, Run | str | PathLike) else list(sources)
     if not sources:
         raise UsageError("no run was given")
-    files = find_run_files(source for source in sources if not isinstance(source, Run))
-    return [*map(RunHandle, files), *(RunHandle(run) for run in sources if isinstance(run, Run))]
+    # Taken together, the paths name each file once, and no results of verify.
+    wanted, handles = set(find_run_files(source for source in sources if not isinstance(source, Run))), []
+    for source in sources:
+        if isinstance(source, Run):
+            handles.append(RunHandle(source))
+        else:
+            files = [file for file in find_run_files([source]) if file in wanted]
+            wanted.difference_update(files)
+            handles += map(RunHandle, files)
+    return handles
 
 
 def group_seeds(handles: Iterable[RunHandle], on_error: OnError = None) -> list[tuple[RunHandle, ...]]:

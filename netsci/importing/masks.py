@@ -162,8 +162,8 @@ class _Zeros:
     def _is_confirmed(self, recurs: bool) -> bool:
         """Whether anything suggests that the fullest head's zeros are not its own choice."""
         fullest, *others = self.summary.by_fullness
-        if others:
-            return 2 * others[0].weights > fullest.weights or others[0].faint > 0 or recurs
+        if others and (2 * others[0].weights > fullest.weights or others[0].faint):
+            return True
         if fullest.weights == self.window.pairs:
             return True
         if fullest.faint or fullest.is_even:  # as blocks written by hand are, and a graph's random walk

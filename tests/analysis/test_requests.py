@@ -67,3 +67,12 @@ def test_only_documented_keywords_pass(run, name):
     for function, *more in ((netsci.metrics,), (netsci.html_report,), (netsci.contrast, "ok")):
         with pytest.raises(TypeError, match=f"unexpected keyword argument '{name}'"):
             function(run, *more, **{name: True})
+
+
+@pytest.mark.parametrize("by", ["run", "layer", "config"])
+def test_rows_come_in_the_order_of_the_runs_and_paths(tmp_path, by):
+    runs = {size: netsci.from_arrays([np.eye(size)]) for size in range(2, 7)}
+    for size in (2, 4, 6):
+        runs[size].save(tmp_path / f"{size}.h5")
+    given = [runs[5], tmp_path / "4.h5", runs[3], str(tmp_path), tmp_path / "4.h5"]
+    assert netsci.metrics(given, by=by, only="self_loops")["nodes"].tolist() == [5, 4, 3, 2, 6]

@@ -104,7 +104,9 @@ def test_a_single_head_needs_other_evidence():
     assert_masks(netsci.from_arrays([first], adjacency=EDGES), allowed)
     assert_masks(netsci.from_arrays([masked(allowed, spread=200)], adjacency=EDGES), allowed)
     for name in ("causal", "window", "undirected graph"):
-        assert_masks(netsci.from_arrays([masked(MASKS[name], heads=1)]), MASKS[name])
+        [head] = masked(MASKS[name], heads=1)
+        assert_masks(netsci.from_arrays([head, [head, np.eye(SIZE)]]), MASKS[name], MASKS[name])
+        assert_masks(netsci.from_arrays([head]), MASKS[name])
 
 
 @pytest.mark.parametrize("read", READERS)
