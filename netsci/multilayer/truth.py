@@ -78,14 +78,7 @@ def _matrix(truth: Any, graph: Graph, sample: int) -> sparse.csr_array:
             if set(ends) <= set(truth):
                 return _from_pairs(truth[list(ends)], graph, is_directed=True)
     if hasattr(truth, "get_edgelist"):  # igraph
-        pairs = np.array(truth.get_edgelist(), int).reshape(-1, 2)
-        names = [str(name) for name in truth.vs["name"]] if "name" in truth.vs.attributes() else []
-        if len(set(names) & set(graph.node_names)) < truth.vcount():
-            return _edges(pairs, truth.vcount(), is_directed=truth.is_directed())
-        places = places_by_name(np.array(names, object), graph.node_names)
-        if (places < 0).any():
-            raise UsageError(f"names repeat in sample {sample}: give its true graph without names")
-        return _edges(places[pairs], graph.size, is_directed=truth.is_directed())
+        return _from_igraph(truth, graph)
     if hasattr(truth, "is_directed"):  # networkx
         table = pd.DataFrame(list(truth.edges()), columns=_ENDS)
         return _from_pairs(table, graph, is_directed=truth.is_directed())
@@ -98,6 +91,21 @@ def _matrix(truth: Any, graph: Graph, sample: int) -> sparse.csr_array:
     if not (matrix.data >= 0).all():
         raise UsageError(f"the true graph of sample {sample} has NaN or negative entries: give 0 for no edge")
     return matrix > 0
+
+
+def _from_igraph(network: Any, graph: Graph) -> sparse.csr_array:
+    """By its vertices' names if they are the nodes', and otherwise by their order."""
+    pairs, size = np.array(network.get_edgelist(), int).reshape(-1, 2), network.vcount()
+    if "name" in network.vs.attributes():
+        names = np.array([str(name) for name in network.vs["name"]], object)
+        places = places_by_name(names, graph.node_names)
+        if (places >= 0).all():
+            pairs, size = places[pairs], graph.size
+        elif (np.diff(places[places >= 0]) < 0).any():
+            raise UsageError(
+                f"the true graph is in another order, and its {names[places.argmin()]!r} names no one node"
+            )
+    return _edges(pairs, size, is_directed=network.is_directed())
 
 
 def _from_pairs(table: pd.DataFrame, graph: Graph, *, is_directed: bool) -> sparse.csr_array:

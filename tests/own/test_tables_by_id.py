@@ -8,6 +8,7 @@ import pytest
 
 import netsci
 from attngraph_store.user_tables.coordinates import read_coordinates
+from netsci.plots.native.layouts import skeleton_of
 
 PEOPLE, NUMBERS, ATOMS = ["ann", "bob", "eve"], ["1", "2", "3"], ["C", "C", "O"]
 FOLLOWING = 0.85 * np.roll(np.eye(3), 1, axis=1) + 0.05  # 0 -> 1 -> 2 -> 0
@@ -34,6 +35,13 @@ def coordinates(folder, text, names, is_wanted=(True, True, True)):
 )
 def test_coordinates_land_on_their_own_nodes(tmp_path, names, text):
     assert coordinates(tmp_path, text, names) == [[1, 2], [3.5, 4], [5, 6]]
+
+
+def test_coordinates_in_a_data_frame():
+    run = netsci.from_arrays([FOLLOWING], node_names=PEOPLE)
+    table = pd.DataFrame({"x": [5, 0, 1], "y": 0}, index=["eve", "ann", "bob"])
+    for given in (table, table.rename_axis("id").reset_index()):
+        assert skeleton_of(run, 0, given).places[:, 0].tolist() == [-2.5, -1.5, 2.5]
 
 
 @pytest.mark.parametrize("text", ["x,y\n1,2\n3,4\n", "x,y\n,0\n1,2\n3,4\n", "id,x,y\neve,3,4\nbob,1,2\n"])
@@ -80,6 +88,9 @@ def test_graphs_in_python_are_matched_by_their_ids():
     named = igraph.Graph([(0, 2), (1, 0), (2, 1)], directed=True, vertex_attrs={"name": NUMBERS})
     for truth in (pd.DataFrame(pairs, columns=["source", "target"]), networkx.DiGraph(pairs), named):
         assert netsci.head_recovery(run, truth).heads["f1"][0] == 1
+    named.vs[1]["name"] = "two"
+    with pytest.raises(netsci.UsageError, match="'two' names no one node"):
+        netsci.head_recovery(run, named)
 
 
 def test_a_truth_with_only_some_ids_is_refused(attngraph, tmp_path):

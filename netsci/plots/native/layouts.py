@@ -145,6 +145,8 @@ def _given_places(coordinates: Any, nodes: InputGraph) -> np.ndarray:
     is_atom = ~is_extra(nodes)
     if isinstance(coordinates, str | PathLike):
         coordinates = _named_columns(coordinates, nodes)
+    elif isinstance(coordinates, pd.DataFrame) and {"x", "y"} <= {str(name).lower() for name in coordinates}:
+        coordinates = read_coordinates(coordinates, nodes.names, is_atom)
     try:
         places = np.array(coordinates, float)
     except (TypeError, ValueError):

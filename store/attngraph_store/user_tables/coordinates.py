@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ..support.errors import AttngraphError
 from .cells import Cells, read_cells
@@ -12,18 +13,24 @@ from .nodes import IDS
 from .values import numbers, whole_number_in
 
 
-def read_coordinates(path: Path, names: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
+def read_coordinates(table: Path | pd.DataFrame, names: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
     """The `x` and `y` of each wanted node. Rows are matched by a column of the nodes' names or indices.
 
     Only a table without one is taken to follow the nodes' order.
     """
-    cells = replace(read_cells(path), takes_decimal=False)
+    cells = replace(read_cells(table) if isinstance(table, Path) else _cells_of(table), takes_decimal=False)
     axes = [cells.need("x"), cells.need("y")]
     rows = _rows_of_nodes(cells, _keys(cells, axes, names), names, is_wanted)
     places = np.column_stack([numbers(cells, axis) for axis in axes])
     for axis, values in zip(axes, places.T, strict=True):
         cells.refuse(~np.isfinite(values) & np.isin(np.arange(len(values)), rows), axis, "is no place")
     return places[rows]
+
+
+def _cells_of(table: pd.DataFrame) -> Cells:
+    """An index of whole numbers without a name only counts rows, however they were sorted since."""
+    table = table.reset_index(drop=table.index.name is None and table.index.dtype.kind in "iu")
+    return Cells("the table of coordinates", table.map(str).astype(object).rename(columns=str), "row")
 
 
 def _keys(cells: Cells, axes: list[str], names: np.ndarray) -> list[str]:
