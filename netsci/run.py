@@ -13,7 +13,6 @@ from attngraph_store.hdf5.reader import StrPath, read_record
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import (
-    RunFileError,
     UndefinedError,
     UsageError,
     require_index,
@@ -64,8 +63,6 @@ class Run:
     def __init__(
         self, record: Record, path: Path | None = None, memory: float | str = DEFAULT_MEMORY
     ) -> None:
-        if "verifies" in record.provenance:
-            raise RunFileError(f"{path} holds the results of verify: give the run beside it")
         self.path = path
         self._record, self._memory = record, parse_size(memory)
         self._verification: Verification | None = None

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attngraph_store.hdf5.reader import read_record, results_paths
-from attngraph_store.hdf5.writer import write_record
+from attngraph_store.hdf5.reader import read_record, read_results, results_paths
+from attngraph_store.hdf5.writer import write_results
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.reruns import Probes, Task
-from attngraph_store.records.schema import Layer, Record, SavedFile
+from attngraph_store.records.results import EdgeValues, ResultRecord
+from attngraph_store.records.schema import SavedFile
 from attngraph_store.support.atomic import atomic_file, refuse_existing, require_writable
 from attngraph_store.support.errors import AttngraphError, FileAccessError, RunFileError, UndefinedError
 
@@ -26,7 +27,7 @@ from ..formats.tables import to_json
 from .results import Evidence, TrueInfluence
 from .verification import Verification
 
-# The columns of each table, in order. Those that an older file lacks are empty.
+# The columns of each table, in order. Those that a saved row lacks are empty.
 TABLES: dict[str, dict[str, type]] = {
     "knockouts": {"knockout": str, "what": str}
     | dict.fromkeys(("accuracy", "accuracy_change", "flipped", "p", "score", "score_change", "moved"), float),
@@ -99,7 +100,7 @@ def _require_no_other_owner(path: Path, source: SavedFile) -> None:
         if other.suffix == ".verify" or not other.is_file() or saved_results_path(other) != path:
             continue
         try:
-            verifies, owner = read_record(path).provenance.get("verifies"), read_record(other).source
+            verifies, owner = read_results(path).run, read_record(other).source
         except AttngraphError:
             continue
         if owner is not None and owner.digest == verifies != source.digest:
@@ -108,8 +109,7 @@ def _require_no_other_owner(path: Path, source: SavedFile) -> None:
 
 def save_results(results: Verification, source: SavedFile) -> None:
     truth, fit, evidence = results._truth, results._fit, results._evidence
-    provenance = {
-        "verifies": source.digest,
+    findings = {
         "accuracy": _or_null(results.accuracy),
         "score": _or_null(results.score),
         **{name: json.loads(to_json(getattr(results, name))) for name in TABLES},
@@ -121,7 +121,7 @@ def save_results(results: Verification, source: SavedFile) -> None:
     }
     arrays = {"rows": results.rows, "pooled": truth.is_pooled}
     if fit is not None:
-        provenance["fit"] = {
+        findings["fit"] = {
             "layers": fit.layers,
             "weights": [layer.tolist() for layer in fit.weights],
             "coefficients": dict(zip(TERMS, fit.coefficients.tolist(), strict=True)),
@@ -129,8 +129,10 @@ def save_results(results: Verification, source: SavedFile) -> None:
         if fit.probes is not None:
             arrays |= {f"probes/{name}": part for name, part in vars(fit.probes).items() if part is not None}
     graph = InputGraph(truth.weights.size, offsets=truth.offsets if truth.samples > 1 else None)
-    record = Record(graph, [Layer("influence", [truth.weights])], provenance, arrays)
-    write_record(record, results_path(source.path), overwrite=True)
+    record = ResultRecord(
+        "verify", source.digest, graph, [EdgeValues("influence", [truth.weights])], findings, arrays
+    )
+    write_results(record, results_path(source.path), overwrite=True)
 
 
 def _or_null(value: float) -> float | None:
@@ -141,14 +143,14 @@ def load_results(source: SavedFile | None) -> Verification:
     if source is None or (path := saved_results_path(source.path)) is None:
         raise UndefinedError("the run is not verified; attngraph verify does that")
     try:
-        record = read_record(path)
+        record = read_results(path)
     except FileAccessError as error:
         raise UnusableResultsError(str(error)) from error
     except RunFileError as error:
         raise UnusableResultsError(
             f"{str(error).partition(': ')[0]}: delete it, or verify with --overwrite"
         ) from error
-    if record.provenance.get("verifies") != source.digest:
+    if record.run != source.digest:
         raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")
     try:
         return _results(record)
@@ -158,48 +160,27 @@ def load_results(source: SavedFile | None) -> Verification:
         raise UnusableResultsError(f"{path} is damaged: delete it and verify the run again") from error
 
 
-def _results(record: Record) -> Verification:
-    saved, arrays, graph = record.provenance, record.arrays, record.graph
-    [weights], rows = record.layers[0].heads, arrays["rows"][...]
-    if "evidence" not in saved:
-        saved = _without_false_claims(saved, len(rows), graph.size)
+def _results(record: ResultRecord) -> Verification:
+    saved, arrays = record.findings, record.arrays
+    [weights], rows = record.values("influence"), arrays["rows"][...]
     evidence = saved["evidence"]
     is_pooled = arrays["pooled"][...].astype(bool) if "pooled" in arrays else np.zeros(len(rows), bool)
     accuracy, score, p = np.array(
-        [saved["accuracy"], saved.get("score"), evidence["attention_p"]], float
+        [saved["accuracy"], saved["score"], evidence["attention_p"]], float
     ).tolist()
     return Verification(
         accuracy=accuracy,
         score=score,
-        knockouts=table("knockouts", saved["knockouts"]),
-        deletion=table("deletion", saved.get("deletion", ())),
-        influence=table("influence", saved["influence"]),
-        readout=table("readout", saved["readout"]),
-        channels=table("channels", saved.get("channels", ())),
+        **{name: table(name, saved[name]) for name in TABLES},
         rows=rows,
-        _task=Task(**saved.get("task", {"kind": "classes"})),
-        _chain=tuple(saved.get("chain", ())),
-        _heads=tuple(saved.get("heads", ())),
-        _masked_aggregate=saved.get("masked_aggregate", "product"),
+        _task=Task(**saved["task"]),
+        _chain=tuple(saved["chain"]),
+        _heads=tuple(saved["heads"]),
+        _masked_aggregate=saved["masked_aggregate"],
         _evidence=Evidence(int(evidence["rows"]), int(evidence["possible_rows"]), p),
-        _truth=TrueInfluence(weights, is_pooled, np.append(graph.sample_starts, graph.size)),
+        _truth=TrueInfluence(weights, is_pooled, record.graph.sample_bounds),
         _fit=_fit(saved["fit"], arrays) if "fit" in saved else None,
     )
-
-
-def _without_false_claims(saved: Mapping[str, Any], rows: int, size: int) -> dict[str, Any]:
-    """Results without `evidence`, in today's form.
-
-    Their `influence` is the readout's where predictions are about samples. Their random nodes were never
-    reference nodes, which made `p` too small, so a `p` that claims an effect is dropped.
-    """
-    knockouts = [row | {"p": None} if (row.get("p") or 1) <= 0.05 else row for row in saved["knockouts"]]
-    readout, influence = [], saved["influence"]
-    if saved.get("task", {}).get("of_samples"):
-        readout, influence = influence, [{"aggregate": row["aggregate"]} for row in influence]
-        rows = size = 0
-    evidence = {"rows": rows, "possible_rows": size, "attention_p": None}
-    return {**saved, "knockouts": knockouts, "influence": influence, "readout": readout, "evidence": evidence}
 
 
 def _fit(saved: Mapping[str, Any], arrays: Mapping[str, Any]) -> Fit:

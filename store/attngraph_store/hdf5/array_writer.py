@@ -95,7 +95,7 @@ class ArrayWriter:
         for head, first in chunk_starts(shape, axis, step):
             chunk = values.take((min(step, shape[axis] - first), *row_shape), dtype)
             if bounds is not None and not bounds[0] <= chunk.min() <= chunk.max() <= bounds[1]:
-                raise UsageError(f"{path} would hold negative or non-finite values, so it is not attention")
+                raise UsageError(f"{path} would hold negative or non-finite weights")
             rows = slice(first, first + len(chunk))
             dataset[(head, rows) if axis else rows] = chunk
             self._file.raise_held_error()

@@ -15,13 +15,14 @@ from .run_file import RunFile
 
 def describe(path: Path, *, check: bool) -> str:
     file = RunFile(path)
-    record = record_in(file)
+    results = file.manifest.get("results")
+    contents = {"results of": results.get("kind")} if results else facts(record_in(file))
     if check:
         file.check()
     about = f"{format_size(path.stat().st_size)}, format version {file.version}"
     if check:
         about += ", every byte verified"
-    lines = [f"  {name:12} {value}" for name, value in ({"file": about} | facts(record)).items()]
+    lines = [f"  {name:12} {value}" for name, value in ({"file": about} | contents).items()]
     return "".join(f"{printable(line)}\n" for line in (str(path), *lines))
 
 

@@ -33,15 +33,20 @@ _OUTLINE = {
             "prior": {"heads": int, "*": _PLAIN},
         }
     ],
+    "results": {"kind": str, "run": str, "findings": dict},
+    "edge_values": [{"name": str, "layer": (int, _NOTHING), "signed": bool, "group": str, "heads": int}],
     "arrays": {"*": {"shape": [int], "dtype": str, "axis": int, "step": int, "crc32": list}},
     "provenance": {
-        **dict.fromkeys(("dataset", "model", "metric", "data_digest"), str),
-        "epoch": int,
+        **dict.fromkeys(("name", "dataset", "model", "metric", "data_digest"), str),
+        **dict.fromkeys(("seed", "epoch"), int),
+        "settings": {"*": _PLAIN},
         "left_out": {"*": str},
         "warnings": [str],
         "averaged_seeds": list,
         "config": {"variant": str, "seed": int, "layers": int, "k": int, "width": int, "*": _PLAIN},
         "scores": {"*": _NUMBER},
+        "knockouts": [dict],
+        "task": dict,
     },
 }
 
@@ -65,7 +70,7 @@ def past_limits(nodes: int, heads: int) -> str | None:
 
 def chunked_axis(path: str, shape: tuple[int, ...]) -> int:
     """1 for an array whose first axis is the head, as each head is cut into chunks on its own; else 0."""
-    return int(path.startswith("layers/") and len(shape) > 1)
+    return int(path.startswith(("layers/", "edge_values/")) and len(shape) > 1)
 
 
 def chunk_starts(shape: tuple[int, ...], axis: int, step: int) -> Iterable[tuple[int, int]]:

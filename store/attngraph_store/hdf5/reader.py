@@ -1,4 +1,4 @@
-"""Read a record from the layout of docs/format.md. Attention stays on disk until it is asked for."""
+"""Read runs and results from the layout of docs/format.md. Attention stays on disk until it is asked for."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -9,12 +9,13 @@ import numpy as np
 
 from ..records.input_graph import InputGraph
 from ..records.priors import Prior
+from ..records.results import EdgeValues, ResultRecord
 from ..records.schema import Layer, Record
 from ..support.errors import RunFileError
 from ..support.text import natural_order
 from .encodings import read_heads, read_hop_bias
-from .manifest import WEIGHTS
-from .run_file import RunFile
+from .manifest import FINITE, WEIGHTS
+from .run_file import RunFile, StoredArray
 
 StrPath: TypeAlias = str | PathLike[str]
 
@@ -53,15 +54,31 @@ def read_record(path: StrPath) -> Record:
 
 
 def record_in(file: RunFile) -> Record:
+    if results := file.manifest.get("results"):
+        raise RunFileError(f"{file.path} holds the results of {results.get('kind')}: give the run beside it")
     with file.reading():
         graph = _read_graph(file)
         layers = [
             _read_layer(file, entry, f"layers/{number}", graph)
             for number, entry in enumerate(file.manifest["layers"])
         ]
-        names = [name for name in file.manifest["arrays"] if name.startswith("arrays/")]
-        arrays = {name.removeprefix("arrays/"): file.array(name) for name in names}
-        return Record(graph, layers, file.manifest["provenance"], arrays, file.source)
+        return Record(graph, layers, file.manifest["provenance"], _read_arrays(file), file.source)
+
+
+def read_results(path: Path) -> ResultRecord:
+    file = RunFile(path)
+    with file.reading():
+        graph, results, values = _read_graph(file), file.manifest["results"], []
+        for entry in file.manifest["edge_values"]:
+            heads = read_heads(file, entry, entry["group"], graph, FINITE if entry["signed"] else WEIGHTS)
+            values.append(EdgeValues(entry["name"], heads, entry["layer"], entry["signed"]))
+        findings = results["findings"]
+        return ResultRecord(results["kind"], results["run"], graph, values, findings, _read_arrays(file))
+
+
+def _read_arrays(file: RunFile) -> dict[str, StoredArray]:
+    names = [name for name in file.manifest["arrays"] if name.startswith("arrays/")]
+    return {name.removeprefix("arrays/"): file.array(name) for name in names}
 
 
 def _read_graph(file: RunFile) -> InputGraph:

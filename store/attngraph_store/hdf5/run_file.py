@@ -158,9 +158,8 @@ class RunFile:
             raise self.damaged("the manifest fails its checksum")
         self.source = SavedFile(self._absolute, hashlib.sha256(text).hexdigest())
         manifest = parse_manifest(text, version, self._hdf5.id.get_filesize())
-        if excess := past_limits(
-            manifest["graph"]["nodes"], sum(entry["heads"] for entry in manifest["layers"])
-        ):
+        entries = manifest["edge_values" if "results" in manifest else "layers"]
+        if excess := past_limits(manifest["graph"]["nodes"], sum(entry["heads"] for entry in entries)):
             raise RunFileError(f"{self.path} claims {excess}")
         return manifest
 

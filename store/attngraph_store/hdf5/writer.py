@@ -1,4 +1,4 @@
-"""Save a record in the layout of docs/format.md."""
+"""Save runs and results in the layout of docs/format.md."""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,13 +13,14 @@ import numpy as np
 
 from ..matrices.samples import by_sample
 from ..records.input_graph import InputGraph
+from ..records.results import ResultRecord
 from ..records.schema import Layer, Record
 from ..support.atomic import atomic_file
 from ..support.errors import TooLargeError
 from ..support.resources import require_disk
 from .array_writer import ArrayWriter, FirstErrorFile, InPieces, encode_json
 from .encodings import stored_bytes, write_heads
-from .manifest import FORMAT_NAME, FORMAT_VERSION, WEIGHTS, past_limits
+from .manifest import FINITE, FORMAT_NAME, FORMAT_VERSION, WEIGHTS, past_limits
 from .seal import SEAL_BYTES, write_seal
 
 
@@ -42,9 +43,7 @@ def write_record(
     ]
     needed = sum(stored_bytes(layer.heads, record.graph) for layer in layers)
     require_disk(needed, path.parent, f"saving {path.name}", "free some space")
-    with _new_file(path, overwrite) as (manifest, arrays):
-        for name, array in record.arrays.items():
-            arrays.write(f"arrays/{name}", array if isinstance(array, InPieces) else array[...])
+    with _new_file(path, overwrite, record.arrays) as (manifest, arrays):
         manifest["provenance"] = record.provenance
         manifest["graph"] = _write_graph(record.graph, arrays, edges)
         manifest["layers"] = [
@@ -53,8 +52,22 @@ def write_record(
         ]
 
 
+def write_results(results: ResultRecord, path: Path, *, overwrite: bool = False) -> None:
+    with _new_file(path, overwrite, results.arrays) as (manifest, arrays):
+        manifest["results"] = {"kind": results.kind, "run": results.run, "findings": results.findings}
+        manifest["graph"], manifest["edge_values"] = _write_graph(results.graph, arrays, None), []
+        for number, values in enumerate(results.edge_values):
+            group, bounds = f"edge_values/{number}", FINITE if values.is_signed else WEIGHTS
+            entry = {"name": values.name, "layer": values.layer, "signed": values.is_signed, "group": group}
+            manifest["edge_values"].append(
+                entry | write_heads(values.heads, results.graph, group, arrays, bounds)
+            )
+
+
 @contextmanager
-def _new_file(path: Path, overwrite: bool) -> Iterator[tuple[dict[str, Any], ArrayWriter]]:
+def _new_file(
+    path: Path, overwrite: bool, extras: Mapping[str, Any]
+) -> Iterator[tuple[dict[str, Any], ArrayWriter]]:
     """A manifest to fill in, and what writes arrays. The file gets its name when the block has ended well."""
     with atomic_file(path, overwrite=overwrite) as raw:
         file = FirstErrorFile(raw)
@@ -64,6 +77,8 @@ def _new_file(path: Path, overwrite: bool) -> Iterator[tuple[dict[str, Any], Arr
                 file, "w", libver=("v110", "v110"), rdcc_nbytes=0, userblock_size=SEAL_BYTES
             ) as hdf5:
                 manifest, arrays = dict[str, Any](), ArrayWriter(hdf5, file)
+                for name, array in extras.items():
+                    arrays.write(f"arrays/{name}", array if isinstance(array, InPieces) else array[...])
                 yield manifest, arrays
                 text = encode_json({**manifest, "arrays": arrays.entries})
                 arrays.write("manifest", text)
