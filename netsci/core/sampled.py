@@ -1,8 +1,8 @@
-"""Graphs too large to form: exact column sums, and a seeded sample of their rows."""
+"""Graphs too large to form: exact sums, and a seeded sample of their rows."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -61,6 +61,12 @@ class GuardedGraph(_View):
         return self._sampled
 
 
+class _Pass(NamedTuple):
+    margins: Margins
+    rows: Block | None = None  # the sampled ones, unless they are cheap to compute again
+    diagonal: np.ndarray | None = None
+
+
 class SampledGraph(_View):
     """Its blocks cover the sampled rows only, so it is for measures that work row by row or from margins."""
 
@@ -73,15 +79,20 @@ class SampledGraph(_View):
         return np.sort(np.random.default_rng(0).permutation(self.size)[:count])
 
     def blocks(self, *, dense: bool = False) -> Iterator[tuple[Rows, Block]]:
-        rows, sample = self.sampled_rows, self._one_pass[1]
+        rows, sample = self.sampled_rows, self._one_pass.rows
         for part in split_rows(np.full(len(rows), self.size), self._workspace.block_entries):
             yield rows[part], densify(self.rows(rows[part]) if sample is None else sample[part])
 
     def diagonal(self, nodes: NodeChoice | slice | None = None) -> np.ndarray:
         if isinstance(self._lazy, Formula):
             return super().diagonal(nodes)
-        rows = self._rows_of(nodes)
-        return diagonal_of(self.rows(rows), rows)
+        rows, whole = self._rows_of(nodes), self.whole_diagonal
+        return diagonal_of(self.rows(rows), rows) if whole is None else whole[rows]
+
+    @property
+    def whole_diagonal(self) -> np.ndarray | None:
+        """Known where the one pass goes over the matrix itself, and not over the factors of a product."""
+        return self._one_pass.diagonal
 
     def hops(self, rows: Any) -> np.ndarray:
         """`rows` are some of the sampled ones, which one search serves."""
@@ -89,7 +100,7 @@ class SampledGraph(_View):
 
     @cached_property
     def margins(self) -> Margins:
-        return self._one_pass[0]
+        return self._one_pass.margins
 
     @cached_property
     def _sampled_hops(self) -> np.ndarray:
@@ -101,18 +112,23 @@ class SampledGraph(_View):
         return self._lazy
 
     @cached_property
-    def _one_pass(self) -> tuple[Margins, Block | None]:
-        """The margins, and the sampled rows unless they are cheap to compute again."""
+    def _one_pass(self) -> _Pass:
         matrix, entries = self._lazy, self._workspace.block_entries
         if isinstance(matrix, Formula):
-            return self._margins_of_formula(matrix), None
+            return _Pass(self._margins_of_formula(matrix))
         row_sums = np.ones(self.size)
         if not matrix.is_stochastic:
             row_sums = matrix.times(row_sums, entries)
         sums = np.stack([np.ones(self.size), reciprocal(row_sums)])
+        if not isinstance(matrix, Product):
+            columns, diagonal = np.zeros(sums.shape), np.empty(self.size)
+            for rows, block in matrix.blocks(entries):
+                columns += sums[:, rows].astype(block.dtype) @ block
+                diagonal[rows] = diagonal_of(block, rows)
+            return _Pass(Margins(row_sums, *columns), self.rows(self.sampled_rows), diagonal)
         if matrix.is_sparse:
-            return Margins(row_sums, *matrix.left_times(sums, entries)), self.rows(self.sampled_rows)
+            return _Pass(Margins(row_sums, *matrix.left_times(sums, entries)), self.rows(self.sampled_rows))
         picks = sparse.eye_array(self.size, format="csr")[self.sampled_rows]
         vectors = sparse.vstack([sparse.csr_array(sums), picks], format="csc")
         product = densify(left_product(vectors, matrix, self._workspace))
-        return Margins(row_sums, *product[:2].astype(np.float64)), product[2:]
+        return _Pass(Margins(row_sums, *product[:2].astype(np.float64)), product[2:])

@@ -1,7 +1,7 @@
 """Measures that are sums over rows, and so can be estimated from a sample of the rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from attngraph_store.support.errors import UndefinedError
 from ..core.graph import Graph
 from ..core.undefined import require
 
-_BOOTSTRAP_DRAWS = 2000
+_DRAWS = 2000
+
+Extremes = Callable[[Graph, np.ndarray], Sequence[np.ndarray]]
 
 
 def row_terms(
@@ -23,16 +25,37 @@ def row_terms(
     return np.concatenate([np.array(part, np.float64) for part in parts], axis=-1)
 
 
+def share_extremes(part: int = 0, whole: int = 1) -> Extremes:
+    """For a share, in which one term is a part of another."""
+    return lambda graph, terms: _rows_with(terms, part, terms[whole].mean())
+
+
+def entropy_extremes(graph: Graph, terms: np.ndarray) -> Sequence[np.ndarray]:
+    return _rows_with(terms, 0, np.log(graph.size))
+
+
+def distance_extremes(graph: Graph, terms: np.ndarray) -> Sequence[np.ndarray]:
+    """No useful bound is known, so a row is taken to go at most twice as far as any that was seen."""
+    return _rows_with(terms, 0, 2 * terms[0].max())
+
+
+def _rows_with(terms: np.ndarray, place: int, most: float) -> list[np.ndarray]:
+    """Two average rows, but for one term, which is 0 in the first and `most` in the second."""
+    return [np.where(np.arange(len(terms)) == place, value, terms.mean(axis=1)) for value in (0, most)]
+
+
 @dataclass(frozen=True)
 class ByRow:
     """`combine` of the totals of some `terms` over the rows: by default, the first total over the second.
 
-    It has no value, for `reason`, where that divides by zero.
+    It has no value, for `reason`, where that divides by zero. From the terms of some rows, as
+    (terms, rows), `extremes` gives those of two rows that have the least and the most that is possible.
     """
 
     terms: Callable[[Graph], np.ndarray]
     reason: str
     combine: Callable[[np.ndarray], Any] = lambda totals: totals[0] / totals[1]
+    extremes: Extremes = field(default_factory=share_extremes)
 
     def __call__(self, graph: Graph) -> Any:
         with np.errstate(all="ignore"):
@@ -41,13 +64,19 @@ class ByRow:
         return value
 
     def interval(self, graph: Graph) -> tuple[float, float]:
-        """A 95% bootstrap interval over the graph's sampled rows."""
+        """A 95% interval from the graph's sampled rows (Gaffke 2005).
+
+        A few rows that were not sampled may hold most of a total. So this is a Bayesian bootstrap with one
+        more row, which has the least possible value for the lower end and the most for the upper.
+        """
         terms = self.terms(graph)
-        rows = terms.shape[-1]
-        draws = np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), _BOOTSTRAP_DRAWS)
+        terms = terms[:, terms.any(axis=0)]
+        weights = np.random.default_rng(0).dirichlet(np.ones(terms.shape[1] + 1), _DRAWS).T
         with np.errstate(all="ignore"):
-            low, high = np.nanquantile(self.combine(terms @ draws.T), [0.025, 0.975])
-        return float(low), float(high)
+            lows, highs = (
+                self.combine(np.column_stack([row, terms]) @ weights) for row in self.extremes(graph, terms)
+            )
+        return float(np.quantile(lows, 0.025)), float(np.quantile(highs, 0.975))
 
 
 def require_all_rows(graph: Graph) -> None:

@@ -14,7 +14,7 @@ from ..core.shortcuts import even_rows
 from ..core.undefined import NO_ATTENTION
 from ..solvers.pagerank import solve_pagerank
 from ..solvers.singular import gram_eigenpairs
-from .by_row import ByRow, require_all_rows, row_terms
+from .by_row import ByRow, entropy_extremes, require_all_rows, row_terms
 from .column import Column
 from .cross import is_key, require_same_nodes
 from .sinks import REFERENCE_COUNT, REFERENCE_NAMES, require_attention
@@ -205,7 +205,7 @@ COLUMNS = [
     Column(
         "row_entropy",
         "spread of a node's attention, in nats",
-        ByRow(_entropy_terms, NO_ATTENTION),
+        ByRow(_entropy_terms, NO_ATTENTION, extremes=entropy_extremes),
         stacks=True,
     ),
     Column(

@@ -1,6 +1,6 @@
 """How a measure becomes a column of the report. Each family's module ends with a list of these."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -20,8 +20,9 @@ class Column:
     shown: Literal["always", "if defined", "for one run", "never"] = "for one run"
     is_list: bool = False  # names or a sentence, which go below the table
     identifies: bool = False  # so it is not averaged: a mean keeps what most rows agree on
-    # For a word that follows from other columns: how a mean over samples gets it from their means.
-    of_means: Callable[[Mapping[str, Any]], str | None] | None = None
+    # For a word that follows from other columns: how a mean over samples gets it from their means, and
+    # from the words that single samples have.
+    of_means: Callable[[Mapping[str, Any], Container[str]], str | None] | None = None
     of_input: bool = False  # so it does not depend on attention
     passes: int = 0  # how often it reads the whole matrix; 0 if margins or sampled rows will do
     stacks: bool = False  # whether `measure` also takes a `Stack`, and gives a value for each of its graphs

@@ -22,7 +22,7 @@ from ..core.graph import Graph
 from ..core.shortcuts import even_rows, hops_of_entries
 from ..core.undefined import NO_ATTENTION
 from . import homophily
-from .by_row import ByRow, row_terms
+from .by_row import ByRow, distance_extremes, row_terms, share_extremes
 from .column import Column
 from .input_graph import on_input_nodes
 from .labels import UNLABELLED, class_codes
@@ -204,10 +204,18 @@ def _others_seen(groups: np.ndarray, is_causal: bool) -> np.ndarray:
     return np.argsort(order) - first if is_causal else last - first - 1
 
 
+def _neighbor_extremes(graph: Graph, terms: np.ndarray) -> list[np.ndarray]:
+    """A row that gives all to its neighbors, and one that gives them nothing."""
+    outside, others, inside, neighbors = terms.mean(axis=1)
+    total = outside + inside
+    return [np.array([0, others, total, neighbors]), np.array([total, others, 0, neighbors])]
+
+
 _NONNEIGHBOR_RATIO = ByRow(
     neighbor_terms,
     "there is no non-neighbor, or no attention to neighbors",
     lambda totals: (totals[0] / totals[1]) / (totals[2] / totals[3]),
+    _neighbor_extremes,
 )
 
 COLUMNS = [
@@ -221,13 +229,13 @@ COLUMNS = [
     Column(
         "mean_hops",
         "hops that attention travels, where a path exists",
-        ByRow(_hop_terms, "no attention goes to a reachable node"),
+        ByRow(_hop_terms, "no attention goes to a reachable node", extremes=distance_extremes),
         stacks=True,
     ),
     Column(
         "unreachable_share",
         "share of attention where no path leads",
-        ByRow(_hop_terms, NO_ATTENTION, lambda totals: totals[2] / totals[3]),
+        ByRow(_hop_terms, NO_ATTENTION, lambda totals: totals[2] / totals[3], share_extremes(2, 3)),
         stacks=True,
     ),
     Column(

@@ -1,23 +1,19 @@
-"""Modularity and label agreement against permutations, since Leiden finds communities in noise too."""
+"""Modularity and label agreement against a null model, since Leiden finds communities in noise too."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from attngraph_store.matrices.matrix import Block
-from attngraph_store.support.errors import UndefinedError, require_count
+from attngraph_store.support.errors import require_count
 from attngraph_store.support.progress import track
-from attngraph_store.support.resources import format_size
 
-from ..core.blocks import without_diagonal
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
-from ..solvers.partition import find_partition, modularity
 from .column import Column
 from .communities import LABEL_NMI, MODULARITY, agreement, communities
 from .labels import UNLABELLED, class_codes
+from .shuffling import null_draw
 
 
 @dataclass(frozen=True)
@@ -29,78 +25,60 @@ class NullTest:
     p: float
 
 
-@cached_per_graph
 def modularity_null(graph: Graph, *, permutations: int = 99, seed: int = 0) -> NullTest:
-    """Test modularity against matrices in which each key's weights are dealt to the other nodes at random.
+    """Test modularity against attention in which each query deals its weights to other keys at random.
 
-    In-strengths, and so the sinks, stay as they are. Leiden runs on each permuted matrix.
+    The mask, the bias, the self-loops and what the reference nodes get stay as they are. Each layer is
+    shuffled alone, and Leiden runs on their aggregate.
 
     Args:
         graph: An attention graph.
-        permutations: How many matrices are drawn.
+        permutations: How many graphs are drawn.
         seed: Of the draws.
 
     Returns:
         The `observed` modularity, the `null` ones, and `p`, the share of them all that reach the observed.
     """
-    observed, storage = communities(graph).modularity, graph.storage
-    needed = (24 if storage.is_sparse else 16) * storage.entries
-    if needed > storage.room:
-        raise UndefinedError(f"permuting this matrix needs --memory of about {format_size(4 * needed)}")
-    weights = without_diagonal(graph.rows(slice(None)), slice(None))
-
-    def draw(rng: np.random.Generator) -> float:
-        shuffled = graph.with_weights(_shuffled_columns(weights, rng))
-        return float(modularity(shuffled, find_partition(shuffled, "leiden", 0, resolution=1.0)))
-
-    return _test(observed, draw, permutations, seed)
+    return _test(communities(graph).modularity, _scores_of_draws(graph, permutations, seed)[0])
 
 
 @cached_per_graph
 def label_agreement_null(graph: Graph, *, permutations: int = 99, seed: int = 0) -> NullTest:
-    """Test the NMI of the communities with the labels against that with the labels permuted.
+    """Test the NMI of the communities with the labels against two nulls, both of which it must beat.
+
+    Permuted labels show what any communities of these sizes would reach. The shuffled attention of
+    `modularity_null` shows what the mask would reach, as when neighbors share their class.
 
     Args:
         graph: An attention graph.
-        permutations: How often the labels are permuted.
-        seed: Of the permutations.
+        permutations: How many draws each null has.
+        seed: Of the draws.
 
     Returns:
-        The `observed` NMI, the `null` ones, and `p`, the share of them all that reach the observed.
+        The `observed` NMI, the `null` ones of the null that is harder to beat, and `p`, the share of them all
+        that reach the observed.
     """
     codes = class_codes(graph)[1]
     found, codes = communities(graph).membership[codes != UNLABELLED], codes[codes != UNLABELLED]
-    return _test(
-        agreement(found, codes)[0],
-        lambda rng: agreement(found, rng.permutation(codes))[0],
-        permutations,
-        seed,
-    )
+    observed, rng = agreement(found, codes)[0], np.random.default_rng(seed)
+    of_attention = _scores_of_draws(graph, permutations, seed)[1]
+    of_labels = np.array([agreement(found, rng.permutation(codes))[0] for _ in of_attention])
+    tests = _test(observed, of_attention), _test(observed, of_labels)
+    return max(tests, key=lambda test: (test.p, test.null.mean()))
 
 
-def _test(
-    observed: float, draw: Callable[[np.random.Generator], float], permutations: int, seed: int
-) -> NullTest:
-    permutations = require_count("permutations", permutations)
-    rng = np.random.default_rng(seed)
-    null = np.array([draw(rng) for _ in track(range(permutations), "permuting")])
-    return NullTest(observed, null, (1 + np.count_nonzero(null >= observed - 1e-7)) / (1 + permutations))
+@cached_per_graph
+def _scores_of_draws(graph: Graph, permutations: int, seed: int) -> np.ndarray:
+    """Their modularities, and their agreements with the labels."""
+    rng, scores = np.random.default_rng(seed), []
+    for _ in track(range(require_count("permutations", permutations)), "permuting"):
+        found = communities(null_draw(graph, rng, keep_references=True))
+        scores.append((found.modularity, found.label_nmi))
+    return np.array(scores).T
 
 
-def _shuffled_columns(weights: Block, rng: np.random.Generator) -> Block:
-    """The diagonal stays empty."""
-    size = weights.shape[0]
-    if sparse.issparse(weights):
-        columns = sparse.csc_array(weights, copy=True)
-        columns.eliminate_zeros()
-        for key, count in enumerate(np.diff(columns.indptr)):
-            queries = rng.choice(size - 1, count, replace=False)
-            queries[queries >= key] += 1  # to skip the key itself
-            columns.indices[columns.indptr[key] : columns.indptr[key + 1]] = queries
-        return columns.tocsr()
-    others, shuffled = ~np.eye(size, dtype=bool), np.zeros_like(weights)
-    shuffled[others] = rng.permuted(weights.T[others].reshape(size, -1), axis=1).ravel()
-    return shuffled.T
+def _test(observed: float, null: np.ndarray) -> NullTest:
+    return NullTest(observed, null, (1 + np.count_nonzero(null >= observed - 1e-7)) / (1 + len(null)))
 
 
 def _columns(name: str, test: Callable[..., NullTest], null_meaning: str) -> list[Column]:
@@ -120,7 +98,7 @@ def _columns(name: str, test: Callable[..., NullTest], null_meaning: str) -> lis
 
 COLUMNS = [
     MODULARITY,
-    *_columns("modularity", modularity_null, "its mean with each key's queries permuted"),
+    *_columns("modularity", modularity_null, "its mean with each query's keys shuffled"),
     LABEL_NMI,
-    *_columns("community_label_nmi", label_agreement_null, "its mean with the labels permuted"),
+    *_columns("community_label_nmi", label_agreement_null, "its mean with the keys or the labels shuffled"),
 ]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from attngraph_store.matrices.matrix import Block, Rows, row_numbers
 from attngraph_store.support.errors import UndefinedError
@@ -15,7 +16,7 @@ from ..core.blocks import entries_at, reciprocal, row_of_each_entry
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.undefined import require
-from .by_row import ByRow, row_terms
+from .by_row import ByRow, distance_extremes, row_terms, share_extremes
 from .column import Column
 from .cross import require_same_nodes
 
@@ -29,6 +30,7 @@ _ROLES = {
     "first token": ("first_share", 0.5),
 }
 _TIMES_THE_PRIOR = 2
+_LUCK = 0.05  # the most that noise may have a chance of reaching a share
 _NEARBY = 0.5  # of the prior's distance
 ROLE_MEASURES = {role: name for role, (name, _) in _ROLES.items()} | {"nearby patches": "patch_distance"}
 
@@ -132,40 +134,61 @@ _NO_LATER_QUERY, _NO_REPEAT = "no query but the first attends", "no token comes 
 _MEASURES = {
     "first_share": ByRow(partial(_place_terms, key_of=np.zeros_like), _NO_LATER_QUERY),
     "previous_share": ByRow(partial(_place_terms, key_of=lambda queries: queries - 1), _NO_LATER_QUERY),
-    "duplicate_share": ByRow(_repeat_terms, _NO_REPEAT, lambda totals: totals[0] / totals[2]),
-    "induction_share": ByRow(_repeat_terms, _NO_REPEAT, lambda totals: totals[1] / totals[2]),
-    "patch_distance": ByRow(_distance_terms, "no patch attends to a patch"),
+    "duplicate_share": ByRow(
+        _repeat_terms, _NO_REPEAT, lambda totals: totals[0] / totals[2], share_extremes(0, 2)
+    ),
+    "induction_share": ByRow(
+        _repeat_terms, _NO_REPEAT, lambda totals: totals[1] / totals[2], share_extremes(1, 2)
+    ),
+    "patch_distance": ByRow(_distance_terms, "no patch attends to a patch", extremes=distance_extremes),
 }
 
 
-def _role_of_values(values: Mapping[str, Any]) -> Any:
-    """From the other columns and their priors, of which any may be absent, None or NaN."""
+def _role_of_values(values: Mapping[str, Any], is_clear: Callable[[str], Any]) -> Any:
+    """From the other columns and their priors, of which any may be absent, None or NaN.
 
-    def pair(name: str) -> tuple[np.ndarray, np.ndarray]:
-        return np.array(values.get(name), float), np.array(values.get(f"{name}_prior"), float)
-
+    `is_clear` says of a role whether its share is more than luck.
+    """
     holds = {}
     for role, (name, least) in _ROLES.items():
-        share, prior = pair(name)
-        holds[role] = (share >= least) & (share >= _TIMES_THE_PRIOR * prior)
-    distance, prior = pair("patch_distance")
+        share, prior = _beside_prior(values, name)
+        holds[role] = (share >= least) & (share >= _TIMES_THE_PRIOR * prior) & is_clear(role)
+    distance, prior = _beside_prior(values, "patch_distance")
     holds["nearby patches"] = (distance <= _NEARBY * prior) & (prior > 0)
     return np.select(np.broadcast_arrays(*holds.values()), list(holds), NO_ROLE)
 
 
-def _role_of_means(means: Mapping[str, Any]) -> str | None:
-    return None if means.get("first_share") is None else str(_role_of_values(means))
+def _beside_prior(values: Mapping[str, Any], name: str) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(values.get(name), float), np.array(values.get(f"{name}_prior"), float)
+
+
+def _role_of_means(means: Mapping[str, Any], of_samples: Container[str]) -> str | None:
+    def is_clear(role: str) -> bool:
+        """In some sample alone, or by the interval over all."""
+        name = ROLE_MEASURES[role]
+        low = means.get(f"{name}_low")
+        return role in of_samples or (low is not None and low > means[f"{name}_prior"])
+
+    return None if means.get("first_share") is None else str(_role_of_values(means, is_clear))
 
 
 def _role(graph: Graph) -> np.ndarray:
     _require_order(graph)
-    values = {}
+    values, rows = {}, {}
     for name, measure in _MEASURES.items():
         with suppress(UndefinedError), np.errstate(all="ignore"):
-            for label, subject in ((name, graph), (f"{name}_prior", graph.prior)):
-                values[label] = measure.combine(measure.terms(subject).sum(axis=-1))
+            totals, of_prior = (measure.terms(subject).sum(axis=-1) for subject in (graph, graph.prior))
+            values[name], values[f"{name}_prior"] = measure.combine(totals), measure.combine(of_prior)
+            rows[name] = totals[-1]
     require(np.isfinite(values["first_share"]), _NO_LATER_QUERY)
-    return _role_of_values(values)
+
+    def is_clear(role: str) -> np.ndarray:
+        """By Hoeffding's bound on the chance that so many rows reach this mean, however sharp they are."""
+        share, prior = np.clip(_beside_prior(values, ROLE_MEASURES[role]), 0, 1)
+        divergence = special.rel_entr(share, prior) + special.rel_entr(1 - share, 1 - prior)
+        return np.exp(-rows.get(ROLE_MEASURES[role], 0) * divergence) <= _LUCK
+
+    return _role_of_values(values, is_clear)
 
 
 _MEANINGS = {

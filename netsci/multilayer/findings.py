@@ -1,14 +1,23 @@
 """The rules that say in which layers a finding lives, and when an aggregate has collapsed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ..collapse import CLEAR_MOTIF, NEARLY_ALIKE, NOT_ALIKE
+from ..core.graph import Graph
 from ..formats.tables import TableRow
+from . import luck
 
-NEARLY_ALIKE, _NOT_ALIKE = 0.1, 0.2  # row diversity
 _CLEAR_MODULARITY = 0.2  # above the prior's
-_CLEAR_MOTIF = 1.5  # times the prior's share
+
+
+class _Finding(NamedTuple):
+    """A layer has it if its measures show it, and its graphs show that this is more than luck."""
+
+    shows: Callable[[TableRow], bool]
+    beats_luck: Callable[..., bool]  # a test of luck.py
 
 
 def _value(record: TableRow, name: str) -> float:
@@ -21,36 +30,49 @@ def _has_pattern(word: str) -> Callable[[TableRow], bool]:
 
 
 def _has_motif(record: TableRow) -> bool:
-    return _value(record, "motif_share") >= _CLEAR_MOTIF * _value(record, "motif_share_prior") > 0
+    return _value(record, "motif_share") >= CLEAR_MOTIF * _value(record, "motif_share_prior") > 0
 
 
 def _has_communities(record: TableRow) -> bool:
     return _value(record, "modularity") >= _value(record, "modularity_prior") + _CLEAR_MODULARITY
 
 
-FINDINGS: dict[str, Callable[[TableRow], bool]] = {
-    "reference nodes": lambda record: _value(record, "reference_nodes") >= 0.5,  # it may be a mean
-    "communities": _has_communities,
-    "attention to the motif": _has_motif,
-    "attention to self": _has_pattern("self"),
-    "local attention": _has_pattern("local"),
+def _has_references(record: TableRow) -> bool:
+    return _value(record, "reference_nodes") >= 0.5  # it may be a mean
+
+
+_FINDINGS = {
+    "reference nodes": _Finding(_has_references, luck.has_favoured_key),
+    "communities": _Finding(_has_communities, luck.has_communities),
+    "attention to the motif": _Finding(_has_motif, luck.favours_motif),
+    "attention to self": _Finding(_has_pattern("self"), luck.favours_self),
+    "local attention": _Finding(_has_pattern("local"), luck.favours_neighbors),
 }
 
 
-def findings_of(layers: Sequence[TableRow]) -> dict[str, list[int]]:
-    found = {
-        name: [record["layer"] for record in layers if holds(record)] for name, holds in FINDINGS.items()
-    }
+def findings_of(
+    layers: Sequence[TableRow], graphs_of: Callable[[int], Iterable[Graph]], motif: str
+) -> dict[str, list[int]]:
+    """`graphs_of` gives a layer's graph in each sample. `motif` names the attribute that marks the motif."""
+    found: dict[str, list[int]] = {name: [] for name in _FINDINGS}
+    level = luck.LEVEL / len(layers)
+    for record in layers:
+        for name, finding in _FINDINGS.items():
+            options = {"motif": motif} if finding.shows is _has_motif else {}
+            if finding.shows(record) and finding.beats_luck(graphs_of(record["layer"]), level, **options):
+                found[name].append(record["layer"])
     return {name: numbers for name, numbers in found.items() if numbers}
 
 
-def hidden_layers(whole: TableRow, layers: Sequence[TableRow]) -> list[int]:
+def hidden_layers(whole: TableRow, layers: Sequence[TableRow], findings: dict[str, list[int]]) -> list[int]:
     """Where the aggregate's rows are nearly all alike: the layers that show more."""
     if not _value(whole, "row_diversity") <= NEARLY_ALIKE:
         return []
-    lacking = [holds for holds in FINDINGS.values() if not holds(whole)]
+    lacking = {
+        layer for name, found in findings.items() if not _FINDINGS[name].shows(whole) for layer in found
+    }
     return [
         record["layer"]
         for record in layers
-        if _value(record, "row_diversity") > _NOT_ALIKE or any(holds(record) for holds in lacking)
+        if _value(record, "row_diversity") > NOT_ALIKE or record["layer"] in lacking
     ]

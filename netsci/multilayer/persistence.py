@@ -14,6 +14,7 @@ from ..core.graph import Graph
 from ..measures.sinks import is_reference
 from ..run import Run
 from ..solvers.partition import modularity
+from . import luck
 from .communities import partition_layers
 
 COMMUNITY, REFERENCE = "community", "reference node"
@@ -22,7 +23,7 @@ _LIFETIME_COLUMNS = ("sample", "weights", "kind", "number", "name", "born", "las
 
 @dataclass(frozen=True)
 class Persistence:
-    """Two tables, each with a column `sample`.
+    """Two tables, each with a column `sample`, and which of their contents are more than luck.
 
     Attributes:
         by_layer: For each layer: its `communities` and their `modularity` there, how many of them are
@@ -31,10 +32,12 @@ class Persistence:
         lifetimes: For each community or reference node (`kind`), by its `number` and `name`: the layer where
             it is `born`, its `last`, how many `layers` have it, and its mean `size` in those. `weights` is
             "prior" for the prior's communities, and else "attention".
+        beyond_luck: Those of the kinds that some layer has more clearly than noise would.
     """
 
     by_layer: pd.DataFrame
     lifetimes: pd.DataFrame
+    beyond_luck: list[str]
 
 
 def persistence(
@@ -82,9 +85,14 @@ def persistence(
         lives = _lives(marks, numbers, layers[0].node_names)
         lifetimes += [(number, "attention", REFERENCE, *life) for life in lives]
         by_layer.append(pd.DataFrame(columns))
-    return Persistence(
-        pd.concat(by_layer, ignore_index=True), pd.DataFrame(lifetimes, columns=_LIFETIME_COLUMNS)
-    )
+    table = pd.DataFrame(lifetimes, columns=_LIFETIME_COLUMNS)
+    tests = {COMMUNITY: luck.has_communities, REFERENCE: luck.has_favoured_key}
+    beyond_luck = [
+        kind
+        for kind, test in tests.items()
+        if kind in set(table["kind"]) and luck.holds_in_any_layer(test, run, samples, numbers)
+    ]
+    return Persistence(pd.concat(by_layer, ignore_index=True), table, beyond_luck)
 
 
 def _communities(

@@ -13,7 +13,7 @@ from attngraph_store.support.progress import log, track
 from attngraph_store.support.resources import format_size
 
 from ..core.graph import Graph
-from ..measures.resampling import interval_of_mean
+from ..measures.confidence import interval_of_mean
 from ..measures.ties import TIE
 from ..run import Run
 from .truth import by_sample, true_edges
@@ -77,7 +77,7 @@ def head_recovery(
             This average product correction removes what a sink draws from everyone.
         min_separation: Score only pairs whose indices are at least this far apart. 0 includes self-loops.
         score: What picks the best head: "f1" or "average_precision".
-        seed: Of the folds and the intervals.
+        seed: Of the folds.
 
     Returns:
         The table of `heads`, the `best`, and its `held_out` score, on samples that did not pick it.
@@ -105,7 +105,7 @@ def head_recovery(
     heads = [(number, head) for number in graph.origin.layers for head in range(run.heads[number])]
     picking = scores[..., SCORES.index(score)]
     return HeadRecovery(
-        _table(heads, scores, seed),
+        _table(heads, scores),
         score,
         heads[picking[..., 0].mean(axis=0).argmax()],
         *_held_out(picking, seed),
@@ -186,11 +186,11 @@ def _ranked(values: np.ndarray, is_true: np.ndarray, *, zero_is_edge: bool) -> t
     return 2 * hits / (kept + edges), (true_ranks / ranks).sum() / edges
 
 
-def _table(heads: list[tuple[int, int]], scores: np.ndarray, seed: int) -> pd.DataFrame:
+def _table(heads: list[tuple[int, int]], scores: np.ndarray) -> pd.DataFrame:
     table = pd.DataFrame(heads, columns=["layer", "head"])
     for place, name in enumerate(SCORES):
         table[name], table[f"{name}_prior"] = scores[..., place].mean(axis=0).T
-        table[f"{name}_low"], table[f"{name}_high"] = interval_of_mean(scores[:, :, 0, place], seed)
+        table[f"{name}_low"], table[f"{name}_high"] = interval_of_mean(scores[:, :, 0, place])
     return table
 
 
@@ -202,5 +202,7 @@ def _held_out(scores: np.ndarray, seed: int) -> tuple[float, float, float, float
     for fold in np.unique(folds):
         picked = scores[folds != fold, :, 0].mean(axis=0).argmax()
         unseen[folds == fold] = scores[folds == fold, picked]
-    [low], [high] = interval_of_mean(unseen[:, :1], seed)
-    return float(unseen[:, 0].mean()), float(low), float(high), float(unseen[:, 1].mean())
+    mean, prior = unseen.mean(axis=0).tolist()
+    # Each fold helps to pick the others' head, which can double the variance of their mean.
+    low, high = (mean + np.sqrt(2) * (end[0] - mean) for end in interval_of_mean(unseen[:, :1]))
+    return mean, float(low), float(high), prior

@@ -5,6 +5,7 @@ import pandas as pd
 from ..formats.numbers import number
 from ..formats.page import Page
 from ..formats.tables import records_of, render_table
+from ..seeds.contrast import NO_LIKE_SAMPLES
 
 _MOST_ROWS = 40
 
@@ -20,13 +21,18 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
     below = [
         "Brackets hold a 95% interval. p is adjusted for all measures tested.",
         "prior: the difference that the mask and bias alone would give, as through the samples' sizes. "
-        "p beyond it: the same test once each sample's prior is subtracted.",
+        "p beyond it: the same test among samples of like size, once each one's prior is subtracted.",
     ]
+    if table["notes"].any():
+        below.append(f"-: {NO_LIKE_SAMPLES}.")
     if len(table) > _MOST_ROWS:
         below.append(
             f"These are the {_MOST_ROWS} of {len(table)} rows with the lowest p. CSV and JSON have all."
         )
     labels = [name for name in ("stack", "layer", "head") if name in table and table[name].nunique() > 1]
+    # Many rows may have the least p that regrouping can give.
+    ranked = table.assign(width=(table["high"] - table["low"]) / table["difference"].abs())
+    clearest = ranked.sort_values(["p", "width"]).head(_MOST_ROWS)
     rows = [
         [
             *(str(record[name]) for name in (*labels, "measure")),
@@ -36,7 +42,7 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
             number(record["difference_prior"]),
             _p(record["p_beyond_prior"]),
         ]
-        for record in records_of(table.sort_values("p", kind="stable").head(_MOST_ROWS).sort_index())
+        for record in records_of(table.loc[clearest.index].sort_index())
     ]
     headings = [*labels, "measure", str(first), str(second), "difference", "p", "prior", "p beyond\nit"]
     return Page(headings, rows, above, below).render(form)

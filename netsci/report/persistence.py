@@ -7,7 +7,7 @@ from attngraph_store.support.text import counted
 from ..formats.numbers import number
 from ..formats.page import Page
 from ..formats.tables import render_table, wrap_name
-from ..measures.resampling import interval_of_mean
+from ..measures.confidence import interval_of_mean
 from ..multilayer.persistence import COMMUNITY, REFERENCE, Persistence
 from .cells import PRIOR
 
@@ -31,7 +31,7 @@ def render_persistence(found: Persistence, form: str, *, lifetimes: bool = False
     for layer, values in means.iterrows():
         rows.append([str(layer), "", *(_value(values[name]) for name in _MEANINGS)])
         rows.append(["", "prior", *(_value(values.get(f"{name}_prior", "")) for name in _MEANINGS)])
-    above = [_communities(found.lifetimes), _references(found.lifetimes, samples)]
+    above = [_communities(found), _references(found, samples)]
     if samples > 1:
         above.insert(0, f"Means over {samples} samples, each followed alone. Brackets hold a 95% interval.")
     below = [*(f"{name + ':':16} {meaning}" for name, meaning in _MEANINGS.items()), PRIOR]
@@ -44,24 +44,30 @@ def _value(value: float | str) -> str:
 
 def _mean_life(lives: pd.DataFrame) -> str:
     by_sample = lives.groupby("sample")["layers"].mean().to_numpy()
-    if len(by_sample) < 2:
-        return f"{by_sample.mean():.1f} layers" if len(by_sample) else "no layer"
-    [low], [high] = interval_of_mean(by_sample[:, None], 0)
-    return f"{by_sample.mean():.1f} [{low:.1f}, {high:.1f}] layers"
+    if not len(by_sample):
+        return "no layer"
+    [low], [high] = interval_of_mean(by_sample[:, None])
+    interval = "" if pd.isna(low) else f" [{low:.1f}, {high:.1f}]"
+    return f"{by_sample.mean():.1f}{interval} layers"
 
 
-def _communities(lifetimes: pd.DataFrame) -> str:
-    lives = lifetimes[lifetimes["kind"] == COMMUNITY]
+def _communities(found: Persistence) -> str:
+    lives = found.lifetimes[found.lifetimes["kind"] == COMMUNITY]
     own, prior = (lives[lives["weights"] == weights] for weights in ("attention", "prior"))
     if own.empty:
         return "There are no communities, as no node attends to another."
+    if COMMUNITY not in found.beyond_luck:
+        return "No layer was shown to have communities beyond what its prior and luck would give."
     return f"A community lasts {_mean_life(own)} on average, and one of the prior's {_mean_life(prior)}."
 
 
-def _references(lifetimes: pd.DataFrame, samples: int) -> str:
-    lives = lifetimes[lifetimes["kind"] == REFERENCE].sort_values("layers", ascending=False, kind="stable")
+def _references(found: Persistence, samples: int) -> str:
+    lives = found.lifetimes[found.lifetimes["kind"] == REFERENCE]
+    lives = lives.sort_values("layers", ascending=False, kind="stable")
     if lives.empty:
         return "No layer has a reference node."
+    if REFERENCE not in found.beyond_luck:
+        return "No node draws more attention than luck could give it."
     text = f"A reference node lasts {_mean_life(lives)} on average."
     if samples > 1:
         return f"{text} {lives['sample'].nunique()} of the samples have one."

@@ -144,7 +144,7 @@ def finding_sentences(profile: LayerProfile) -> list[str]:
     for finding, layers in profile.findings.items():
         detail = _detail(finding, [records[layer] for layer in layers])
         sentences.append(f"{finding.capitalize()}: {layers_text(layers)}{detail}.")
-    return sentences or ["No layer stands out from its prior in these measures."]
+    return sentences or ["No layer stands out from its prior and from luck in these measures."]
 
 
 def _detail(finding: str, records: Sequence[TableRow]) -> str:

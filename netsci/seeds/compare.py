@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from ..tables.metrics import metrics
 from .comparison import Comparison
 from .distance import distances, normalised_rows
 from .groups import group_names, repeats, require_one_graph
-from .significance import difference_of, distance_p, holm, mean_distance
+from .significance import differences, distance_p, mean_distance
 
 _SCORES = ("test_score", "test_accuracy_best_val")
 
@@ -79,12 +78,12 @@ def compare(
     except UndefinedError as reason:
         note = str(reason)
     one_name, other_name = group_names([group[0] for group in groups])
-    metric, differences = (
+    metric, found = (
         runs[0]._identity()["metric"],
         _differences(table, counts[0], paired, measures or {}),
     )
     names = one_name, other_name
-    return Comparison(names, counts, paired, metric, differences, between, within, p, note, aggregate)
+    return Comparison(names, counts, paired, metric, found, between, within, p, note, aggregate)
 
 
 def _one_model(sources: RunSource | Iterable[RunSource], memory: float | str | None) -> list[Run]:
@@ -129,14 +128,15 @@ def _differences(table: pd.DataFrame, first: int, paired: bool, own: Iterable[st
         for column in columns_of(FAMILIES)
         if column.name in table and not column.identifies and not column.of_input and column.shown != "never"
     ]
-    rows = []
-    for name in (*_SCORES, *of_attention, *own):
-        sides = np.split(table[name].to_numpy(float, na_value=np.nan), [first])
-        if not np.isnan(sides[0]).all() and not np.isnan(sides[1]).all():
-            means = {"first": np.nanmean(sides[0]), "second": np.nanmean(sides[1])}
-            means["runs"] = np.count_nonzero(~np.isnan(np.concatenate(sides)))
-            rows.append({"measure": name, **means, **asdict(difference_of(*sides, paired=paired))})
-    names = ["measure", "runs", "first", "second", "difference", "low", "high", "p"]
-    result = pd.DataFrame(rows, columns=names)
-    is_score, p = result.measure.isin(_SCORES), result.p.to_numpy(float)
-    return result.assign(p_adjusted=np.where(is_score, p, holm(np.where(is_score, np.nan, p))))
+    is_second, parts = np.arange(len(table)) >= first, []
+    for names in (*([score] for score in _SCORES), [*of_attention, *own]):  # each is adjusted on its own
+        values = pd.DataFrame(table[names].to_numpy(float, na_value=np.nan), columns=names)
+        values = values.loc[:, values[is_second].notna().any() & values[~is_second].notna().any()]
+        sides = {
+            "runs": values.count(),
+            "first": values[~is_second].mean(),
+            "second": values[is_second].mean(),
+        }
+        described = pd.DataFrame(sides).rename_axis("measure").reset_index()
+        parts.append(described.join(differences(values.to_numpy(), is_second, paired=paired)))
+    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)

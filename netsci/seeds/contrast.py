@@ -1,7 +1,6 @@
 """Two groups of one run's samples, compared measure by measure."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,10 @@ from ..tables.keywords import takes_measure_options
 from ..tables.pieces import chunks_of
 from ..tables.request import Part, Request
 from ..tables.sample_rows import rows_of_samples
-from .significance import difference_of, holm
+from .significance import differences
 
 CORRECT = "correct"
+NO_LIKE_SAMPLES = "the groups have too few samples of like size to tell them from their sizes"
 
 
 @takes_measure_options
@@ -56,10 +56,10 @@ def contrast(
 
     Returns:
         A row for each `measure` that both groups have: their means, `first` and `second`, over
-        `first_samples` and `second_samples`; the `difference`, second less first, with Welch's 95% interval
-        from `low` to `high`; its `p`, and `p_adjusted` by Holm's rule for all rows. `difference_prior` is the
-        same difference under the prior, and `p_beyond_prior` the adjusted p once each sample's prior is
-        subtracted.
+        `first_samples` and `second_samples`; the `difference`, second less first, with a 95% interval
+        from `low` to `high`; its `p`, and `p_adjusted` for the number of rows. `difference_prior` is the same
+        difference under the prior. `p_beyond_prior` is the adjusted p among samples of like size, once each
+        one's prior is subtracted. Where the groups share no size it is null, and `notes` says so.
     """
     if not run.layers:
         raise UndefinedError(NO_LAYERS)
@@ -74,18 +74,20 @@ def contrast(
     samples, is_second = samples[groups >= 0], groups[groups >= 0] == 1
     columns = [column for column in request.columns if column.kind is not str and not column.identifies]
     parts = list(request.parts(run))
-    rows = []
+    rows, own, priors = [], [], []
     for part, measured in zip(parts, _values(request, run, parts, samples, columns), strict=True):
-        labels: dict[str, Any] = {
-            name: part.labels[name] for name in ("stack", "layer", "head") if name in part.labels
-        }
-        labels |= {"first_group": pair[0], "second_group": pair[1]}
-        rows += [labels | row for column in columns if (row := _row(column, measured, is_second))]
+        labels = {name: part.labels[name] for name in ("stack", "layer", "head") if name in part.labels}
+        for column in columns:
+            if len(set(is_second[~np.isnan(each := measured[column.name])])) == 2:
+                rows.append(
+                    labels | {"first_group": pair[0], "second_group": pair[1], "measure": column.name}
+                )
+                own.append(each)
+                priors.append(np.where(np.isnan(each), np.nan, measured.get(f"{column.name}_prior", np.nan)))
     if not rows:
         raise UndefinedError("no measure has a value in both groups")
-    table = pd.DataFrame(rows)
-    table.insert(table.columns.get_loc("p") + 1, "p_adjusted", holm(table["p"].to_numpy()))
-    return table.assign(p_beyond_prior=holm(table["p_beyond_prior"].to_numpy()), aggregate=request.aggregate)
+    tests = group_tests(np.transpose(own), np.transpose(priors), is_second, strata_of(run, samples))
+    return pd.DataFrame(rows).join(tests).assign(aggregate=request.aggregate)
 
 
 def _attribute(run: Run, attribute: str | Sequence[Any] | np.ndarray) -> np.ndarray:
@@ -139,22 +141,38 @@ def _values(
     return [dict(zip(names, np.concatenate(own).T, strict=True)) for own in zip(*chunks, strict=True)]
 
 
-def _row(column: Column, measured: dict[str, np.ndarray], is_second: np.ndarray) -> dict[str, Any]:
-    """Empty if a group has no value."""
-    own = measured[column.name]
-    first, second = own[~is_second & ~np.isnan(own)], own[is_second & ~np.isnan(own)]
-    if not len(first) or not len(second):
-        return {}
-    prior = np.where(np.isnan(own), np.nan, measured.get(f"{column.name}_prior", np.nan))
-    excess = np.where(np.isclose(own, prior, rtol=1e-6, atol=1e-9), 0, own - prior)  # rounding is no finding
-    of_prior, beyond = (difference_of(v[~is_second], v[is_second], paired=False) for v in (prior, excess))
-    return {
-        "measure": column.name,
-        "first_samples": len(first),
-        "second_samples": len(second),
-        "first": first.mean(),
-        "second": second.mean(),
-        **asdict(difference_of(first, second, paired=False)),
-        "difference_prior": of_prior.difference,
-        "p_beyond_prior": beyond.p,
-    }
+def group_tests(
+    own: np.ndarray, priors: np.ndarray, is_second: np.ndarray, strata: np.ndarray
+) -> pd.DataFrame:
+    """From each measure's values and its prior's, as (samples, measures)."""
+    first, second = pd.DataFrame(own[~is_second]), pd.DataFrame(own[is_second])
+    sides = {"first_samples": first.count(), "second_samples": second.count()}
+    table = pd.DataFrame(sides | {"first": first.mean(), "second": second.mean()})
+    table = table.join(differences(own, is_second))
+    table["difference_prior"] = (
+        pd.DataFrame(priors[is_second]).mean() - pd.DataFrame(priors[~is_second]).mean()
+    )
+    excess = np.where(
+        np.isclose(own, priors, rtol=1e-6, atol=1e-9), 0, own - priors
+    )  # rounding is no finding
+    table["p_beyond_prior"] = differences(excess, is_second, strata=strata)["p_adjusted"]
+    is_confounded = table["p_beyond_prior"].isna() & table["difference_prior"].notna()
+    return table.assign(notes=np.where(is_confounded, f"p_beyond_prior: {NO_LIKE_SAMPLES}", ""))
+
+
+def strata_of(run: Run, samples: np.ndarray) -> np.ndarray:
+    """A number for each sample, which is equal for those of one size, and under a mask of as many edges.
+
+    Subtracting the prior is not enough, as noise too departs from its prior by an amount that depends on
+    size. Samples that are the only ones of their size are paired with the next such.
+    """
+    nodes = run._record.graph
+    sizes = [nodes.sample_sizes[samples]]
+    follows_edges = any(layer.prior.kind not in ("uniform", "causal") for layer in run._record.layers)
+    if nodes.edges is not None and follows_edges:
+        owners = nodes.sample_starts.searchsorted(nodes.edges[0], side="right") - 1
+        sizes.append(np.bincount(owners, minlength=run.samples)[samples])
+    _, strata, counts = np.unique(np.transpose(sizes), axis=0, return_inverse=True, return_counts=True)
+    alone, partners = np.flatnonzero(counts == 1), np.arange(len(counts))
+    partners[alone[1::2]] = alone[:-1:2]
+    return partners[strata]

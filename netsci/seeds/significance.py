@@ -1,13 +1,14 @@
-"""Tests over seeds: of a difference in one number, and of a difference between whole graphs."""
+"""Tests of a difference between two groups of seeds or samples: in numbers, and in whole graphs."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 LEVEL = 0.05
-_ROUNDING, _PERMUTATIONS = 1e-6, 1999
+_ROUNDING, _PERMUTATIONS, _PERMUTATIONS_AT_ONCE = 1e-6, 1999, 100
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,75 @@ class Difference:
     p: float = np.nan
 
 
+def differences(
+    values: np.ndarray, is_second: np.ndarray, *, paired: bool = False, strata: np.ndarray | None = None
+) -> pd.DataFrame:
+    """A `Difference` for each column of (samples, columns), with `p_adjusted` for their number.
+
+    Welch's test allows for groups of unequal spread, but fails on skewed values unless the groups are of one
+    size. Regrouping the samples allows for any skew. So there a difference must pass both, and its interval
+    is the wider one. With `strata`, samples are compared only with those of their own stratum.
+    """
+    if strata is not None:
+        values = _within_strata(values, is_second, strata)
+    tests = [difference_of(column[~is_second], column[is_second], paired=paired) for column in values.T]
+    table = pd.DataFrame(map(asdict, tests), columns=["difference", "low", "high", "p"], dtype=float)
+    table["p_adjusted"] = holm(table["p"].to_numpy())
+    first, second = (np.count_nonzero(~np.isnan(values[side]), axis=0) for side in (~is_second, is_second))
+    needs_both = table["p"].notna().to_numpy() & ((first != second) | (strata is not None))
+    if paired or not needs_both.any():
+        return table
+    values, some = values[:, needs_both], table[needs_both]
+    sums = np.abs(_regrouped_sums(values, is_second, strata))
+    p, adjusted = _regrouping_p(sums)
+    # What is left once the difference is taken out shows how far regrouping alone moves it.
+    rest = np.abs(_regrouped_sums(values - np.outer(is_second, some["difference"]), is_second, strata))
+    reach = np.quantile(rest, 1 - LEVEL, axis=0) * (1 / first[needs_both] + 1 / second[needs_both])
+    table.loc[needs_both] = some.assign(
+        low=np.minimum(some["low"], some["difference"] - reach),
+        high=np.maximum(some["high"], some["difference"] + reach),
+        p=np.maximum(some["p"], p),
+        p_adjusted=np.maximum(some["p_adjusted"], adjusted),
+    )
+    return table
+
+
+def _within_strata(values: np.ndarray, is_second: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Each value less the mean of its stratum. NaN where a stratum has values of one group only."""
+    table = pd.DataFrame(values)
+    sides = pd.DataFrame(np.where(np.isnan(values), np.nan, is_second[:, None]))
+    share = sides.groupby(strata).transform("mean")
+    rest = table - table.groupby(strata).transform("mean")
+    return rest.mask(rest.abs() <= _ROUNDING * table.abs(), 0).where((share > 0) & (share < 1)).to_numpy()
+
+
+def _regrouped_sums(values: np.ndarray, is_second: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """(regroupings, columns): the second group's sum of centred values. The true groups come first."""
+    centred, rng = np.nan_to_num(values - np.nanmean(values, axis=0)), np.random.default_rng(0)
+    strata = np.zeros(len(values)) if strata is None else strata
+    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
+    sums = [is_second[None] @ centred]
+    for done in range(0, _PERMUTATIONS, _PERMUTATIONS_AT_ONCE):
+        groups = np.tile(is_second, (min(_PERMUTATIONS_AT_ONCE, _PERMUTATIONS - done), 1))
+        for places in members:
+            groups[:, places] = rng.permuted(groups[:, places], axis=1)
+        sums.append(groups @ centred)
+    return np.concatenate(sums)
+
+
+def _regrouping_p(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often each column reaches its first line; and that, adjusted by Westfall and Young's step-down."""
+    spread = np.sqrt((sizes**2).mean(axis=0))
+    scores = sizes / np.where(spread > 0, spread, 1)
+    observed, rising = scores[0] * (1 - _ROUNDING), np.argsort(scores[0])
+    reached = (np.maximum.accumulate(scores[:, rising], axis=1) >= observed[rising]).mean(axis=0)
+    adjusted = np.empty(len(rising))
+    adjusted[rising[::-1]] = np.maximum.accumulate(reached[::-1])
+    return (scores >= observed).mean(axis=0), adjusted
+
+
 def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Difference:
     """Student's t on the pairs, or else Welch's. NaN values are left out."""
-    from scipy import stats
-
     if paired:
         complete = ~np.isnan(first) & ~np.isnan(second)
         first, second = first[complete], second[complete]
@@ -40,12 +106,14 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
         least = least_p(len(first), len(second), paired)
         bound = change if least <= LEVEL else np.nan
         return Difference(change, bound, bound, 1.0 if abs(change) <= rounding else least)
-    with warnings.catch_warnings():
-        # One side may be constant, as a count often is. The other's spread then carries the test.
-        warnings.filterwarnings("ignore", "Precision loss", RuntimeWarning)
-        test = stats.ttest_rel(second, first) if paired else stats.ttest_ind(second, first, equal_var=False)
-    low, high = test.confidence_interval(1 - LEVEL)
-    return Difference(change, float(low), float(high), float(test.pvalue))
+    samples = [second - first] if paired else [first, second]
+    variances = [sample.var(ddof=1) / len(sample) for sample in samples]  # of their means
+    degrees = sum(variances) ** 2 / sum(v**2 / (len(s) - 1) for v, s in zip(variances, samples, strict=True))
+    error = math.sqrt(sum(variances))
+    reach = float(special.stdtrit(degrees, 1 - LEVEL / 2)) * error
+    return Difference(
+        change, change - reach, change + reach, 2 * float(special.stdtr(degrees, -abs(change) / error))
+    )
 
 
 def holm(p: np.ndarray) -> np.ndarray:

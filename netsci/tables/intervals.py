@@ -1,16 +1,16 @@
 """Intervals for means over samples, in memory that does not grow with the samples.
 
-The samples are dealt at random into batches, and the bootstrap draws whole batches. With few samples each is
-a batch of its own, which is the usual bootstrap.
+The samples are dealt at random into batches, whose totals give the spread. With few samples each is a batch
+of its own.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..measures.resampling import interval_of_totals
+from ..measures.confidence import interval_of_totals
 
-_MOST_BATCHES, _SEED, _ROUNDING = 128, 0, 1e-6
+_MOST_BATCHES, _SEED = 128, 0
 
 
 def batch_of_each(samples: int) -> np.ndarray:
@@ -38,18 +38,17 @@ class BatchTotals:
     def _add_totals(self, name: str, totals: np.ndarray) -> None:
         self._totals[name] = self._totals.get(name, 0) + totals
 
-    def intervals(self, means: Mapping[str, float]) -> dict[str, tuple[float, float]]:
-        """For those of the columns that have a value in two batches or more."""
-        names = [name for name in means if name in self._totals]
+    def intervals(self, means: Mapping[str, float]) -> dict[str, tuple[float | None, float | None]]:
+        """For those of the columns that have a value in two batches or more. None where it never varies."""
+        names = [n for n in means if n in self._totals and np.count_nonzero(self._totals[n][1]) > 1]
         if not names:
             return {}
         sums, counts = np.stack([self._totals[name] for name in names], axis=-1)
-        centres = np.array([means[name] for name in names])
         # Rounded, so that the last digits do not depend on how the samples were shared among workers.
-        ends = np.array(interval_of_totals(sums, counts, _SEED), np.float32).astype(float)
-        low, high = np.where(np.abs(ends - centres) <= _ROUNDING * np.abs(centres), centres, ends).tolist()
-        return {
-            name: pair
-            for name, pair in zip(names, zip(low, high, strict=True), strict=True)
-            if not np.isnan(pair[0])
-        }
+        ends = np.array(interval_of_totals(sums, counts), np.float32).T.tolist()
+        found: dict[str, tuple[float | None, float | None]] = {}
+        for name, (low, high) in zip(names, ends, strict=True):
+            # A prior follows from the input, so samples that are alike do fix it.
+            constant = means[name] if name.endswith("_prior") else None
+            found[name] = (constant, constant) if np.isnan(low) else (low, high)
+        return found

@@ -106,6 +106,16 @@ class RunningMean:
             self._add_intervals(mean, self._batches)
         return mean
 
+    def add_derived(self, mean: Row, columns: Sequence[Column]) -> Row:
+        """A word that follows from other columns is taken from their means, since a vote would hide it where
+        most rows lack one of those."""
+        for column in columns:
+            votes = self._totals.get(column.name, _Total()).votes
+            if column.of_means is not None and (word := column.of_means(mean.values, votes)) is not None:
+                mean.values[column.name] = word
+                mean.reasons.pop(column.name, None)
+        return mean
+
     def _add_intervals(self, mean: Row, batches: BatchTotals) -> None:
         """They go after all means. An estimate keeps the bounds that it has."""
         taken = {f"{name}{end}" for name in mean.estimated for end in ("", *BOUNDS)} | self._identifiers
@@ -114,16 +124,8 @@ class RunningMean:
         }
         for name, ends in batches.intervals(means).items():
             mean.values |= {name + bound: end for bound, end in zip(BOUNDS, ends, strict=True)}
-
-
-def with_derived(mean: Row, columns: Sequence[Column]) -> Row:
-    """A word that follows from other columns is taken from their means, since a vote would hide it where
-    most rows lack one of those."""
-    for column in columns:
-        if column.of_means is not None and (word := column.of_means(mean.values)) is not None:
-            mean.values[column.name] = word
-            mean.reasons.pop(column.name, None)
-    return mean
+            if ends[0] is None:
+                mean.reasons[f"{name}_low"] = "all samples have one value, which shows no spread"
 
 
 def mean_over_seeds(rows: Sequence[Row], identifiers: set[str]) -> Row:
@@ -146,4 +148,7 @@ def mean_over_seeds(rows: Sequence[Row], identifiers: set[str]) -> Row:
 
 def _without_intervals_over_samples(row: Row) -> Row:
     bounds = {name + bound for name in row.values if name not in row.estimated for bound in BOUNDS}
-    return replace(row, values={name: value for name, value in row.values.items() if name not in bounds})
+    values, reasons = (
+        {n: v for n, v in each.items() if n not in bounds} for each in (row.values, row.reasons)
+    )
+    return replace(row, values=values, reasons=reasons)

@@ -100,7 +100,7 @@ def _outcome(column: Column, graph: Graph, keywords: Mapping[str, Any]) -> _Outc
     )
     if rows and isinstance(measure, ByRow):
         if isinstance(graph, SampledGraph) and measure.terms(graph).shape[-1] > rows:
-            return _Outcome(value, interval=(value, value), rows=rows)  # a formula gave all rows
+            return _Outcome(value)  # a formula or the one pass gave all rows
         return _Outcome(value, interval=measure.interval(graph), rows=rows)
     return _Outcome(value)
 

@@ -15,7 +15,7 @@ from ..measures.own import require_free_names
 from ..run import Run
 from ..study import open_together
 from .intervals import BatchTotals, batch_of_each
-from .means import RunningMean, with_derived
+from .means import RunningMean
 from .pieces import Piece, chunks_of
 from .request import Part, Request
 from .row import Row
@@ -42,7 +42,7 @@ class PartResult:
             self.mean.merge(later.mean)
 
     def finished(self, columns: Sequence[Column]) -> list[Row]:
-        rows = self.rows if self.mean is None else [with_derived(self.mean.row("samples"), columns)]
+        rows = self.rows if self.mean is None else [self.mean.add_derived(self.mean.row("samples"), columns)]
         for row in rows:
             row.labels = self.heading.labels | row.labels | self.method
             row.values = self.heading.values | row.values

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
+from scipy import special
+
 from ...formats.numbers import number, percent
 from ...formats.tables import TableRow
 from ...tables.row import MOST_NAMES
 from ..captions import knockout_scope, layers_add_references
 from ..cells import cell, is_estimated
 
-_CLEAR_F1 = 0.02
+_CLEAR_F1, _LUCK = 0.02, 0.025
 _PATTERNS = {
     "uniform": "nearly uniform",
     "self": "mostly paid by nodes to themselves",
@@ -18,8 +20,10 @@ _PATTERNS = {
 }
 
 
-def _reference_nodes(record: TableRow, noun: str) -> str:
+def _reference_nodes(record: TableRow, noun: str, may_be_luck: bool) -> str:
     count, names = record["reference_nodes"], record["reference_node_names"]
+    if may_be_luck:
+        return "In no layer does a node draw more attention than luck could give it"
     if record["samples"] > 1:
         subject = f"On average, {cell(record, 'reference_nodes')} nodes in each {noun} draw"
     else:
@@ -34,6 +38,18 @@ def _reference_nodes(record: TableRow, noun: str) -> str:
     return f"{sentence}: {names}"
 
 
+def recovery_verdict(record: TableRow) -> str:
+    """How the F1 stands to the prior's, given that the heaviest weights hit some edges by luck."""
+    f1, prior = record["recovery_f1"], record["recovery_f1_prior"]
+    # Chance is the edges' share of the pairs, and a sample has the square of its nodes in pairs.
+    edges = max(1, round(record["recovery_chance"] * record["nodes"] ** 2 / record["samples"]))
+    if f1 > prior + _CLEAR_F1 and special.bdtrc(round(f1 * edges) - 1, edges, prior) <= _LUCK:
+        return "more than"
+    if f1 < prior - _CLEAR_F1 and special.bdtr(round(f1 * edges), edges, prior) <= _LUCK:
+        return "less than"
+    return "about as much as"
+
+
 def _knockout(record: TableRow, name: str, baseline: str, baseline_words: str) -> str:
     """What it moves and how far, by accuracy where there is one. Empty if it was not tried."""
     for effect in ("change", "moved"):
@@ -45,8 +61,11 @@ def _knockout(record: TableRow, name: str, baseline: str, baseline_words: str) -
     return ""
 
 
-def findings(record: TableRow, noun: str, is_verified: bool) -> Iterator[str]:
-    """`noun` says what a sample is. `is_verified` is false for layers that `verify` did not score."""
+def findings(record: TableRow, noun: str, is_verified: bool, may_be_luck: bool) -> Iterator[str]:
+    """`noun` says what a sample is. `is_verified` is false for layers that `verify` did not score.
+
+    `may_be_luck` is true if there are reference nodes, but noise could have made them.
+    """
 
     def has(*names: str) -> bool:
         return all(record.get(name) is not None for name in names)
@@ -77,12 +96,9 @@ def findings(record: TableRow, noun: str, is_verified: bool) -> Iterator[str]:
     if beside("local_share"):
         yield f"Its neighbors and itself together get {both('local_share', share)}."
     if has("reference_nodes") and beside("top10_share"):
-        yield f"{_reference_nodes(record, noun)}. The top ten get {both('top10_share', share)}."
+        yield f"{_reference_nodes(record, noun, may_be_luck)}. The top ten get {both('top10_share', share)}."
     if beside("recovery_f1"):
-        gain = record["recovery_f1"] - record["recovery_f1_prior"]
-        verdict = "about as much as"
-        if abs(gain) > _CLEAR_F1:
-            verdict = "more than" if gain > 0 else "less than"
+        verdict = recovery_verdict(record)
         yield (
             f"The heaviest weights match the input edges with F1 {value('recovery_f1')}. That is {verdict} "
             f"the prior alone gives ({value('recovery_f1_prior')}); chance is {value('recovery_chance')}."

@@ -15,9 +15,11 @@ from attngraph_store.support.errors import UndefinedError, UsageError, require_i
 from attngraph_store.support.resources import format_size
 
 from ...core.sampled import LARGEST_EXACT
+from ...core.some_rows import LARGEST_WHOLE
 from ...formats.numbers import number, percent
 from ...formats.page import Page
 from ...formats.tables import records_of
+from ...multilayer import luck
 from ...plots.native.nodes import texts_of
 from ...plots.panel import Choices
 from ...run import NO_LAYERS, Run
@@ -131,7 +133,9 @@ class RunPage:
         points = [f"{NO_LAYERS.capitalize()}."]
         if self._run.layers:
             record = {**record, "reference_node_names": self._as_read(record.get("reference_node_names"))}
-            points = list(findings(record, self._noun, self._is_verified(self._parts[place].layers)))
+            layers = self._parts[place].layers
+            may_be_luck = bool(record.get("reference_nodes")) and not self._has_favoured_key(layers)
+            points = list(findings(record, self._noun, self._is_verified(layers), may_be_luck))
         if profile is not None:
             names = profile.table["reference_node_names"].map(self._as_read)
             profile = replace(profile, table=profile.table.assign(reference_node_names=names))
@@ -141,6 +145,16 @@ class RunPage:
         points[-1:-1] = [] if place else self._roles
         text = " ".join([*describe_run(record, self._noun)[1:], PRIOR])
         return Section(f"What was found{chain}", [text], points, folded=place > 0)
+
+    def _has_favoured_key(self, layers: tuple[int, ...]) -> bool:
+        """A large graph's 1% is many rows' worth, which luck does not reach. Influence is no layer's."""
+        run = self._run
+        if (
+            run._record.graph.sample_sizes[self._samples].min() > LARGEST_WHOLE
+            or self._request.aggregate == "influence"
+        ):
+            return True
+        return luck.holds_in_any_layer(luck.has_favoured_key, run, self._samples, layers)
 
     def _is_verified(self, layers: tuple[int, ...]) -> bool:
         """Of several chains, `verify` scores the aggregates and masks the reference nodes of one."""

@@ -1,0 +1,301 @@
+"""How often each p, interval and worded finding is wrong on noise, and how often it finds a planted effect.
+
+A trial takes a kind of noise, a generator, and whether to plant the effect. It says of each statistic that it
+tries whether that raised the alarm, or for an interval whether it held the truth.
+"""
+
+import json
+import logging
+from collections import defaultdict
+from functools import cache, partial
+
+import numpy as np
+from scipy import sparse, special
+
+import netsci
+from attngraph_store.matrices.matrix import SparseMatrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
+from netsci.core.sampled import SampledGraph
+from netsci.formats.tables import records_of
+from netsci.measures import columns_of
+from netsci.measures.by_row import ByRow
+from netsci.measures.confidence import interval_of_mean
+from netsci.report.html.findings import recovery_verdict
+from netsci.seeds.contrast import group_tests, strata_of
+from netsci.seeds.distance import distances
+from netsci.seeds.significance import LEVEL, differences, distance_p
+
+from .measuring import show
+
+TRIALS, SIZE, POOL = 400, 24, 2000
+KINDS = ("dense", "causal", "sparse", "heavy-tailed")
+_MASKS = {"causal": "causal", "sparse": "graph"}
+_FAMILIES = ("self_loops", "centrality", "communities", "spectra", "patterns", "collapse", "positions")
+
+
+def ring(size, reach):
+    ahead = (np.arange(size)[:, None] - np.arange(size)) % size
+    return np.minimum(ahead, size - ahead) <= reach
+
+
+def edges_of(kind, size):
+    """The input graph, which is the mask of sparse noise."""
+    return ring(size, size // 4 if kind == "sparse" else 1)
+
+
+def noise(kind, rng, effect=0, size=SIZE, count=()):
+    """The softmax of random logits, with `effect` added in units of their scale."""
+    shape, scale = (*count, size, size), 1 if kind == "dense" else 2
+    logits = rng.standard_t(3, shape) if kind == "heavy-tailed" else rng.normal(size=shape)
+    allowed = {"causal": np.tri(size, dtype=bool), "sparse": edges_of(kind, size)}.get(kind, True)
+    return special.softmax(np.where(allowed, scale * (logits + effect), -np.inf), axis=-1)
+
+
+def run_of(kind, layers, **options):
+    adjacency = edges_of(kind, layers[0].shape[-1])
+    if kind == "sparse":
+        layers = list(map(sparse.csr_array, layers))
+    return netsci.from_arrays(layers, adjacency=adjacency, mask=_MASKS.get(kind, "none"), **options)
+
+
+def run_of_samples(kind, samples):
+    """One layer. Each sample is a (heads, n, n) array."""
+    sizes = [sample.shape[-1] for sample in samples]
+    edges = sparse.block_diag([edges_of(kind, size) for size in sizes]).nonzero()
+    tokens = np.concatenate([np.arange(size) for size in sizes])
+    nodes = InputGraph(
+        sum(sizes), np.array(edges), node_data={"token_id": tokens}, offsets=np.cumsum([0, *sizes])
+    )
+    heads = [
+        SparseMatrix.from_scipy(sparse.block_diag(head, "csr", np.float32))
+        for head in zip(*samples, strict=True)
+    ]
+    return netsci.Run(Record(nodes, [Layer("layer", heads, Prior(_MASKS.get(kind, "uniform")))]))
+
+
+def groups(size=SIZE):
+    return np.arange(size) % 3
+
+
+def together(size=SIZE):
+    return groups(size)[:, None] == groups(size)
+
+
+def key(size=SIZE):
+    return np.arange(size) == 0
+
+
+def nulls(kind, rng, planted, layers):
+    """On noise the labels follow the mask, and so agree with the communities that it makes."""
+    weights = [noise(kind, rng, 4 * planted * together()) for _ in range(layers)]
+    labels = groups() if planted else np.arange(SIZE) * 3 // SIZE
+    graph, which = run_of(kind, weights, labels=labels).graph(), "one layer" if layers == 1 else "a product"
+    return {
+        f"`modularity_p`, {which}": netsci.modularity_null(graph, permutations=19).p <= LEVEL,
+        f"`community_label_nmi_p`, {which}": netsci.label_agreement_null(graph, permutations=19).p <= LEVEL,
+    }
+
+
+def layer_findings(kind, rng, planted):
+    """An alarm is a finding in any of five layers."""
+    motif = np.isin(np.arange(SIZE), [9, 12, 15, 18])
+    effects = {
+        "reference nodes": 5 * key(),
+        "communities": 4 * together(),
+        "attention to the motif": 3 * motif,
+        "attention to self": 5 * np.eye(SIZE),
+        "local attention": 5 * ring(SIZE, 1) * (1 - np.eye(SIZE)),
+    }
+    if kind == "sparse":  # its prior is local already
+        del effects["local attention"]
+    layers = [noise(kind, rng, planted * effect) for effect in effects.values()]
+    found = netsci.layer_profile(run_of(kind, layers, node_data={"motif": motif}), aggregate="mean").findings
+    return {
+        f"finding: {name}": layer in found.get(name, ()) if planted else name in found
+        for layer, name in enumerate(effects)
+    }
+
+
+def words(kind, rng, planted):
+    """Two tokens come twice, which gives luck its best chance at a role."""
+    tokens = np.r_[: SIZE - 2, 1, 3]
+
+    def row(effect, family):
+        run = run_of(kind, [noise(kind, rng, planted * effect)], node_data={"token_id": tokens})
+        return records_of(netsci.metrics(run, only=family))[0]
+
+    role = row(5 * np.eye(SIZE, k=-1), "positions")["role"]
+    pattern = row(5 * np.eye(SIZE), "patterns")
+    found = {
+        "`role`": role == "previous token" if planted else role != "none",
+        "`pattern`": pattern["pattern"] not in ("uniform", "mixed", pattern["pattern_prior"]),
+    }
+    if kind != "sparse":  # its prior has F1 = 1
+        found["page: F1 more than the prior's"] = (
+            recovery_verdict(row(3 * ring(SIZE, 1), "recovery")) == "more than"
+        )
+    return found
+
+
+def lifetimes(kind, rng, planted):
+    layers = [noise(kind, rng, planted * effect) for effect in (5 * key(), 4 * together())]
+    found = netsci.persistence(run_of(kind, layers)).beyond_luck
+    return {f"`layers`: a {name} lasts": name in found for name in ("community", "reference node")}
+
+
+@cache
+def pool(kind, planted, sizes=(16,)):
+    """Measured samples to draw groups from: values and priors as (samples, measures), and strata."""
+    rng, lengths = np.random.default_rng([0, planted]), np.resize(sizes, POOL)
+    run = run_of_samples(kind, [noise(kind, rng, 4 * planted * key(n), n, [1]) for n in lengths])
+    table = netsci.metrics(run, by="sample", only=_FAMILIES)
+    names = [
+        c.name
+        for c in columns_of(_FAMILIES)
+        if not c.identifies and c.baseline and table[c.name].notna().any()
+    ]
+    own, priors = (
+        table[[name + end for name in names]].to_numpy(float, na_value=np.nan) for end in ("", "_prior")
+    )
+    return own, priors, strata_of(run, np.arange(POOL))
+
+
+def contrasts(kind, rng, planted, small):
+    """An alarm is an adjusted p of any measure."""
+    is_second, chosen = np.arange(200) < small, rng.choice(POOL, 200, replace=False)
+    own, priors, strata = (part[chosen] for part in pool(kind, False))
+    own[is_second] = pool(kind, planted)[0][chosen[is_second]]
+    table, which = group_tests(own, priors, is_second, strata), f"{small} and {200 - small} samples"
+    found = {f"`contrast`: `{p}`, {which}": table[p].min() <= LEVEL for p in ("p_adjusted", "p_beyond_prior")}
+    return found if planted else found | _holds(f"`contrast`, {which}", table["low"], 0, table["high"])
+
+
+def lengths(kind, rng, planted):
+    """The longer a sample, the likelier it is in the second group."""
+    sizes, chosen = tuple(range(8, 25)), rng.choice(POOL, 100, replace=False)
+    is_second = rng.random(100) < special.expit((np.resize(sizes, POOL)[chosen] - 16) / 2)
+    own, priors, strata = (part[chosen] for part in pool(kind, False, sizes))
+    own[is_second] = pool(kind, planted, sizes)[0][chosen[is_second]]
+    p = group_tests(own, priors, is_second, strata)["p_beyond_prior"].min()
+    return {"`contrast`: `p_beyond_prior`, unlike lengths": p <= LEVEL}
+
+
+def seeds(kind, rng, planted, counts, paired):
+    is_second, chosen = np.repeat([False, True], counts), rng.choice(POOL, sum(counts), replace=False)
+    values = np.where(is_second[:, None], pool(kind, planted)[0][chosen], pool(kind, False)[0][chosen])
+    table = differences(values, is_second, paired=paired)
+    which = f"{counts[0]} paired seeds" if paired else f"{counts[0]} and {counts[1]} seeds"
+    apart = distances([noise(kind, rng, 4 * planted * side * key()) for side in is_second])
+    np.fill_diagonal(apart, np.nan)
+    found = {
+        f"`compare`: `p_adjusted`, {which}": table["p_adjusted"].min() <= LEVEL,
+        f"`compare`: the graphs' `p`, {which}": distance_p(apart, counts[0], paired=paired) <= LEVEL,
+    }
+    return found if planted else found | _holds(f"`compare`, {which}", table["low"], 0, table["high"])
+
+
+def means(kind, rng, planted):
+    """The truth is the mean of the pool."""
+    values, found = pool(kind, planted)[0], {}
+    for count in (2, 3, 5, 10, 30, 100):
+        low, high = interval_of_mean(values[rng.integers(POOL, size=count)])
+        found |= _holds(f"mean of {count} samples", low, np.nanmean(values, axis=0), high)
+    return found
+
+
+def best_head(kind, rng, planted):
+    """Of eight heads over twelve samples. Random true edges make the F1 of noise that of chance."""
+    size, edges = 12, 18
+    truths = np.zeros((12, size, size), bool)
+    truths[:, ~np.eye(size, dtype=bool)] = [rng.permutation(size * (size - 1)) < edges for _ in truths]
+    is_planted = planted * (np.arange(8) == 0)[:, None, None]
+    samples = [noise(kind, rng, 3 * is_planted * truth, size, [8]) for truth in truths]
+    found = netsci.head_recovery(run_of_samples(kind, samples), list(truths))
+    alarm = {"`recover`: the best head beats chance": found.held_out_low > found.chance}
+    return (
+        alarm
+        if planted
+        else alarm | _holds("`recover`, held out", found.held_out_low, found.chance, found.held_out_high)
+    )
+
+
+def sampled_rows(kind, rng, planted):
+    """A product, of which a few nodes in a thousand attend to themselves alone."""
+    size = 400
+    weights, alone = noise(kind, rng, size=size), rng.random(size) < 0.003
+    weights[alone] = np.eye(size)[alone]
+    graph = run_of(kind, [weights, np.eye(size)]).graph()
+    columns = columns_of(("self_loops", "centrality", "locality", "patterns", "collapse"))
+    measures = [c.measure for c in columns if isinstance(c.measure, ByRow) and c.name != "same_class_share"]
+    some = SampledGraph.of(graph)
+    low, high = np.transpose([measure.interval(some) for measure in measures])
+    return _holds("estimate from 256 rows", low, np.array([measure(graph) for measure in measures]), high)
+
+
+def _holds(name, low, truth, high):
+    """For each measure; NaN where it has no interval."""
+    low, high = np.atleast_1d(low, high)
+    return {
+        f"interval: {name}": np.where(np.isnan(low), np.nan, (low <= truth + 1e-9) & (truth - 1e-9 <= high))
+    }
+
+
+WITH_EFFECT = {
+    "null-1": partial(nulls, layers=1),
+    "null-2": partial(nulls, layers=2),
+    "findings": layer_findings,
+    "words": words,
+    "lifetimes": lifetimes,
+    **{f"contrast-{small}": partial(contrasts, small=small) for small in (100, 10, 5)},
+    "lengths": lengths,
+    "seeds-paired": partial(seeds, counts=(6, 6), paired=True),
+    "seeds-unequal": partial(seeds, counts=(10, 4), paired=False),
+    "best-head": best_head,
+}
+TRIAL_KINDS = WITH_EFFECT | {"means": means, "rows": sampled_rows}
+
+
+def rates(name, kind, planted, trials):
+    """For each statistic, the share of trials in which it held: the mean and the least over its measures."""
+    outcomes = defaultdict(list)
+    for trial in range(trials):
+        for statistic, outcome in TRIAL_KINDS[name](
+            kind, np.random.default_rng([KINDS.index(kind), trial]), planted
+        ).items():
+            outcomes[statistic].append(outcome)
+    found = {}
+    for statistic, each in outcomes.items():
+        table = np.array(each, float).reshape(trials, -1)
+        is_often_given = np.count_nonzero(~np.isnan(table), axis=0) >= trials / 2
+        shares = np.nanmean(table[:, is_often_given], axis=0)
+        found[statistic] = [shares.mean(), shares.min()]
+    return found
+
+
+def run(folder):
+    """What is finished stays in `folder`, so with --keep a second call goes on from there."""
+    logging.disable(logging.WARNING)
+    of_noise, of_effect = defaultdict(dict), defaultdict(list)
+    for name in TRIAL_KINDS:
+        for kind in KINDS:
+            for planted in (False, True) if name in WITH_EFFECT else (False,):
+                path = folder / f"calibration-{name}-{kind}-{planted}.json"
+                if not path.exists():
+                    trials = TRIALS // len(KINDS) if planted else 10 * TRIALS if name == "means" else TRIALS
+                    path.write_text(json.dumps(rates(name, kind, planted, trials)))
+                for statistic, (mean, least) in json.loads(path.read_text()).items():
+                    if planted:
+                        of_effect[statistic].append(mean)
+                    else:
+                        of_noise[statistic][kind] = f"{mean:.1%}" + (
+                            f" ({least:.1%})" if least < mean else ""
+                        )
+    cells = {name: [row.get(kind, "-") for kind in KINDS] for name, row in of_noise.items()}
+    alarms = [[name, *cells[name], f"{np.mean(found):.0%}"] for name, found in of_effect.items()]
+    show(f"False alarms at a nominal 5%, in {TRIALS} trials or more", ["", *KINDS, "effect found"], alarms)
+    covered = [
+        [name.removeprefix("interval: "), *row] for name, row in cells.items() if name not in of_effect
+    ]
+    show("Coverage of 95% intervals: the mean over the measures (and the worst)", ["", *KINDS], covered)
