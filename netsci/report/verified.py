@@ -4,9 +4,7 @@ from ..catalog import AGGREGATES
 from ..formats.numbers import percent
 from ..formats.tables import TableRow
 from ..tables.request import Request
-from ..verified.pages import scored_name
-
-_BASELINES = {"identity": "each node alone", "uniform": "uniform over the mask"}
+from ..verified.pages import BASELINE_NAMES, scored_name
 
 
 def accuracy_name(record: TableRow) -> str:
@@ -38,7 +36,9 @@ def influence_sentences(record: TableRow) -> list[str]:
     own, trusted, sentences = record["aggregate"], record.get("trusted_aggregate"), []
     if is_scored(record) and (share := error(own)) is not None:
         baselines = [
-            f"{what}: {percent(x)}" for name, what in _BASELINES.items() if (x := error(name)) is not None
+            f"{BASELINE_NAMES[name]}: {percent(other)}"
+            for name in ("identity", "uniform")
+            if (other := error(name)) is not None
         ]
         sentences.append(
             f"This graph misplaces {percent(share)} of a node's true influence ({'; '.join(baselines)})."

@@ -16,10 +16,12 @@ def p_value(effects: np.ndarray, rng: np.random.Generator) -> float:
 
     `effects` is (1 + draws, samples), the chosen nodes' first. Under that hypothesis the effects within a
     sample are exchangeable, so picking one for each sample at random gives the distribution of their total.
-    That holds only if the draws may take the chosen nodes too, or if there is one draw. Draws from the other
-    nodes alone are more like each other than like the chosen ones, which would then stand out too often.
+    That holds only if the draws may take the chosen nodes too. Draws from the other nodes alone are
+    more like each other than like the chosen ones, which would then stand out too often.
     """
     totals, chosen = effects[1:, 0], effects[0].sum()
+    if np.isnan(effects).any():  # as where a model gives NaN once a query has no key left
+        return np.nan
     if effects.shape[1] > 1:
         picks = rng.integers(len(effects), size=(_REGROUPINGS, effects.shape[1]))
         totals = np.take_along_axis(effects, picks, axis=0).sum(axis=1)

@@ -1,6 +1,5 @@
 """The deletion test: remove the nodes that a ranking puts first, and see how far the prediction falls."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,53 +34,63 @@ def delete(samples: Samples, model: Rerunnable, measured: MeasuredRows, seed: in
         _case(sample, measured, model.task.of_samples, rng)
         for sample in samples.each("ranking nodes", measured.sample_numbers)
     ]
-    cases = [case for case in cases if len(case.candidates) > 1]
-    rows, effects = [], {}
-    for ranking, share, some, draws in track(list(_removals(cases, rng)), "removing nodes"):
-        outputs = [case.output for case in some]
-        found = np.array([_effects(samples, model, nodes)[:, outputs] for nodes in draws])
-        fall, flipped, moved = map(pd.Series, found.mean(axis=0))
-        rows.append(
-            [ranking, share, len(some), fall.mean(), fall.sem(), flipped.mean(), moved.mean(), moved.sem()]
-        )
-        effects[ranking, share] = found[:, 2 if fall.isna().all() else 0]  # (draws, cases)
-    for row, (ranking, share) in zip(rows, effects, strict=True):
-        if ranking in RANKINGS:
-            row.append(p_value(np.vstack([effects[ranking, share], effects["random", share]]), rng))
-        elif ranking == "motif":  # its draws leave the motif out, so only one of them may count
-            row.append(p_value(np.vstack([effects[ranking, share], effects["not_motif", share][0]]), rng))
-        else:
-            row.append(np.nan)
+    return removals_against_chance(samples, model, [case for case in cases if len(case.candidates) > 1], rng)
+
+
+def removals_against_chance(
+    samples: Samples, model: Rerunnable, cases: list[Case], rng: np.random.Generator
+) -> pd.DataFrame:
+    """Each ranking at each share, and then the motif, with the p of its effect against random nodes."""
+    marked = [case for case in cases if 0 < len(case.motif) <= len(case.candidates) / 2]
+    rows = []
+    for share in track(SHARES if cases else (), "removing nodes"):
+        removals = _Removals(samples, model, cases, share, rng)
+        counts = [max(1, round(share * len(case.candidates))) for case in cases]
+        chance = removals.at_random([case.candidates for case in cases], counts)
+        for ranking in RANKINGS:
+            firsts = [case.ranked[ranking][:count] for case, count in zip(cases, counts, strict=True)]
+            rows.append(removals.row(ranking, removals.effects([firsts]), chance))
+        rows.append(removals.row("random", chance))
+    if marked:
+        share = float(np.mean([len(case.motif) / len(case.candidates) for case in marked]))
+        removals, counts = _Removals(samples, model, marked, share, rng), [len(case.motif) for case in marked]
+        chance = removals.at_random([case.candidates for case in marked], counts)
+        rows.append(removals.row("motif", removals.effects([[case.motif for case in marked]]), chance))
+        pools = [np.setdiff1d(case.candidates, case.motif) for case in marked]
+        others = [_drawn(pools, counts, rng) for _ in range(_MOST_DRAWS)]
+        rows.append(removals.row("not_motif", removals.effects(others)))
     return table("deletion", rows)
 
 
-def _effects(samples: Samples, model: Rerunnable, nodes: list[np.ndarray]) -> np.ndarray:
-    outcome = model.outcome(Change(removed=np.isin(np.arange(samples.run.size), np.concatenate(nodes))))
-    return np.array([outcome.fall, outcome.flipped, outcome.moved])
+@dataclass(frozen=True)
+class _Removals:
+    """Removals of one share of the nodes from some cases. Their effects are (draws, 3, cases)."""
 
+    samples: Samples
+    model: Rerunnable
+    cases: list[Case]
+    share: float
+    rng: np.random.Generator
 
-def _removals(
-    cases: list[Case], rng: np.random.Generator
-) -> Iterator[tuple[str, float, list[Case], list[list[np.ndarray]]]]:
-    """A ranking, the share of nodes, the cases, and for each draw the nodes to remove from each case."""
-    if not cases:
-        return
-    # One sample needs 19 draws for a p of 0.05. Several multiply their draws.
-    draws = range(random_draws(1) if len(cases) == 1 else min(_MOST_DRAWS, random_draws(len(cases)) - 1))
-    for share in SHARES:
-        counts = [max(1, round(share * len(case.candidates))) for case in cases]
-        for ranking in RANKINGS:
-            firsts = [case.ranked[ranking][:count] for case, count in zip(cases, counts, strict=True)]
-            yield ranking, share, cases, [firsts]
-        pools = [case.candidates for case in cases]
-        yield "random", share, cases, [_drawn(pools, counts, rng) for _ in draws]
-    marked = [case for case in cases if 0 < len(case.motif) <= len(case.candidates) / 2]
-    if marked:
-        share = float(np.mean([len(case.motif) / len(case.candidates) for case in marked]))
-        yield "motif", share, marked, [[case.motif for case in marked]]
-        pools = [np.setdiff1d(case.candidates, case.motif) for case in marked]
-        counts = [len(case.motif) for case in marked]
-        yield "not_motif", share, marked, [_drawn(pools, counts, rng) for _ in range(_MOST_DRAWS)]
+    def effects(self, draws: list[list[np.ndarray]]) -> np.ndarray:
+        """Fall, flipped and moved. A draw has the nodes to remove from each case."""
+        nodes, outputs = np.arange(self.samples.run.size), [case.output for case in self.cases]
+        outcomes = [
+            self.model.outcome(Change(removed=np.isin(nodes, np.concatenate(draw)))) for draw in draws
+        ]
+        return np.array([[each.fall, each.flipped, each.moved] for each in outcomes])[..., outputs]
+
+    def at_random(self, pools: list[np.ndarray], counts: list[int]) -> np.ndarray:
+        """One case needs all its draws for a p of 0.05. Those of several cases multiply."""
+        draws = random_draws(1) if len(pools) == 1 else min(_MOST_DRAWS, random_draws(len(pools)) - 1)
+        return self.effects([_drawn(pools, counts, self.rng) for _ in range(draws)])
+
+    def row(self, ranking: str, effects: np.ndarray, chance: np.ndarray | None = None) -> list[object]:
+        fall, flipped, moved = map(pd.Series, effects.mean(axis=0))
+        tested = 2 if fall.isna().all() else 0
+        p = np.nan if chance is None else p_value(np.vstack([effects, chance])[:, tested], self.rng)
+        means = [fall.mean(), fall.sem(), flipped.mean(), moved.mean(), moved.sem()]
+        return [ranking, self.share, len(self.cases), *means, p]
 
 
 def _drawn(pools: list[np.ndarray], counts: list[int], rng: np.random.Generator) -> list[np.ndarray]:

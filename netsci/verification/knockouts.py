@@ -78,9 +78,9 @@ def _knockouts(
             anywhere[sample.nodes] |= _references(sample, sample.run.graph(layer=layer))
         pairs.append(_quasi_adjacency(sample, graph))
     if overall.any():
-        yield from _masked(samples, model, overall, "", rng)
+        yield from masked_against_random(samples, model, overall, "", rng)
     if anywhere.sum() > overall.sum():
-        yield from _masked(samples, model, anywhere, "layer_", rng)
+        yield from masked_against_random(samples, model, anywhere, "layer_", rng)
     yield once("prior", "replace attention by its prior", Change(prior=True))
     if any(kept is not None for kept in pairs):
         sizes = np.diff(samples.offsets)
@@ -118,7 +118,7 @@ def _quasi_adjacency(sample: Sample, graph: Graph) -> sparse.csr_array | None:
     return sparse.csr_array(places.T @ pairs @ places + from_extra + from_extra.T) != 0
 
 
-def _masked(
+def masked_against_random(
     samples: Samples, model: Rerunnable, references: np.ndarray, prefix: str, rng: np.random.Generator
 ) -> Iterator[Knockout]:
     """The reference nodes masked, and then as many random nodes of each sample."""

@@ -9,7 +9,7 @@ from ..formats.numbers import number
 from ..formats.page import Page
 from .results import BASELINES, CLEARLY_NEARER, MOST_MISPLACED, Results
 
-_BASELINES = {
+BASELINE_NAMES = {
     "prior": "the rollout of the prior",
     "identity": "each node alone",
     "uniform": "uniform over the mask",
@@ -121,7 +121,9 @@ def _deletion_page(results: Results) -> Page:
 def _score_columns(scores: pd.DataFrame) -> list[tuple[str, list[str]]]:
     table = scores.dropna(subset="distance")
     table = table.sort_values("aggregate", key=lambda names: names.isin(BASELINES), kind="stable")
-    names = [f"baseline: {_BASELINES[name]}" if name in _BASELINES else name for name in table["aggregate"]]
+    names = [
+        f"baseline: {BASELINE_NAMES[name]}" if name in BASELINE_NAMES else name for name in table["aggregate"]
+    ]
     return [
         ("aggregate", names),
         ("total variation", _cells(table.distance)),
@@ -195,7 +197,9 @@ def advice(results: Results) -> str:
     else:
         sentences = [f"Trust none for this model: the nearest, {nearest}, {misplaced}"]
         if distance[baseline] + CLEARLY_NEARER < distance[nearest]:
-            sentences.append(f"A baseline is nearer: {_BASELINES[baseline]}, at {distance[baseline]:.0%}.")
+            sentences.append(
+                f"A baseline is nearer: {BASELINE_NAMES[baseline]}, at {distance[baseline]:.0%}."
+            )
         elif distance[nearest] <= MOST_MISPLACED:
             sentences.append(
                 "Too few rows show that it stays under a quarter on the others: measure more rows."

@@ -21,21 +21,6 @@ from examples import normalised
 pytestmark = pytest.mark.filterwarnings("ignore:nodes are named by token id")
 
 
-@pytest.fixture
-def replayed(tmp_path):
-    """Record some calls, and give the saved run and its replay."""
-    torch.manual_seed(0)
-
-    def run(model, *calls, saving=None, **options):
-        with record(model.eval()) as recording:
-            for call in calls:
-                model(**call) if isinstance(call, dict) else model(*call)
-        path = recording.save(tmp_path / "run.h5", overwrite=True, **saving or {})
-        return netsci.load(path), recording.replay(**options)
-
-    return run
-
-
 def influence_of(run, sample=0):
     return netsci.load(run.path).graph(sample=sample, aggregate="influence").to_numpy()
 

@@ -57,8 +57,8 @@ class WrittenOut:
             states[-1] = self.weight("token")
         return states
 
-    def outputs(self, states, allowed=True, prior=False, silenced=()):
-        """`allowed` broadcasts to (queries, keys)."""
+    def states(self, states, allowed=True, prior=False, silenced=()):
+        """After the last layer. `allowed` broadcasts to (queries, keys)."""
         allowed = torch.as_tensor(allowed).expand(len(states), len(states))
         for number in range(self.config["layers"]):
             on = torch.tensor([(number, head) not in silenced for head in range(self.config["heads"])])
@@ -73,6 +73,10 @@ class WrittenOut:
                 states = states + self.linear(name, on * weights @ states).relu()
             else:
                 states = states + self.attend(name, states, states, allowed, prior, on).relu()
+        return states
+
+    def outputs(self, states, allowed=True, prior=False, silenced=()):
+        states = self.states(states, allowed, prior, silenced)
         if self.of_graphs:
             pooled = {"cls": states[-1], "sum": states.sum(0), "mean": states.mean(0)}
             states = pooled[self.config["readout"]][None]

@@ -195,8 +195,8 @@ def test_influence_is_true_where_it_was_measured_and_else_fitted_with_its_error(
     row = run.graph(aggregate="fitted").to_numpy()[other]
     assert float(bars(page, "influence")[0][1][:-1]) / 100 == pytest.approx(row.max() / row.sum(), rel=0.05)
     choose(page, layer="fitted of layers 0-1")
-    expect(figure(page, "view")).to_contain_text("of the true influence on rows that its fit did not see")
-    assert "flow" in page.locator("#measure option").all_text_contents()
+    expect(figure(page, "view")).to_contain_text("true influence on rows that its fit did not see")
+    assert ("flow" in page.locator("#measure option").all_text_contents()) == results.attention_adds
 
     page = opened(netsci.html_report(path, aggregate="influence"))
     expect(figure(page, "view")).to_contain_text("influence on all nodes, and verify measured it for 8.")

@@ -9,6 +9,7 @@ from ...formats.tables import TableRow
 from ...tables.row import MOST_NAMES
 from ..captions import knockout_scope, layers_add_references
 from ..cells import cell, is_estimated
+from ..verified import accuracy_name, influence_sentences
 
 _CLEAR_F1, _LUCK = 0.02, 0.025
 _PATTERNS = {
@@ -56,7 +57,7 @@ def _knockout(record: TableRow, name: str, baseline: str, baseline_words: str) -
         own, other = (record.get(f"knockout_{each}_{effect}") for each in (name, baseline))
         if own is not None and other is not None:
             if effect == "change":
-                return f"test accuracy by {own:+z.3f} ({baseline_words}: {other:+z.3f})"
+                return f"{accuracy_name(record)} by {own:+z.3f} ({baseline_words}: {other:+z.3f})"
             return f"the outputs by {percent(own)} of their length ({baseline_words}: {percent(other)})"
     return ""
 
@@ -114,18 +115,8 @@ def findings(record: TableRow, noun: str, is_verified: bool, may_be_luck: bool) 
     masked = _knockout(record, "layer_references", "layer_random", "as many random nodes")
     if masked and is_verified and layers_add_references(record):
         yield f"Masking the reference nodes of any layer moves {masked}."
-    if is_verified and has(own := f"influence_distance_{record['aggregate']}"):
-        baselines = [
-            f"{what}: {share(name)}"
-            for baseline, what in (("identity", "each node alone"), ("uniform", "uniform over the mask"))
-            if has(name := f"influence_distance_{baseline}")
-        ]
-        yield (
-            f"This graph misplaces {share(own)} of the true influence ({'; '.join(baselines)}). "
-            f"Aggregate to trust: {record['trusted_aggregate']}."
-        )
-    elif record.get("trusted_aggregate"):
-        yield f"Aggregate to trust for the whole model: {record['trusted_aggregate']}."
+    if sentences := influence_sentences(record):
+        yield " ".join(sentences)
     if replaced := _knockout(record, "prior", "all_heads", "silencing it altogether"):
         yield f"Replacing attention by its prior moves {replaced}."
     elif record["aggregate"] != "influence":

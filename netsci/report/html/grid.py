@@ -44,7 +44,8 @@ def measure_heads(
         for view, own in zip(heads, groups, strict=True):
             if np.count_nonzero(groups == own) > 1:
                 records[view]["group"] = str(before + own)
-    if (results := results_of(run)) is not None:
+    # Unless learned attention adds to the fit, its weight falls on the heads and the prior at random.
+    if (results := results_of(run)) is not None and results.attention_adds:
         for layer, channel, flow in results.channels.filter(["layer", "channel", "flow"]).itertuples(
             index=False
         ):

@@ -179,6 +179,9 @@ class RunPage:
     def _drawn(self) -> tuple[Request, str]:
         """What the pictures show, and why if it is not what was asked: a few rows would pass for hubs."""
         results = results_of(self._run)
+        if self._request.aggregate == "fitted" and results is not None and not results.has_fitted_graph:
+            why = f"The pictures show this in place of the fitted aggregate: {results.why_unmeasured}."
+            return replace(self._request, aggregate="rollout"), why
         if self._request.aggregate != "influence" or results is None or len(results.rows) == self._run.size:
             return self._request, ""
         measured = "each sample's readout" if results.is_of_samples else len(results.rows)
@@ -186,7 +189,7 @@ class RunPage:
             "The pictures show this in place of the true influence. They need the influence on all nodes, "
             f"and verify measured it for {measured}."
         )
-        return replace(self._request, aggregate="rollout" if results._fit is None else "fitted"), why
+        return replace(self._request, aggregate="fitted" if results.has_fitted_graph else "rollout"), why
 
     def _opening(self, request: Request) -> tuple[View, str]:
         """The view that is chosen at first, and why, if that is not the aggregate."""

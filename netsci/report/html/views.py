@@ -11,6 +11,7 @@ from ...formats.numbers import percent
 from ...graph import AttentionGraph
 from ...run import Run, span_text
 from ...tables.request import Part, Request
+from ...verified.pages import BASELINE_NAMES
 from ...verified.verification import Verification
 from ..profile import layers_text
 from .packing import plain
@@ -104,7 +105,7 @@ def _about_aggregate(view: View, run: Run, request: Request) -> str:
     about = f"{aggregate.caption.format(layers=layers, residual=request.residual).capitalize()}."
     if results is None or request.options["without_references"]:
         return about
-    errors = results._distances.dropna()
+    errors = results._distances
     if aggregate.needs_verify:
         is_scored = len(view.layers) == run.layers
     else:
@@ -113,9 +114,7 @@ def _about_aggregate(view: View, run: Run, request: Request) -> str:
     if not is_scored or view.aggregate not in errors:
         return about
     unseen = " on rows that its fit did not see" if view.aggregate == "fitted" else ""
-    about += f" It misplaces {percent(errors[view.aggregate])} of the true influence{unseen}"
-    return (
-        f"{about} (uniform over the mask: {percent(errors['uniform'])})."
-        if "uniform" in errors
-        else f"{about}."
-    )
+    about += f" It misplaces {percent(errors[view.aggregate])} of a node's true influence{unseen}"
+    names = ("uniform", "prior_fitted") if view.aggregate == "fitted" else ("uniform",)
+    baselines = [f"{BASELINE_NAMES[name]}: {percent(errors[name])}" for name in names if name in errors]
+    return f"{about} ({'; '.join(baselines)})." if baselines else f"{about}."
