@@ -1,7 +1,8 @@
 """One model's attention, and the graphs that can be made from it."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -31,30 +32,42 @@ from .export.networks import as_igraph
 from .export.unrolled import unrolled_network
 from .formats.page import Page
 from .graph import AttentionGraph
+from .identity import checked_identity
 from .verified.file import load_results
 from .verified.verification import Verification
 
 if TYPE_CHECKING:
     import igraph
 
-MODEL_OPTIONS = (
-    *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
-    *("dropout", "learning_rate", "batch_size", "weight_decay", "warmup"),
-)
 NO_LAYERS = "this model has no attention"
 
 
-def load(path: StrPath, *, memory: float | str = DEFAULT_MEMORY) -> "Run":
+def load(
+    path: StrPath,
+    *,
+    memory: float | str = DEFAULT_MEMORY,
+    name: str | None = None,
+    seed: int | None = None,
+    epoch: int | None = None,
+    meta: Mapping[str, Any] | None = None,
+) -> "Run":
     """Open a run file. Attention stays on disk until it is needed.
 
     Args:
         path: The .h5 file.
         memory: The bound on the memory for working on one graph, in bytes or as text like "500MB".
+        name: With the next three, what the run is, as for `from_arrays`. The file is not changed.
+        seed: The model's seed.
+        epoch: Its epoch or step.
+        meta: Its other settings, which are added to those that the file states.
 
     Returns:
         The `Run`.
     """
-    return Run(read_record(path), Path(path), memory)
+    record, told = read_record(path), checked_identity(name, seed, epoch, meta)
+    if meta:
+        told["settings"] = {**record.settings, **told["settings"]}
+    return Run(replace(record, provenance={**record.provenance, **told}), Path(path), memory)
 
 
 class Run:
@@ -383,15 +396,16 @@ class Run:
         metric = provenance.get("metric", "accuracy" if scores else None)
         return {
             "file": None if self.path is None else str(self.path),
+            "name": provenance.get("name"),
             "dataset": provenance.get("dataset"),
             "variant": config.get("variant"),
             "model": provenance.get("model"),
             "layers": self.layers or config.get("layers"),
             "heads": max(self.heads, default=0),
             "direction": None if graph.edges is None else graph.direction,
-            **{name: config.get(name) for name in MODEL_OPTIONS},
+            **self._record.settings,
             "epoch": provenance.get("epoch"),
-            "seed": config.get("seed"),
+            "seed": self._record.seed,
             "runs": len(provenance.get("averaged_seeds", [None])),
             "nodes": self.size,
             "samples": self.samples,

@@ -1,6 +1,5 @@
 """A study is a set of runs. Here they are found, grouped by configuration, and averaged over seeds."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -24,6 +23,7 @@ from .verified.file import saved_results_path
 
 RunSource: TypeAlias = Run | StrPath
 OnError: TypeAlias = Callable[[str, Exception], None] | None
+NO_SEED = "runs that state no seed are not pooled: if a folder's are one model's, pass `as_seeds=True`"
 
 
 @dataclass(frozen=True)
@@ -67,21 +67,32 @@ def find_runs(sources: RunSource | Iterable[RunSource]) -> list[RunHandle]:
     return handles
 
 
-def group_seeds(handles: Iterable[RunHandle], on_error: OnError = None) -> list[tuple[RunHandle, ...]]:
-    """The runs of each configuration. A seed that comes twice would shrink the spread, so it is refused."""
+def group_seeds(
+    handles: Iterable[RunHandle], on_error: OnError = None, *, as_seeds: bool = False
+) -> list[tuple[RunHandle, ...]]:
+    """The seeds of each model. A seed that comes twice would shrink the spread, so it is refused.
+
+    A run that states no seed stands alone, unless `as_seeds` puts it with those like it in its folder.
+    """
     groups: dict[object, dict[object, RunHandle]] = {}
     for handle in handles:
         try:
             run = handle.open()
-            group, seed = groups.setdefault(_configuration_key(run) or handle, {}), run._identity()["seed"]
-            if group.setdefault(seed, handle) is not handle:
+            provenance, seed = run._record.provenance, run._record.seed
+            key: object = handle
+            if seed is not None:
+                key = _configuration_key(run), run.heads, provenance.get("name", provenance.get("model"))
+            elif as_seeds:
+                key = _configuration_key(run), run.heads, run.size, run.path and run.path.parent
+            group = groups.setdefault(key, {})
+            if group.setdefault(handle if seed is None else seed, handle) is not handle:
                 raise AttngraphError(
                     f"{handle} has the configuration and seed of {group[seed]}: leave one out"
                 )
         except AttngraphError as error:
             report_failure(str(handle), error, on_error)
     return [
-        tuple(group[seed] for seed in sorted(group, key=lambda seed: (len(str(seed)), str(seed))))
+        tuple(group[seed] for seed in sorted(group, key=lambda seed: seed if isinstance(seed, int) else 0))
         for group in groups.values()
     ]
 
@@ -98,16 +109,12 @@ def report_failure(name: str, error: Exception, on_error: OnError) -> None:
     on_error(name, error)
 
 
-def _configuration_key(run: Run) -> str | None:
-    """Equal for runs of one model on the same data at the same epoch. None if the run does not say."""
+def _configuration_key(run: Run) -> tuple[object, ...]:
+    """Equal for runs that state the same of themselves, but for their seed."""
     provenance = run._record.provenance
-    if "config" not in provenance:
-        return None
-    config = {name: value for name, value in provenance["config"].items() if name != "seed"}
-    return json.dumps(
-        [provenance.get(part) for part in ("dataset", "data_digest", "epoch", "split")] + [config],
-        sort_keys=True,
-    )
+    options = {**provenance.get("config", {}), **run._record.settings}.items()
+    stated = frozenset((name, value) for name, value in options if value is not None and name != "seed")
+    return stated, *(provenance.get(part) for part in ("name", "dataset", "data_digest", "epoch", "split"))
 
 
 def average_runs(runs: RunSource | Iterable[RunSource]) -> Run:
@@ -131,8 +138,9 @@ def average_runs(runs: RunSource | Iterable[RunSource]) -> Run:
     layers = [_mean_layer(same, graph) for same in zip(*(record.layers for record in records), strict=True)]
     provenances = [record.provenance for record in records]
     provenance = _common(provenances)
-    provenance["config"] = _common([part.get("config", {}) for part in provenances])
-    provenance["averaged_seeds"] = [part.get("config", {}).get("seed") for part in provenances]
+    for table in ("config", "settings"):
+        provenance[table] = _common([part.get(table, {}) for part in provenances])
+    provenance["averaged_seeds"] = [record.seed for record in records]
     scores = [part.get("scores", {}) for part in provenances]
     provenance["scores"] = {
         name: float(np.mean([each[name] for each in scores]))

@@ -31,6 +31,10 @@ from .training.one_graph import train
 
 ENCODINGS = ("auto", "dense", "factored")
 LARGEST_AUTO_DENSE = 200 * 10**6
+_SHOWN_IN_TABLES = (
+    *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
+    *("dropout", "learning_rate", "batch_size", "weight_decay", "warmup"),
+)
 
 Data = Dataset | SetOfGraphs
 
@@ -182,6 +186,12 @@ def _to_record(trained: Trained, identity: dict[str, Any], device: str) -> Recor
         **{f"weights/{name}": values for name, values in trained.weights.items()},
     }
     versions = {name: version(name) for name in ("attngraph", "torch", "torch-geometric", "numpy", "scipy")}
-    provenance = identity | {"scores": trained.scores, "device": device, "versions": versions}
+    settings = {name: identity["config"].get(name) for name in _SHOWN_IN_TABLES}
+    provenance = identity | {
+        "settings": settings,
+        "scores": trained.scores,
+        "device": device,
+        "versions": versions,
+    }
     layers = [Layer(f"layers.{i}", heads, prior) for i, (heads, prior) in enumerate(trained.attention)]
     return Record(trained.graph, layers, provenance, arrays)

@@ -68,6 +68,9 @@ Coordinates = Annotated[
 AverageSeeds = Annotated[
     bool, Option("--average-seeds", help="Average attention over seeds first, as the paper does.")
 ]
+AsSeeds = Annotated[
+    bool, Option("--as-seeds", help="Take a folder's runs that state no seed as the seeds of one model.")
+]
 Threshold = Annotated[str, Option(metavar=OPTIONS["threshold"].metavar, help=OPTIONS["threshold"].help)]
 Memory = Annotated[str, Option(metavar="SIZE", help="Bound on the memory for analysing one graph.")]
 Variants = Annotated[str, Option("--variant", metavar="V,...", help="The models to train.")]

@@ -14,6 +14,7 @@ from attngraph_store.support.errors import UsageError, require_choice
 from attngraph_store.support.progress import log
 
 from ..core.workspace import DEFAULT_MEMORY
+from ..identity import checked_identity
 from ..run import Run
 from .checks import GENERATION_STEPS, NONE_RETURNED, check_sums, require_within_limits
 from .masks import MASKS, with_priors
@@ -29,6 +30,10 @@ def from_arrays(
     node_data: Mapping[str, Any] | None = None,
     mask: str | None = None,
     transpose: bool | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+    epoch: int | None = None,
+    meta: Mapping[str, Any] | None = None,
     memory: float | str = DEFAULT_MEMORY,
 ) -> Run:
     """A run from arrays in memory. Rows are queries.
@@ -43,6 +48,11 @@ def from_arrays(
             "zeros" for those that some head attends to, or "none" for all. By default, the mask that the
             heads' shared zeros show, if they show one.
         transpose: Whether the queries are the columns. It must be said if they seem to be.
+        name: What the model is called. Runs that state a seed, and agree in `name`, `epoch` and `meta`, are
+            the seeds of one model.
+        seed: The seed that the model was trained with.
+        epoch: The epoch or step that it had reached.
+        meta: Its other settings, such as `{"lr": 0.01}`. Each becomes a column of the tables.
         memory: The bound on the memory for working on one graph, in bytes or as text like "500MB".
 
     Returns:
@@ -51,6 +61,7 @@ def from_arrays(
     >>> from_arrays([[[0.5, 0.5], [0, 1]], [[0, 1], [1, 0]]]).graph().to_numpy().tolist()
     [[0.0, 1.0], [0.5, 0.5]]
     """
+    provenance = checked_identity(name, seed, epoch, meta)
     if getattr(layers, "ndim", 4) != 4:
         raise UsageError(
             "layers must be a list with one (heads, n, n) array a layer: put one array in a list"
@@ -78,7 +89,9 @@ def from_arrays(
     graph = InputGraph(size, None if adjacency is None else _edges(adjacency, size), node_data=node_data)
     if mask == "graph" and adjacency is None:
         raise UsageError('`mask="graph"` needs the input graph: pass `adjacency=`')
-    record = Record(graph, [Layer(f"layers.{i}", heads) for i, heads in enumerate(heads_by_layer)])
+    record = Record(
+        graph, [Layer(f"layers.{i}", heads) for i, heads in enumerate(heads_by_layer)], provenance
+    )
     summaries = summarise(record)
     check_sums(summaries, transpose)
     return Run(with_priors(record, summaries, mask), memory=memory)

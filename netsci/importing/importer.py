@@ -22,6 +22,7 @@ from attngraph_store.support.progress import log
 from attngraph_store.support.resources import require_disk
 from attngraph_store.user_tables.choices import TableChoices
 
+from ..identity import checked_identity
 from ..run import Run
 from .axes import Mending, SquareLayer, split_layers
 from .checks import NONE_RETURNED, check_sums, require_logits, require_within_limits
@@ -52,6 +53,10 @@ def import_attention(
     edge_columns: Sequence[str] | None = None,
     unlabelled: Sequence[str | int] | str | int | None = None,
     decimal: str | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+    epoch: int | None = None,
+    meta: Mapping[str, Any] | None = None,
 ) -> Run:
     """A checked run from attention that another program saved.
 
@@ -79,12 +84,17 @@ def import_attention(
         edge_columns: The columns of `edges` that hold the sources and the targets.
         unlabelled: The labels that mean no label, as for `attention_capture.load_dataset`.
         decimal: The tables' decimal mark, "." or ",". The other may then group thousands.
+        name: With the next three, what the run is, as for `from_arrays`.
+        seed: The model's seed.
+        epoch: Its epoch or step.
+        meta: Its other settings.
 
     Returns:
         The `Run`. Its weights stay where they are until `Run.save` streams them to a file.
     """
     if mask is not None:
         require_choice("mask", mask, MASKS)
+    provenance = checked_identity(name, seed, epoch, meta)
     choices = TableChoices.of(
         id_column=id_column,
         label_column=label_column,
@@ -116,7 +126,9 @@ def import_attention(
     graph = with_tables(replace(graph, direction=direction or graph.direction), node_table, edges, choices)
     if mask == "graph" and graph.edges is None:
         raise UsageError('`mask="graph"` needs the graph: pass `edges=`')
-    record = Record(graph, layers, {"imported_from": source.name} if isinstance(source, Path) else {})
+    if isinstance(source, Path):
+        provenance["imported_from"] = source.name
+    record = Record(graph, layers, provenance)
     summaries = summarise(record)
     check_sums(summaries, transpose)
     if pairs and mask is None:  # their edges are the mask

@@ -1,13 +1,14 @@
 """Measures over the epochs of training."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.text import printable
 
-from ..run import MODEL_OPTIONS
+from ..identity import model_name, settings_among
+from ..study import NO_SEED
 from .panel import PALETTE
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ FAMILIES = ("patterns", "centrality", "recovery", "communities")
 
 _MEASURES = ["test_score", "self_loop_mass", "local_share", "uniform_distance"]
 _MEASURES += ["reference_nodes", "reference_share", "recovery_f1", "modularity"]
-_MODEL = ["dataset", "variant", "layers", "heads", "direction", *MODEL_OPTIONS]
+_MODEL = ["name", "dataset", "variant", "model", "layers", "heads", "direction"]
 
 
 def plot_dynamics(table: pd.DataFrame) -> "Figure":
@@ -31,12 +32,20 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
     """
     from matplotlib.figure import Figure
 
-    models = [rows.sort_values("epoch") for _, rows in table.groupby(_MODEL, dropna=False, sort=False)]
+    # Where a model has a name, its `model` may be the folder of each checkpoint.
+    table = table.assign(model=table["model"].where(table["name"].isna())).dropna(subset="epoch")
+    groups = table.groupby([*_MODEL, *settings_among(table)], dropna=False, sort=False)
+    models = [rows.sort_values("epoch") for _, rows in groups]
     models = [rows for rows in models if rows.epoch.nunique() > 1]
     if not models:
-        raise UndefinedError("no model was saved at several epochs; capture --at-epochs does that")
+        raise UndefinedError(
+            "no model was saved at several epochs: capture --at-epochs does that, "
+            "and your own runs must state their `name=` and `epoch=`"
+        )
     if any(rows.epoch.duplicated().any() for rows in models):
-        raise UndefinedError('a model has several rows for one epoch; the table must be by="config"')
+        raise UndefinedError(
+            f'a model has several rows for one epoch: the table must be by="config"; {NO_SEED}'
+        )
     names = [name for name in _MEASURES if name in table and table[name].notna().any()]
     figure = Figure((12, 0.8 + 2.6 * -(-len(names) // 4)), 150, layout="constrained")
     for place, name in enumerate(names, 1):
@@ -62,10 +71,14 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
 
 
 def _label(rows: pd.DataFrame, models: list[pd.DataFrame]) -> str:
-    first = rows.iloc[0]
-    kin = pd.concat([other for other in models if other.variant.iloc[0] == first.variant])
-    options = [
-        f"{name}={first[name]}" for name in _MODEL[4:] if kin[name].nunique() > 1 and pd.notna(first[name])
-    ]
-    words = [first.dataset, first.variant.upper(), f"{first.layers}L{first.heads}H", *options]
+    def labels(rows: pd.DataFrame) -> dict[str, Any]:
+        return {str(name): None if pd.isna(value) else value for name, value in rows.iloc[0].items()}
+
+    first = labels(rows)
+    kin = pd.concat([other for other in models if model_name(labels(other)) == model_name(first)])
+    differing = [name for name in ("direction", *settings_among(first)) if kin[name].nunique() > 1]
+    options = [f"{name}={first[name]}" for name in differing if first[name] is not None]
+    words = filter(
+        None, [first["dataset"], model_name(first), f"{first['layers']}L{first['heads']}H", *options]
+    )
     return printable(" ".join(words)).replace("$", r"\$")

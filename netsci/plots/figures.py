@@ -202,9 +202,9 @@ def save_figure(figure: "Figure", path: Path, *, overwrite: bool) -> None:
 def _title(graph: Graph) -> str:
     origin, made = graph.origin, graph.provenance
     run = cast(Run, origin.run)._identity()
-    name = made["dataset"] or run["model"] or (made["file"] and Path(made["file"]).stem)
+    name = run["name"] or made["dataset"] or run["model"] or (made["file"] and Path(made["file"]).stem)
     words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
-    if run["k"] is not None:
+    if run.get("k") is not None:
         words.append(f"k={run['k']}")
     parts = [" ".join(filter(None, words))]
     if run["runs"] > 1:

@@ -1,14 +1,14 @@
 """Words that say which runs a report is of, and how their graphs were made."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ..catalog import AGGREGATES, OPTIONS
 from ..formats.numbers import number
 from ..formats.tables import TableRow
-from ..run import MODEL_OPTIONS
+from ..identity import model_name, settings_among
 from .cells import cell
 
 # Columns that stand in a study's table only if they tell its rows apart.
@@ -23,20 +23,21 @@ def sample_noun(record: TableRow) -> str:
 def describe_run(record: TableRow, noun: str | None = None) -> list[str]:
     """`noun` says what a sample is, if more is known than the row tells."""
     noun = noun or sample_noun(record)
-    title = " ".join(filter(None, [(record["variant"] or "").upper() or record["model"], _size(record)]))
+    title = " ".join(filter(None, [model_name(record), _size(record)]))
     if record["dataset"]:
         title += f" on {record['dataset']}"
     is_many = record["samples"] > 1 and "sample" not in record
     title += f" ({record['samples']} {noun}s)" if is_many else f" ({record['nodes']} nodes)"
     if record["file"]:
         title = f"{record['file']}: {title}"
-    for name in ("k", "extractor", "gnn", "positions", "seed", "epoch", "sample"):
+    settings = ("k", "extractor", "gnn", "positions") if record["variant"] else settings_among(record)
+    for name in (*settings, "seed", "epoch", "sample"):
         if record.get(name) is not None:
             title += f", {name} {record[name]}"
     if record["runs"] > 1:
         title += f", mean of {record['runs']} runs"
     lines = [title]
-    if record["readout"] is not None and record["test_score"] is not None:
+    if record.get("readout") is not None and record["test_score"] is not None:
         lines.append(
             f"Test {record['metric']} {cell(record, 'test_score')}, with the best-validation weights."
         )
@@ -121,7 +122,10 @@ def row_labels(records: Sequence[TableRow]) -> dict[str, list[str]]:
     def column(name: str) -> list[str]:
         return ["-" if record.get(name) is None else str(record[name]) for record in records]
 
-    labels = {name: column(name) for name in ("dataset", "variant", "model") if set(column(name)) != {"-"}}
+    names = ["name", "dataset", "variant"]
+    if not all(record["name"] for record in records):
+        names.append("model")
+    labels = {name: column(name) for name in names if set(column(name)) != {"-"}}
     labels["size"] = [_size(record) for record in records]
     if any(options := _differing_options(records)):
         labels["options"] = options
@@ -130,7 +134,7 @@ def row_labels(records: Sequence[TableRow]) -> dict[str, list[str]]:
     if any(record["runs"] > 1 for record in records):
         labels.pop("seed", None)
         labels["runs"] = column("runs")
-    unnamed = any(record["dataset"] is None and record["file"] for record in records)
+    unnamed = any(not (record["dataset"] or record["name"]) and record["file"] for record in records)
     if (unnamed and len(set(column("file"))) > 1) or len(set(zip(*labels.values(), strict=True))) < len(
         records
     ):
@@ -154,15 +158,15 @@ def _size(record: TableRow) -> str:
 
 
 def _differing_options(records: Sequence[TableRow]) -> list[str]:
-    """For each row, the options in which its variant's rows on its dataset are not all alike."""
-    seen: dict[tuple[str, ...], set[Any]] = {}
-    for record, name in product(records, MODEL_OPTIONS):
-        seen.setdefault((record["dataset"], record["variant"], name), {None}).add(record[name])
-    return [
-        " ".join(
-            f"{name}={record[name]}"
-            for name in MODEL_OPTIONS
-            if record[name] is not None and len(seen[record["dataset"], record["variant"], name]) > 2
-        )
+    """For each row, the settings in which its model's rows on its dataset are not all alike."""
+    seen: dict[tuple[str | None, ...], set[Any]] = {}
+    stated = [
+        [((record["dataset"], model_name(record), name), record[name]) for name in settings_among(record)]
         for record in records
+    ]
+    for key, value in chain.from_iterable(stated):
+        seen.setdefault(key, {None}).add(value)
+    return [
+        " ".join(f"{key[-1]}={value}" for key, value in own if value is not None and len(seen[key]) > 2)
+        for own in stated
     ]

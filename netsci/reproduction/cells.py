@@ -69,7 +69,7 @@ def _require_protocol(run: Run) -> None:
     found = run._identity()
     wanted = {**_RECIPE, "direction": "in" if found["variant"] == "sc" else "out"}
     differences = [
-        f"{name} {found[name]}, not {value}" for name, value in wanted.items() if found[name] != value
+        f"{name} {found.get(name)}, not {value}" for name, value in wanted.items() if found.get(name) != value
     ]
     if differences:
         raise AttngraphError(f"it does not follow the paper's protocol: {'; '.join(differences)}")

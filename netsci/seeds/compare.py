@@ -14,11 +14,11 @@ from ..catalog import AUTO, FAMILIES
 from ..measures import columns_of
 from ..measures.own import OwnMeasures
 from ..run import Run, listed_layers
-from ..study import RunSource, find_runs
+from ..study import RunSource, find_runs, group_seeds
 from ..tables.metrics import metrics
 from .comparison import Comparison
 from .distance import distances, normalised_rows
-from .groups import group_names, repeats, require_one_graph
+from .groups import group_names, listed_groups, require_one_graph
 from .significance import differences, distance_p, mean_distance
 
 _SCORES = ("test_score", "test_accuracy_best_val")
@@ -28,6 +28,7 @@ def compare(
     first: RunSource | Iterable[RunSource],
     second: RunSource | Iterable[RunSource],
     *,
+    as_seeds: bool = False,
     only: str | Iterable[str] | None = None,
     measures: OwnMeasures | None = None,
     layer: int | Iterable[int] | None = None,
@@ -40,6 +41,7 @@ def compare(
     Args:
         first: A run, or one model's runs over seeds, as files, a folder or `Run`s.
         second: The same for the other model. Runs that share seed and split are paired.
+        as_seeds: Take the runs of one folder and shape that state no seed as the seeds of one model.
         only: Families of measures, as for `metrics`.
         measures: Your own, as for `metrics`.
         layer: One layer, or several in rising order. By default, all.
@@ -50,7 +52,7 @@ def compare(
     Returns:
         A `Comparison`, which prints as a table with a verdict.
     """
-    groups = _on_shared_splits([_one_model(side, memory) for side in (first, second)])
+    groups = _on_shared_splits([_one_model(side, as_seeds, memory) for side in (first, second)])
     runs, counts = [*groups[0], *groups[1]], (len(groups[0]), len(groups[1]))
     require_one_graph(runs)
     digests = [run._record.source.digest if run._record.source else id(run._record) for run in runs]
@@ -86,10 +88,12 @@ def compare(
     return Comparison(names, counts, paired, metric, found, between, within, p, note, aggregate)
 
 
-def _one_model(sources: RunSource | Iterable[RunSource], memory: float | str | None) -> list[Run]:
-    groups = repeats(find_runs(sources))
+def _one_model(
+    sources: RunSource | Iterable[RunSource], as_seeds: bool, memory: float | str | None
+) -> list[Run]:
+    groups = group_seeds(find_runs(sources), as_seeds=as_seeds)
     if len(groups) > 1:
-        names = "; ".join(group_names([group[0].open() for group in groups]))
+        names = listed_groups(groups)
         raise UsageError(f"a side must be the seeds of one model, and one has {len(groups)}: {names}")
     return [handle.open(memory) for handle in groups[0]]
 

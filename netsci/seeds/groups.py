@@ -1,31 +1,16 @@
 """Runs that are repeats of one model, and what to call them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.errors import UsageError
 
-from ..run import MODEL_OPTIONS, Run
-from ..study import OnError, RunHandle, group_seeds, report_failure
+from ..identity import model_name, settings_among
+from ..run import Run
+from ..study import NO_SEED, RunHandle
 
 Group = tuple[RunHandle, ...]
-
-
-def repeats(handles: Iterable[RunHandle], on_error: OnError = None) -> list[Group]:
-    """By configuration. Recorded and imported runs state none, so they group by folder and shape."""
-    trained, others = [], dict[object, list[RunHandle]]()
-    for handle in handles:
-        try:
-            run = handle.open()
-        except AttngraphError as error:
-            report_failure(str(handle), error, on_error)
-            continue
-        if "config" in run._record.provenance:
-            trained.append(handle)
-        else:
-            others.setdefault((run.path and run.path.parent, run.size, run.heads), []).append(handle)
-    return group_seeds(trained, on_error) + [tuple(group) for group in others.values()]
 
 
 def require_one_graph(runs: Sequence[Run]) -> None:
@@ -42,6 +27,14 @@ def _edge_set(edges: np.ndarray | None) -> bytes | None:
     return None if edges is None else np.unique(edges.astype(np.int64), axis=1).tobytes()
 
 
+def listed_groups(groups: Sequence[Group]) -> str:
+    """For a message that there are too many, with the remedy if some state no seed."""
+    runs = [group[0].open() for group in groups]
+    alone = [run for group, run in zip(groups, runs, strict=True) if len(group) == 1]
+    remedy = f" ({NO_SEED})" if any(run._record.seed is None for run in alone) else ""
+    return "; ".join(group_names(runs)) + remedy
+
+
 def group_names(runs: Sequence[Run]) -> list[str]:
     """For one run of each group: its model, and whatever else tells it from the others."""
     identities = [run._identity() for run in runs]
@@ -49,16 +42,18 @@ def group_names(runs: Sequence[Run]) -> list[str]:
         identity["folder"] = run.path and str(run.path.parent)
     names = [
         [
-            *filter(None, [i["dataset"], (i["variant"] or "").upper() or i["model"]]),
+            *filter(None, [i["dataset"], model_name(i)]),
             f"{i['layers']}L{i['heads']}H",
         ]
         for i in identities
     ]
-    for option in (*MODEL_OPTIONS, "direction", "epoch", "folder", "file"):
+    settings = dict.fromkeys(name for identity in identities for name in settings_among(identity))
+    for option in (*settings, "direction", "epoch", "folder", "file"):
         alike = [
-            [i[option] for other, i in zip(names, identities, strict=True) if other == name] for name in names
+            [i.get(option) for other, i in zip(names, identities, strict=True) if other == name]
+            for name in names
         ]
         for name, identity, values in zip(names, identities, alike, strict=True):
-            if len(set(values)) > 1 and identity[option] is not None:
+            if len(set(values)) > 1 and identity.get(option) is not None:
                 name.append(f"{option}={identity[option]}")
     return [" ".join(name) for name in names]

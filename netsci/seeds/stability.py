@@ -14,7 +14,7 @@ import pandas as pd
 
 from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.jobs import run_jobs
-from attngraph_store.support.progress import log, track
+from attngraph_store.support.progress import track
 
 from ..catalog import AUTO
 from ..core.graph import Graph
@@ -22,11 +22,11 @@ from ..measures.centrality import in_strength
 from ..measures.communities import agreement, communities
 from ..measures.sinks import reference_nodes
 from ..run import listed_layers
-from ..study import OnError, RunSource, find_runs, report_failure
+from ..study import NO_SEED, OnError, RunSource, find_runs, group_seeds, report_failure
 from ..tables.choosing import shared_aggregate
 from ..tables.row import Row
 from .distance import distances, normalised_rows
-from .groups import Group, group_names, repeats, require_one_graph
+from .groups import Group, group_names, require_one_graph
 
 _TOP, _TIE = 5, 1e-5
 MEANINGS = {
@@ -47,6 +47,7 @@ MEANINGS = {
 def stability(
     runs: RunSource | Iterable[RunSource],
     *,
+    as_seeds: bool = False,
     layer: int | Iterable[int] | None = None,
     aggregate: str = AUTO,
     sample: int | None = None,
@@ -58,6 +59,7 @@ def stability(
 
     Args:
         runs: Run files, folders of them, or `Run`s.
+        as_seeds: Take the runs of one folder and shape that state no seed as the seeds of one model.
         layer: One layer, or several in rising order. By default, all.
         aggregate: How layers are combined, as for `metrics`. All runs get the same.
         sample: Which graph, in runs of many.
@@ -69,7 +71,7 @@ def stability(
         A DataFrame of means over pairs of seeds, each beside its chance level or its prior's.
         `consensus_reference_nodes` names the reference nodes of most seeds.
     """
-    groups = repeats(find_runs(runs), on_error)
+    groups = group_seeds(find_runs(runs), on_error, as_seeds=as_seeds)
     layers = None if layer is None else listed_layers(layer)
     runs_alone = [(handle,) for group in groups for handle in group]
     aggregate = shared_aggregate(runs_alone, aggregate, layer=layers, memory=memory)
@@ -87,8 +89,6 @@ def stability(
 def _measure(choices: dict[str, Any], memory: float | str | None, group: Group) -> Row:
     runs = [handle.open(memory) for handle in group]
     require_one_graph(runs)
-    if len(runs) > 1 and "config" not in runs[0]._record.provenance:
-        log.info("taken as seeds of one model, by folder and shape: %s", ", ".join(map(str, group)))
     if len({run.sample_data.get("index", np.empty(0)).tobytes() for run in runs}) > 1:
         raise UsageError("these seeds saved different graphs of the set: capture them with --split all")
     references, tops, prior_tops, partitions, prior_partitions = [], [], [], [], []
@@ -110,7 +110,11 @@ def _measure(choices: dict[str, Any], memory: float | str | None, group: Group) 
     with suppress(UndefinedError):
         between = distances(rows)[np.triu_indices(len(rows), 1)].tolist()
     identity = runs[0]._identity()
-    row = Row({name: identity[name] for name in ("dataset", "variant", "layers", "heads", "epoch")})
+    row = Row({name: identity[name] for name in ("name", "dataset", "variant", "layers", "heads", "epoch")})
+    if identity["variant"] is None:  # a built-in model's many options are in its configuration's name
+        row.labels |= {name: value for name, value in runs[0]._record.settings.items() if value is not None}
+    if len(runs) == 1 and identity["seed"] is None:
+        row.remarks.append(NO_SEED)
     row.labels |= {"runs": len(runs), "aggregate": choices["aggregate"]}
     values: dict[str, Sequence[float]] = {
         "reference_nodes": [len(nodes) for nodes in references],

@@ -5,8 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from attngraph_store.support.text import with_flags
+
 from ..formats.page import Page
 from ..formats.tables import render_table, wrap_name
+from ..study import NO_SEED
 from .stability import MEANINGS
 
 # The columns that stand in brackets after another, by that other's name.
@@ -34,6 +37,8 @@ def render_stability(table: pd.DataFrame, form: str) -> str:
     if len(rows) > len(records):
         below.append("prior: the same for the seeds' masks and biases alone.")
     below.append("-: there is one seed, or nothing to compare.")
+    if any(NO_SEED in record["notes"] for record in records) and len(records) > 1:
+        below.append(with_flags(f"Note: {NO_SEED}."))
     above = [f"Aggregate: {record['aggregate']}." for record in records[:1]]
     return Page(["configuration", "runs", *map(wrap_name, _SHOWN)], rows, above, below).render(form)
 

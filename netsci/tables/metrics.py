@@ -15,6 +15,7 @@ from attngraph_store.support.resources import cores
 
 from ..catalog import AUTO
 from ..collapse import Collapse
+from ..identity import settings_among
 from ..measures.own import OwnMeasures
 from ..study import OnError, RunHandle, RunSource, find_runs, group_seeds, report_failure
 from .choosing import Job, choose_aggregate
@@ -25,10 +26,7 @@ from .request import Request
 from .row import Row
 from .run_rows import PartResult, finished_rows, measure_piece, merge_piece
 
-_COUNTS = (
-    *("layers", "heads", "k", "position_width", "width", "batch_size", "warmup"),
-    *("epoch", "seed", "runs", "nodes", "samples"),
-)
+_COUNTS = ("layers", "heads", "epoch", "seed", "runs", "nodes", "samples")
 _POSITIONS = ("layer", "head", "sample")
 COLLAPSED = "the product of these layers has collapsed, so the table takes their mean"
 RowsByRun = dict[Job, list[Row]]
@@ -68,6 +66,7 @@ def metrics(
     only: str | Iterable[str] | None = None,
     measures: OwnMeasures | None = None,
     average_seeds: bool = False,
+    as_seeds: bool = False,
     layer: int | Iterable[int] | None = None,
     aggregate: str = AUTO,
     combine_heads: str = "mean",
@@ -88,6 +87,7 @@ def metrics(
             `influence` until a run is verified. With `measures`, an empty list leaves all families out.
         measures: Your own, by the name of their column. Each is a function from a graph to a number.
         average_seeds: Average the attention itself over seeds first, as the paper does.
+        as_seeds: Take the runs of one folder and shape that state no seed as the seeds of one model.
         layer: One layer, or several in rising order. By default, all.
         aggregate: How layers are combined, as for `Run.graph`. All runs get the same: with "auto", the mean
             if the product of any has collapsed. The column `aggregate` names it.
@@ -111,6 +111,7 @@ def metrics(
         only=only,
         measures=measures,
         average_seeds=average_seeds,
+        as_seeds=as_seeds,
         layer=layer,
         aggregate=aggregate,
         combine_heads=combine_heads,
@@ -127,7 +128,11 @@ def measure_runs(
     handles: Sequence[RunHandle], request: Request, executor: Executor | None = None, on_error: OnError = None
 ) -> Measured:
     by_seed = request.average_seeds or request.by == "config"
-    seeds = group_seeds(handles, on_error) if by_seed else [(handle,) for handle in handles]
+    seeds = (
+        group_seeds(handles, on_error, as_seeds=request.as_seeds)
+        if by_seed
+        else [(handle,) for handle in handles]
+    )
     groups = [[group] if request.average_seeds else [(handle,) for handle in group] for group in seeds]
     jobs = [job for group in groups for job in group]
     request, collapses = choose_aggregate(request.on(handles), jobs, executor)
@@ -186,13 +191,23 @@ def over_seeds(group: RowsByRun, request: Request) -> list[Row]:
         mean.labels["runs"] = sum(row.labels["runs"] for row in rows)
         if mean.labels["runs"] > 1:
             mean.labels |= {"file": None, "seed": None}
+        if len({row.labels["model"] for row in rows}) > 1:  # as the folders of checkpoints are
+            mean.labels["model"] = None
     return means
 
 
 def as_table(rows: Sequence[Row], request: Request) -> pd.DataFrame:
     records = [row.flat() for row in rows]
     names = list(dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record))
+    settings = list(dict.fromkeys(name for record in records for name in settings_among(record)))
+    if settings:  # runs may state different ones
+        names = [name for name in names if name not in settings]
+        names[names.index("epoch") : names.index("epoch")] = settings
     table = pd.DataFrame.from_records(records, columns=names)
+    for name in settings:
+        values = [record.get(name) for record in records]
+        if {type(value) for value in values if value is not None} == {int}:
+            table[name] = pd.array(values, "Int64")
     text = {name for column in request.columns if column.kind is str for name in column.names}
     counts = {name for column in request.columns if column.kind is int for name in column.names}
     if request.by == "config" or (request.by != "sample" and any(r.labels["samples"] > 1 for r in rows)):

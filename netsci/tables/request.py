@@ -24,7 +24,7 @@ from .where import Conditions, conditions_of, in_words, matching
 
 LEVELS = ("run", "layer", "head", "sample", "config")
 # Public functions hand their **options on, so a request's other fields must not be reachable that way.
-_GIVEN_AS_THEY_ARE = ("by", "average_seeds", "combine_heads", "residual", "exact", "memory")
+_GIVEN_AS_THEY_ARE = ("by", "average_seeds", "as_seeds", "combine_heads", "residual", "exact", "memory")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Request:
     by: str = "run"
     only: list[str] | None = None
     average_seeds: bool = False
+    as_seeds: bool = False
     layer: list[int] | None = None
     aggregate: str = "product"
     is_auto: bool = False  # whether `choose_aggregate` may put the mean in the product's place

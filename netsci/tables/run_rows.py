@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from attngraph_store.records.input_graph import free_name
 from attngraph_store.records.schema import Record
 from attngraph_store.support.progress import track
 
 from ..catalog import AGGREGATES
+from ..identity import SCORES, measured_names
 from ..measures.column import Column
 from ..measures.own import require_free_names
 from ..run import Run
@@ -24,7 +26,6 @@ from .sample_rows import rows_of_samples
 ASSUMED_PRIOR = "no mask was given, so the baselines are those of unmasked attention"
 _MESSAGES = "the model also passes messages beside attention, and this graph leaves those out"
 _MESSAGES_IF_ANY = "if the model also passes messages beside attention, this graph leaves those out"
-_SCORES = ("test_accuracy", "test_accuracy_best_val", "test_score")
 
 
 @dataclass
@@ -86,8 +87,11 @@ def finished_rows(results: dict[int, PartResult], request: Request) -> list[Row]
 
 
 def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: int) -> list[PartResult]:
-    identity = run._identity() | {"samples": samples}
-    scores = {name: identity.pop(name) for name in _SCORES}
+    # The recorder cannot refuse a setting that has a measure's name, and measures are added over time.
+    taken = measured_names(request.columns).intersection(run._record.settings)
+    identity = {free_name(name, taken): value for name, value in run._identity().items()}
+    identity["samples"] = samples
+    scores = {name: identity.pop(name) for name in SCORES}
     method = {"average_seeds": identity["runs"] > 1} | request.method
     labels = [*identity, *scores, *method, *parts[0].labels, *_sample_labels(run, 0)]
     require_free_names(request.measures, [*labels, "removed_nodes", "estimated", "notes"])

@@ -17,6 +17,7 @@ def compare(
             metavar="PATH...", help="Two files or folders, or any runs that belong to exactly two models."
         ),
     ],
+    as_seeds: options.AsSeeds = False,
     only: options.Families = None,
     measure: options.Measures = None,
     layer: options.Layer = None,
@@ -31,22 +32,23 @@ def compare(
     import netsci
     from netsci.measures.own import measures_in_files
     from netsci.seeds.comparison import render_comparison
-    from netsci.seeds.groups import group_names, repeats
-    from netsci.study import find_runs
+    from netsci.seeds.groups import listed_groups
+    from netsci.study import find_runs, group_seeds
 
     form = options.table_format(form, output)
     check_output(output, overwrite)
     handles = find_runs(paths)
     sides: list[Any] = paths
     if len(paths) != 2:
-        groups = repeats(handles)
+        groups = group_seeds(handles, as_seeds=as_seeds)
         if len(groups) != 2:
-            names = "; ".join(group_names([group[0].open() for group in groups]))
+            names = listed_groups(groups)
             raise UsageError(f"give two files, two folders, or the runs of two models; these are of: {names}")
         sides = [[handle.source for handle in group] for group in groups]
     with workers(jobs or analysis_jobs(len(handles), memory), None) as executor:
         result = netsci.compare(
             *sides,
+            as_seeds=as_seeds,
             only=only,
             measures=measures_in_files(measure),
             layer=options.layer_range(layer),

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,6 +67,13 @@ def import_(
     edge_columns: tables.EdgeColumns = None,
     unlabelled: tables.Unlabelled = None,
     decimal: tables.Decimal = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="What the model is called.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The seed that it was trained with.")] = None,
+    epoch: Annotated[int | None, Option(metavar="N", help="The epoch or step that it had reached.")] = None,
+    meta: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Another of its settings, which becomes a column. Repeat for more."),
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a run file of attention that another program saved."""
@@ -99,10 +107,28 @@ def import_(
         edge_columns=edge_columns,
         unlabelled=unlabelled,
         decimal=decimal,
+        name=name,
+        seed=seed,
+        epoch=epoch,
+        meta=_settings(meta) if meta else None,
     )
     run.save(output, overwrite=overwrite)
     samples = f" in {run.samples} samples" if run.samples > 1 else ""
     say(f"wrote {output}: {run.size} nodes{samples}, heads by layer {list(run.heads)}")
+
+
+def _settings(pairs: list[str]) -> dict[str, Any]:
+    """A value that reads as JSON is a number, true, false or null. Any other is text."""
+    settings = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or key in settings:
+            raise UsageError(f"--meta takes KEY=VALUE, once for each key, not {pair!r}")
+        try:
+            settings[key] = json.loads(text)
+        except ValueError:
+            settings[key] = text
+    return settings
 
 
 def _readable(path: Path) -> Any:

@@ -26,6 +26,7 @@ def plot(
     ] = None,
     form: Annotated[str, Option("--format", metavar="png|pdf|svg", help="The file type.")] = "png",
     average_seeds: options.AverageSeeds = False,
+    as_seeds: options.AsSeeds = False,
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
@@ -54,7 +55,7 @@ def plot(
     import netsci
     from netsci.plots import dynamics
     from netsci.plots.figures import BANDS, KINDS, Sheet, save_figure
-    from netsci.study import find_runs, group_seeds, open_together
+    from netsci.study import RunHandle, find_runs, group_seeds, open_together
     from netsci.tables.choosing import shared_aggregate
 
     require_choice("format", form, ("png", "pdf", "svg"))
@@ -70,6 +71,7 @@ def plot(
             "residual": residual,
             "threshold": threshold,
             "average_seeds": average_seeds,
+            "as_seeds": as_seeds,
             "memory": memory,
         }
         table = netsci.metrics(paths, by="config", only=dynamics.FAMILIES, on_error=failures.add, **choices)
@@ -82,7 +84,9 @@ def plot(
         list(files), threshold, node=query, show=show, image=image, coordinates=coordinates, coupling=coupling
     )
     handles = handles if files else []
-    groups = group_seeds(handles, failures.add) if average_seeds else [(handle,) for handle in handles]
+    groups: list[tuple[RunHandle, ...]] = [(handle,) for handle in handles]
+    if average_seeds:
+        groups = group_seeds(handles, failures.add, as_seeds=as_seeds)
     aggregate = shared_aggregate(groups, aggregate, layer=layers, combine_heads=combine_heads, memory=memory)
     for group in groups:
         try:

@@ -5,6 +5,7 @@ from ..workers import workers
 
 def stability(
     paths: options.RunPaths,
+    as_seeds: options.AsSeeds = False,
     layer: options.Layer = None,
     sample: options.Sample = None,
     aggregate: options.Aggregate = "auto",
@@ -23,6 +24,7 @@ def stability(
     with workers(jobs, None) as executor:
         table = netsci.stability(
             paths,
+            as_seeds=as_seeds,
             layer=layers,
             aggregate=aggregate,
             sample=sample,

@@ -115,7 +115,7 @@ def _command(sources: list[RunSource], request: Request, of_page: dict[str, Any]
         flags["layer"] = span_text(request.layer)
     if not request.is_auto:
         flags["aggregate"] = request.aggregate
-    for name in ("average_seeds", "combine_heads", "residual", "exact"):
+    for name in ("average_seeds", "as_seeds", "combine_heads", "residual", "exact"):
         if getattr(request, name) != getattr(Request, name):
             flags[name] = getattr(request, name)
     flags |= {name: value for name, value in request.options.items() if value != OPTIONS[name].default}

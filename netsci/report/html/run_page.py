@@ -19,6 +19,7 @@ from ...core.some_rows import LARGEST_WHOLE
 from ...formats.numbers import number, percent
 from ...formats.page import Page
 from ...formats.tables import records_of
+from ...identity import model_name
 from ...multilayer import luck
 from ...plots.native.nodes import texts_of
 from ...plots.panel import Choices
@@ -68,7 +69,7 @@ class RunPage:
         record, provenance = self._records[0], self._run._record.provenance
         whole = {"file": None, "nodes": self._run.size} if len(self._records) > 1 else {"file": None}
         title = describe_run(record | whole, self._noun)[0]
-        if record["variant"] or record["model"]:
+        if model_name(record):
             return title
         source = self._run.path or provenance.get("imported_from")
         return f"{Path(str(source)).stem if source else 'Attention from arrays'}: {title}"

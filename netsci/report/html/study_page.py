@@ -70,7 +70,7 @@ def _scores(records: Sequence[TableRow]) -> tuple[dict[str, str], str]:
     scored = [record for record in records if record["test_score"] is not None]
     if not scored:
         return {}, ""
-    if all(record["readout"] is not None for record in scored):
+    if all(record.get("readout") is not None for record in scored):
         meaning = f"test {metric} with the best-validation weights"
         return {"test_score": meaning}, f"The test {metric} is that of the best-validation weights. "
     scores = {

@@ -32,6 +32,9 @@ def facts(record: Record) -> dict[str, str]:
         first, *others = (number for number, _ in alike)
         lines[f"layers {first}-{others[-1]}" if others else f"layer {first}"] = what
     for name, value in record.provenance.items():
+        if name == "settings":  # less those that the configuration shows
+            config = record.provenance.get("config", {})
+            value = {key: each for key, each in value.items() if each != config.get(key)}
         if name not in ("left_out", "warnings"):
             lines[name.replace("_", " ")] = _value(value)
     for number, warning in enumerate(record.warnings, 1):

@@ -5,6 +5,11 @@ Their datasets are laid out as today's are, so only the manifest has to be told 
 
 from typing import Any
 
+# The options of the built-in models that were columns of every run, whether it had them or not.
+_SETTINGS = (
+    *("k", "extractor", "gnn", "positions", "position_width", "readout", "width"),
+    *("dropout", "learning_rate", "batch_size", "weight_decay", "warmup"),
+)
 _ABSENT_FINDINGS: dict[str, Any] = {"score": None, "deletion": [], "channels": [], "chain": [], "heads": []}
 
 
@@ -14,6 +19,8 @@ def upgrade(manifest: dict[str, Any], version: int) -> None:
 
 
 def _upgrade_run(manifest: dict[str, Any]) -> None:
+    provenance = manifest["provenance"]
+    provenance["settings"] = {name: provenance.get("config", {}).get(name) for name in _SETTINGS}
     for layer in manifest["layers"]:
         layer.setdefault("sequence", None)
         layer.setdefault("cross", False)

@@ -58,6 +58,8 @@ class Prior:
 
 
 class UniformPrior(Matrix):
+    """Equal weight on every key."""
+
     is_stochastic = True
 
     def __init__(self, size: int) -> None:
@@ -68,6 +70,8 @@ class UniformPrior(Matrix):
 
 
 class CausalPrior(Matrix):
+    """Equal weight on a query itself and on the keys before it."""
+
     is_stochastic = True
 
     def __init__(self, size: int) -> None:
@@ -90,6 +94,8 @@ def hop_odds(bias: np.ndarray, hops: np.ndarray) -> np.ndarray:
 
 
 class HopPrior(Matrix):
+    """The softmax of a bias by hop distance."""
+
     is_stochastic = True
 
     def __init__(self, bias: HopBias, size: int) -> None:

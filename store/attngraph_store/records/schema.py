@@ -74,6 +74,15 @@ class Record:
                     raise UsageError(f"layer {number} spans many graphs, so it must be sparse or by sample")
 
     @property
+    def seed(self) -> int | None:
+        return self.provenance.get("seed", self.provenance.get("config", {}).get("seed"))
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """What tells the model from others of its name. Each is a column of the tables."""
+        return self.provenance.get("settings", {})
+
+    @property
     def warnings(self) -> list[str]:
         """What the recorder said about this run, for whoever reads it later."""
         left_out, others = self.provenance.get("left_out"), self.provenance.get("warnings", [])
