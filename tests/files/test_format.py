@@ -1,7 +1,9 @@
 """Files read with bare h5py, by docs/format.md alone."""
 
+import hashlib
 import json
 import zlib
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -12,6 +14,9 @@ from scipy.sparse.csgraph import shortest_path
 import netsci
 from attngraph_store.hdf5.writer import write_record
 from examples import factored_record
+
+RELEASED = Path(__file__).parents[1] / "release/version3"
+ENCODINGS = ["sparse", "dense", "factored", "factored_causal", "uniform", "causal"]
 
 
 def manifest_of(file):
@@ -25,35 +30,75 @@ def hop_distances(file):
     return np.nan_to_num(shortest_path(edges.toarray(), unweighted=True), posinf=-1).astype(int)
 
 
-def read_layer(file, number):
-    group, encoding = file[f"layers/{number}"], manifest_of(file)["layers"][number]["encoding"]
-    if encoding == "dense":
-        return group["weights"][...]
-    if encoding == "sparse":
-        indices, indptr = group["indices"][...], group["indptr"][...]
-        shape = (len(indptr) - 1,) * 2
-        return np.array([sparse.csr_array((v, indices, indptr), shape).toarray() for v in group["values"]])
-    logits = group["queries"][...].astype(float) @ group["keys"][...].transpose(0, 2, 1)
-    if "hop_bias" in group:
-        logits += group["hop_bias"][...][hop_distances(file)]
-    return special.softmax(logits, axis=2)
+def read_group(file, path, entry):
+    """A (heads, n, n) array for each sample."""
+    nodes, heads = manifest_of(file)["graph"]["nodes"], entry["heads"]
+    offsets = file["graph/offsets"][...] if "graph/offsets" in file else np.array([0, nodes])
+    group, sizes = file.get(path, {}), np.diff(offsets)
+    encodings = [entry["encoding"]] * len(sizes)
+    if entry["encoding"] == "mixed":
+        encodings = [ENCODINGS[code] for code in group["encodings"]]
+    unread = {name: group[name][...].ravel() for name in ("weights", "queries", "keys") if name in group}
+    if "queries" in unread:
+        width = len(unread["queries"]) // heads // sizes[np.char.startswith(encodings, "factored")].sum()
+
+    def take(name, *shape):
+        values, unread[name] = np.split(unread[name], [np.prod(shape)])
+        return values.reshape(shape).astype(float)
+
+    for start, n, encoding in zip(offsets, sizes, encodings, strict=False):
+        if encoding == "sparse":
+            pattern, own = (group["indices"][...], group["indptr"][...]), slice(start, start + n)
+            whole = [sparse.csr_array((values, *pattern), (nodes, nodes)) for values in group["values"]]
+            yield np.array([head[own, own].toarray() for head in whole])
+        elif encoding == "dense":
+            yield take("weights", heads, n, n)
+        else:
+            logits = np.zeros((heads, n, n))
+            if encoding.startswith("factored"):
+                logits = take("queries", heads, n, width) @ take("keys", heads, n, width).swapaxes(1, 2)
+            if "hop_bias" in group:
+                logits += group["hop_bias"][...][hop_distances(file)]
+            if encoding.endswith("causal"):
+                logits[:, ~np.tri(n, dtype=bool)] = -np.inf
+            yield special.softmax(logits, axis=2)
+    assert not any(map(len, unread.values()))
 
 
-@pytest.fixture(params=["dlb-2L2H", "sl-2L2H", "factored"])
+@pytest.fixture(params=["dlb-2L2H", "sl-2L2H", "factored", "texts.h5", "graphs.h5"])
 def path(request, study, tmp_path):
-    if request.param != "factored":
+    if request.param.endswith(".h5"):  # saved again, so that today's writer is tested
+        netsci.load(RELEASED / request.param).save(tmp_path / "run.h5")
+    elif request.param == "factored":
+        write_record(factored_record(40, biased=True), tmp_path / "run.h5")
+    else:
         return study / f"planted-n60-{request.param}-seed0.h5"
-    write_record(factored_record(40, biased=True), tmp_path / "run.h5")
     return tmp_path / "run.h5"
 
 
-def test_bare_h5py_reads_the_same_attention(path):
+def test_bare_h5py_reads_the_same_attention_and_stored_priors(path):
+    run = netsci.load(path)
     with h5py.File(path) as file:
         assert (file.attrs["format"], file.attrs["version"]) == (b"attngraph", 3)
-        for layer in range(2):
-            for head, weights in enumerate(read_layer(file, layer)):
-                ours = netsci.load(path).graph(layer=layer, head=head).to_numpy()
-                np.testing.assert_allclose(ours, weights, atol=1e-6)
+        for layer, entry in enumerate(manifest_of(file)["layers"]):
+            for sample, heads in enumerate(read_group(file, f"layers/{layer}", entry)):
+                ours = [run.graph(layer=layer, head=h, sample=sample).to_numpy() for h in range(len(heads))]
+                np.testing.assert_allclose(ours, heads, atol=1e-6)
+            if entry["prior"]["kind"] == "stored":
+                for sample, heads in enumerate(read_group(file, f"layers/{layer}/prior", entry["prior"])):
+                    ours = run.graph(layer=layer, head=0, sample=sample).prior.to_numpy()
+                    np.testing.assert_allclose(ours, heads[0], atol=1e-6)
+
+
+def test_bare_h5py_reads_the_results_of_verify():
+    with h5py.File(RELEASED / "graphs.verify") as file, h5py.File(RELEASED / "graphs.h5") as run:
+        results, [entry] = manifest_of(file)["results"], manifest_of(file)["edge_values"]
+        assert results["run"] == hashlib.sha256(run["manifest"][...]).hexdigest()
+        assert (results["kind"], entry["name"], entry["layer"]) == ("verify", "influence", None)
+        [influence] = next(read_group(file, entry["group"], entry))
+    run = netsci.load(RELEASED / "graphs.h5")
+    assert results["findings"]["accuracy"] == run.verification.accuracy
+    np.testing.assert_allclose(run.graph(sample=0, aggregate="influence").to_numpy()[0], influence[0])
 
 
 def test_the_manifest_lists_every_array_with_its_checksums(path):
