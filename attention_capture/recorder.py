@@ -15,20 +15,24 @@ from attngraph_store.support.errors import UsageError
 from attngraph_store.support.text import by_reason
 
 from .recording.adapters import Options
+from .recording.own_watcher import OwnWatcher
 from .recording.saving.annotations import Annotations
 from .recording.saving.assembly import Arrangement, arrange, assemble
 from .recording.saving.chains import in_chains
 from .recording.saving.illustrations import with_edge_data, with_images
 from .recording.saving.layers import episodes, layers_of
+from .recording.saving.layout import Layout
 from .recording.watcher import Watcher
 from .replaying.recorded_pass import Reading
 from .replaying.replay import Replay
-from .replaying.rewriting import Plan
+from .replaying.rerun import Rerun, module_of
+from .replaying.session import Plan
+from .sites import offering_layers
 
 
 @contextmanager
 def record(
-    model: nn.Module,
+    model: nn.Module | Rerun,
     *,
     tokenizer: Any = None,
     adapters: Mapping[Any, Any] | None = None,
@@ -37,7 +41,7 @@ def record(
     """Record the attention of every forward pass that `model` makes inside the `with` block.
 
     Args:
-        model: Any torch module. It is not changed.
+        model: Any torch module, or a built-in model from `rebuild`. It is not changed.
         tokenizer: A Hugging Face tokenizer, which turns the model's `input_ids` into node names. By default
             it is the one that came with the model.
         adapters: For modules that cannot be read otherwise. It maps a module, its name or its class to an
@@ -48,9 +52,8 @@ def record(
     Returns:
         A context manager that gives the `Recording`.
     """
-    if not isinstance(model, nn.Module):
-        raise UsageError(f"record takes a torch module, not a {type(model).__name__}")
-    watcher = Watcher(model, Options(adapters or {}, same_nodes))
+    model = module_of(model, "record")
+    watcher = (OwnWatcher if offering_layers(model) else Watcher)(model, Options(adapters or {}, same_nodes))
     with watcher.watching():
         yield Recording(watcher, tokenizer)
     watcher.require_attention()
@@ -64,7 +67,7 @@ class Recording:
         self._watcher, self._tokenizer = watcher, tokenizer
         self._model, self._options, self._spaces = watcher.model, watcher.options, watcher.tracer.spaces
         self._saved_to: Path | None = None
-        self._as_saved: Arrangement | None = None
+        self._saved_layouts: list[Layout] = []
 
     def __repr__(self) -> str:
         passes = sum(bool(forward.calls) for forward in self._watcher.passes)
@@ -128,6 +131,10 @@ class Recording:
         """
         watcher = self._watcher
         watcher.require_attention()
+        if offering_layers(self._model) and any(
+            each is not None for each in (edge_index, batch, attention_mask, direction)
+        ):
+            raise UsageError("a built-in model states its own graph: give no edges, batch, mask or direction")
         given = Annotations(edge_index, node_names, labels, direction, node_data, sample_data, extra_tokens)
         with watcher.paused():
             found = arrange(self._spaces, watcher.passes, attention_mask, batch)
@@ -138,7 +145,7 @@ class Recording:
             run = with_images(with_edge_data(run, edge_data), images)
             _warn(found.left_out, found.warnings, stacklevel=3)
             write_record(run, Path(path), overwrite=overwrite)
-        self._saved_to, self._as_saved = Path(path), found
+        self._saved_to, self._saved_layouts = Path(path), found.layouts
         return Path(path)
 
     def replay(
@@ -166,17 +173,14 @@ class Recording:
         Returns:
             A `Replay`.
         """
+        if offering_layers(self._model):
+            raise UsageError("a built-in model needs no replay: verify the run that it was rebuilt from")
         if self._saved_to is None:
             raise UsageError("save the recording first, as its replay is checked against the file")
         reading = Reading(self._model, self._options, logits, embedding, score)
-        return Replay(reading, self._plans(), self._saved_to)
-
-    def _plans(self) -> list[Plan]:
-        """One for each pass of the run as it was last saved."""
-        self._watcher.require_attention()
-        layouts = (self._as_saved or arrange(self._spaces, self._watcher.passes)).layouts
+        layouts = self._saved_layouts
         firsts = accumulate((len(layout.sizes) for layout in layouts), initial=0)
-        return [Plan(layout, first) for layout, first in zip(layouts, firsts, strict=False)]
+        return Replay(reading, list(map(Plan, layouts, firsts)), self._saved_to)
 
 
 def _warn(left_out: Mapping[str, str], others: list[str], stacklevel: int = 4) -> None:

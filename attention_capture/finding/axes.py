@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from ..sites import Lines
 from ..tracing.places import widened
 from ..tracing.spaces import NOWHERE, PADDING, Spaces, is_doubted, is_node, plain, root_of
 from . import reasons
 from .folding import Folding
-from .found import Lines
 from .reasons import UnreadableError
 
 

@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..sites import Lines
 from ..tracing.places import compressed
 from ..tracing.spaces import PADDING
-from .found import Lines
 
 
 @dataclass
 class Folding:
-    """`order[line, head]` is the place of that matrix among the model's, counted over the `leading` axes.
+    """How a model has folded lines and heads into its `leading` axes.
 
+    `order[line, head]` is the place of that matrix among the model's, counted over those axes.
     If several heads share one matrix, `rows[head, query]` is that query's row in it.
     """
 
@@ -35,21 +36,24 @@ class Folding:
 
     def unfolded(self, matrices: Tensor) -> Tensor:
         """As (lines, heads, ...), from what broadcasts to the model's (..., rows, columns)."""
-        inner = matrices.shape[-2:]
-        if matrices.shape[:-2].numel() == 1 or (self._is_in_order and self.leading == self.order.shape):
-            by_line = matrices.reshape((1, 1, *matrices.shape[:-2])[-2:] + inner)
-        else:
-            flat = matrices.expand(*self.leading, *inner).reshape(-1, *inner)
-            by_line = (
-                flat.unflatten(0, self.order.shape)
-                if self._is_in_order
-                else flat[torch.from_numpy(self.order)]
-            )
+        by_line = self._by_line(matrices)
         if self.rows is None:
             return by_line
-        return by_line.expand(-1, self.order.shape[1], -1, -1)[:, :, torch.from_numpy(self.rows)].flatten(
-            1, 2
-        )
+        return by_line.expand(-1, self.order.shape[1], -1, -1)[:, :, torch.tensor(self.rows)].flatten(1, 2)
+
+    def unfolded_values(self, values: Tensor) -> Tensor:
+        """(lines, heads, keys, width), from what broadcasts to the model's (..., keys, width)."""
+        by_line = self._by_line(values).expand(*self.order.shape, -1, -1)
+        return by_line if self.rows is None else by_line.repeat_interleave(len(self.rows), dim=1)
+
+    def _by_line(self, matrices: Tensor) -> Tensor:
+        inner = matrices.shape[-2:]
+        if matrices.shape[:-2].numel() == 1 or (self._is_in_order and self.leading == self.order.shape):
+            return matrices.reshape((1, 1, *matrices.shape[:-2])[-2:] + inner)
+        flat = matrices.expand(*self.leading, *inner).reshape(-1, *inner)
+        if self._is_in_order:
+            return flat.unflatten(0, self.order.shape)
+        return flat[torch.from_numpy(self.order)]
 
     def folded(self, weights: Tensor) -> Tensor:
         """Back in the model's shape. Matrices that hold only padding are empty."""

@@ -8,42 +8,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..sites import Lines, Pairs, Site
 from ..tracing.places import Places
 
 _BLOCKED = -5000  # models mask with anything from -1e4 to -inf, and may add a bias to that
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Dense attention, with weights of shape (lines, heads, queries, keys).
+class Mixing:
+    """The other side of an attention call: its values and its mixed rows, shaped as a `Site` has them.
 
-    A line is a sentence, a graph of a padded batch or a window. `queries` and `keys` hold a row of ids for
-    each.
+    `put` gives the result of the operation with other mixed rows.
     """
 
-    queries: np.ndarray
-    keys: np.ndarray
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Attention on edges, with weights of shape (edges, heads).
-
-    `queries` and `keys` hold the ids of all nodes at either end, and `rows` and `columns` pick each edge's.
-    """
-
-    queries: np.ndarray
-    keys: np.ndarray
-    rows: np.ndarray
-    columns: np.ndarray
+    values: Callable[[], Tensor]
+    put: Callable[[Tensor], Any]
 
 
 @dataclass
 class Found:
-    """`weights()` and `prior()` are in the form of `nodes`, and the prior need only broadcast to it.
+    """One attention call that the tracer found. Its `nodes` are ids.
 
-    `redo` gives the result of the operation again with other weights, and `places` are those of its output
-    if tracing alone would not find them.
+    `weights()` and `prior()` are shaped as a `Site` has them. `redo` gives the result of the operation again
+    with other weights, and `places` are those of its output if tracing alone would not find them.
     """
 
     nodes: Lines | Pairs
@@ -51,6 +38,7 @@ class Found:
     weights: Callable[[], Tensor]
     prior: Callable[[], Tensor]
     redo: Callable[[Tensor], Any] | None
+    mixing: Mixing | None = None
     places: Places | None = None
     doubts: list[str] = field(default_factory=list)
     is_prior_assumed: bool = False
@@ -59,6 +47,17 @@ class Found:
     masks_padding: Callable[[], bool] = lambda: True  # whether a key that nobody sees may be padding
     plain_prior: str | None = None  # "uniform" or "causal", where the call has no other mask
     factors: Callable[[], list[Tensor]] = list  # scaled queries and keys, if only a mask is added to them
+    some_weights: Callable[[slice], Tensor] | None = None  # of some queries, where that saves the others
+    mixed: Callable[[], Tensor] | None = None  # the model's own, where that saves computing the weights
+    is_patched: bool = False
+
+    def result_of(self, site: Site) -> Any:
+        """What the operation gives once an intervention has changed its site."""
+        self.is_patched = site.is_patched
+        if site.is_patched and self.mixing is not None:
+            return self.mixing.put(site.mixed())
+        assert self.redo is not None
+        return self.redo(site.weights())
 
 
 def is_blocked(bias: Tensor) -> Tensor:

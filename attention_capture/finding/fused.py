@@ -24,14 +24,14 @@ from . import reasons
 from .axes import Matrices, unfold
 from .ends import is_raw, key_ids, without_features
 from .folding import Folding
-from .found import Found, agree, is_blocked, prior_of, probe_rows
+from .found import Found, Mixing, agree, is_blocked, prior_of, probe_rows
 from .reasons import UnreadableError
 
 _MULTI_HEAD = signature(F.multi_head_attention_forward)
 
 
 @dataclass(frozen=True)
-class _Softmax:
+class _FusedSoftmax:
     """`softmax(queries @ keys.mT * scale + bias)`, in float32 at least. Grouped keys are shared out."""
 
     queries: Tensor
@@ -59,6 +59,9 @@ class _Softmax:
         if self.bias is None:
             return bias
         return bias + self.bias.expand(*self.bias.shape[:-2], *shape)[..., rows, :]
+
+    def prior(self) -> Tensor:
+        return prior_of(self.full_bias())
 
     def weights(self, rows: Any = slice(None)) -> Tensor:
         queries, keys = _precise(self.queries[..., rows, :]), _precise(self.keys)
@@ -121,16 +124,34 @@ def _rows(spaces: Spaces, places: Places) -> np.ndarray | None:
     return None if ids is None else ids[..., 0]
 
 
-def _found(softmax: _Softmax, folding: Folding, redo: Callable[[Tensor], Any], places: Places) -> Found:
-    found = Found(
+def _found(
+    folding: Folding,
+    weights: Callable[[], Tensor],
+    prior: Callable[[], Tensor],
+    values: Tensor,
+    finish: Callable[[Tensor], Any],
+) -> Found:
+    """`finish` makes the function's result from mixed rows. All tensors are in the model's shape."""
+
+    def each_heads_values() -> Tensor:
+        return folding.unfolded_values(_for_each_head(values, values.new_empty(*folding.leading, 0, 0)))
+
+    return Found(
         folding.lines,
         folding.heads,
-        weights=lambda: folding.unfolded(softmax.weights()),
-        prior=lambda: folding.unfolded(prior_of(softmax.full_bias())),
-        redo=lambda weights: redo(folding.folded(weights)),
-        places=places,
+        weights=lambda: folding.unfolded(weights()),
+        prior=lambda: folding.unfolded(prior()),
+        redo=lambda new: finish(_mixed(folding.folded(new), values)),
+        mixing=Mixing(each_heads_values, lambda mixed: finish(folding.folded(mixed))),
+        places=(folding.query_ids()[..., None],),
         doubts=folding.doubts,
     )
+
+
+def _of_softmax(softmax: _FusedSoftmax, folding: Folding, values: Tensor, finish: Any) -> Found:
+    found = _found(folding, softmax.weights, softmax.prior, values, finish)
+    if folding.rows is None:
+        found.some_weights = lambda rows: folding.unfolded(softmax.weights(rows))
     if folding.rows is None and softmax.queries.shape[-2] == softmax.keys.shape[-2]:
         found.factors = lambda: [folding.unfolded(each) for each in softmax.factors()]
         if softmax.bias is None:
@@ -154,15 +175,16 @@ def scaled_dot_product(spaces: Spaces, operation: Operation, same_nodes: bool | 
     if mask is not None:
         mask = _additive(~mask if mask.dtype == torch.bool else mask.to(output.dtype))
     scale = operation.argument(6, "scale")
-    softmax = _Softmax(query, key, query.shape[-1] ** -0.5 if scale is None else scale, mask, is_causal)
+    softmax = _FusedSoftmax(query, key, query.shape[-1] ** -0.5 if scale is None else scale, mask, is_causal)
     if not operation.argument(4, "dropout_p"):
         rows = probe_rows(query.shape[-2])
         with torch.no_grad():
             _require(agree(_mixed(softmax.weights(rows), value), output[..., rows, :]))
     shape = (*output.shape[:-1], key.shape[-2])
-    folding = _folding(spaces, operation, shape, lambda: prior_of(softmax.full_bias()), same_nodes)
-    places = (folding.query_ids()[..., None],)
-    return _found(softmax, folding, lambda weights: _mixed(weights, value).to(output.dtype), places)
+    folding = _folding(spaces, operation, shape, softmax.prior, same_nodes)
+    found = _of_softmax(softmax, folding, value, lambda mixed: mixed.to(output.dtype))
+    found.mixed = lambda: folding.unfolded(output)
+    return found
 
 
 def flex(spaces: Spaces, operation: Operation, same_nodes: bool | None) -> Found:
@@ -178,15 +200,7 @@ def flex(spaces: Spaces, operation: Operation, same_nodes: bool | None) -> Found
     rows = probe_rows(query.shape[-2])
     _require(agree(_mixed(weights[..., rows, :], value), output[..., rows, :]))
     folding = _folding(spaces, operation, tuple(weights.shape), prior, same_nodes)
-    return Found(
-        folding.lines,
-        folding.heads,
-        weights=lambda: folding.unfolded(weights),
-        prior=lambda: folding.unfolded(prior()),
-        redo=lambda new: (_mixed(folding.folded(new), value).to(output.dtype), *statistics),
-        places=(folding.query_ids()[..., None],),
-        doubts=folding.doubts,
-    )
+    return _found(folding, lambda: weights, prior, value, lambda mixed: (mixed.to(output.dtype), *statistics))
 
 
 def multi_head(spaces: Spaces, operation: Operation, same_nodes: bool | None) -> Found:
@@ -198,24 +212,24 @@ def multi_head(spaces: Spaces, operation: Operation, same_nodes: bool | None) ->
     batch, heads, _, width = query.shape
     added = key.shape[2] - len(call["key"])  # bias_k and add_zero_attn add keys that are no nodes
     bias, padding = _multi_head_bias(call, batch, heads, added)
-    softmax = _Softmax(query, key, width**-0.5, bias, False)
+    softmax = _FusedSoftmax(query, key, width**-0.5, bias, False)
 
-    def output_of(weights: Tensor) -> Tensor:
-        joined = _mixed(weights, value).permute(2, 0, 1, 3).flatten(2)
+    def output_of(mixed: Tensor) -> Tensor:
+        joined = mixed.permute(2, 0, 1, 3).flatten(2)
         shift = None if call["out_proj_bias"] is None else call["out_proj_bias"].to(joined.dtype)
         projected = F.linear(joined, call["out_proj_weight"].to(joined.dtype), shift).to(output.dtype)
         return projected if output.ndim == 3 else projected[:, 0]
 
-    def redo(weights: Tensor) -> tuple[Tensor, Tensor | None]:
+    def redo(new: Tensor) -> tuple[Tensor, Tensor | None]:
+        weights = folding.folded(new)
         shown = weights.mean(1) if call["average_attn_weights"] else weights
-        return output_of(weights), None if returned is None else shown.reshape(returned.shape).to(
-            returned.dtype
-        )
+        result = output_of(_mixed(weights, value))
+        return result, None if returned is None else shown.reshape(returned.shape).to(returned.dtype)
 
     if not (call["training"] and call["dropout_p"]):
         rows = probe_rows(len(output))
         with torch.no_grad():
-            _require(agree(output_of(softmax.weights(rows)), output[rows]))
+            _require(agree(output_of(_mixed(softmax.weights(rows), value)), output[rows]))
     flows = [operation.flow_of(call[name]) for name in ("query", "key", "value")]
     queries, keys, values = (_batch_first(_rows(spaces, flow.places)) for flow in flows)
     keys = key_ids(spaces, queries, keys, values)
@@ -226,7 +240,8 @@ def multi_head(spaces: Spaces, operation: Operation, same_nodes: bool | None) ->
     matrices = Matrices(shape, queries, keys, lambda: ~is_blocked(softmax.full_bias()), doubt, False, True)
     folding = unfold(spaces, matrices, same_nodes)
     ids = folding.query_ids().transpose(2, 0, 1)
-    found = _found(softmax, folding, redo, (ids if output.ndim == 3 else ids[:, 0],))
+    found = _of_softmax(softmax, folding, value, lambda mixed: (output_of(mixed), returned))
+    found.redo, found.places = redo, (ids if output.ndim == 3 else ids[:, 0],)
     return replace(found, padding=None if padding is None else padding[folding.order[:, 0] // heads])
 
 

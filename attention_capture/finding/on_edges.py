@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..sites import Pairs
 from ..tracing.flows import Flow, Gather, as_array
 from ..tracing.neighbors import Scatter, with_index
 from ..tracing.places import finest
 from ..tracing.spaces import NOWHERE, Spaces, is_doubted, is_node, plain, root_of, space_of
 from ..tracing.tracer import Tracer
 from . import reasons
-from .found import Found, Pairs, agree, even_prior, probe_rows
+from .found import Found, Mixing, agree, even_prior, probe_rows
 from .reasons import UnreadableError
 
 
@@ -45,6 +46,23 @@ class Messages:
     def as_in_model(self, by_edge: Tensor) -> Tensor:
         shape = self.weights.movedim(self.scatter.axis, 0).shape
         return by_edge.reshape(shape).movedim(0, self.scatter.axis).to(self.weights.dtype)
+
+    def _order(self) -> list[int]:
+        """The axes: that of the edges, those of the heads, and those of the features."""
+        shape = self.weights.shape
+        return sorted(range(len(shape)), key=lambda axis: (axis != self.scatter.axis, shape[axis] == 1))
+
+    def values_by_edge(self) -> Tensor:
+        """(edges, heads, width)"""
+        values = torch.broadcast_tensors(self.values, self.weights)[0].permute(self._order())
+        edges, heads = self.by_edge(self.weights).shape
+        return values.reshape(edges, heads, values.shape[1:].numel() // heads)
+
+    def as_summed(self, mixed: Tensor) -> Tensor:
+        """From (targets, heads, width) to the order of the model's axes."""
+        shape, order = torch.broadcast_shapes(self.values.shape, self.weights.shape), self._order()
+        moved = mixed.reshape(len(mixed), *(shape[axis] for axis in order[1:]))
+        return moved.permute(np.argsort(order).tolist())
 
     def weighted(self, weights: Tensor) -> Tensor:
         return (weights * self.values).reshape(self.scatter.messages.shape).to(self.scatter.messages.dtype)
@@ -90,12 +108,18 @@ def edge_application(
         raise UnreadableError(reasons.REPEATED_QUERIES)
     by_edge = messages.by_edge(weights)
     shape = [count if each == axis else 1 for each in range(messages.scatter.messages.ndim)]
+
+    def put(mixed: Tensor) -> Tensor:
+        result = redo(torch.zeros_like(weights))  # what the target held before, if anything
+        return result.add_(messages.as_summed(mixed[:count]).reshape(result.shape))
+
     return Found(
         Pairs(queries, keys, as_array(index).copy(), as_array(sources.index).copy()),
         by_edge.shape[1],
         weights=lambda: by_edge,
         prior=lambda: even_prior(index),
         redo=lambda new: redo(messages.as_in_model(new)),
+        mixing=Mixing(messages.values_by_edge, put),
         places=(queries[:count].reshape(shape),),
         doubts=doubts,
     )

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..tracing.flows import Flow
 from ..tracing.places import compressed, finest, varies
 from ..tracing.products import Factor, Product, relettered
 from ..tracing.spaces import Spaces
@@ -17,7 +16,7 @@ from ..tracing.tracer import Tracer
 from . import reasons
 from .axes import Matrices, unfold
 from .ends import key_ids, without_features
-from .found import Found, agree
+from .found import Found, Mixing, agree
 from .reasons import UnreadableError
 from .trails import Softmax, Trail
 
@@ -46,6 +45,15 @@ class _Axes:
     def as_in_model(self, matrices: Tensor) -> Tensor:
         shape = [self.weights.tensor.shape[axis] for axis in self._order]
         return matrices.reshape(shape).permute(np.argsort(self._order).tolist()).to(self.weights.tensor.dtype)
+
+    def values(self, values: Factor, features: str) -> Tensor:
+        """(..., keys, width)"""
+        letters = self.leading + self.keys + features
+        present = "".join(letter for letter in letters if letter in values.letters)
+        moved = torch.einsum(f"{values.letters}->{present}", values.tensor)
+        moved = moved.reshape([values.length(letter) for letter in letters])
+        lengths = [*map(self.weights.length, self.leading + self.keys), *map(values.length, features)]
+        return moved.expand(lengths).reshape(*self.shape[:-2], self.shape[-1], -1)
 
     def query_ids(self, ids: np.ndarray | None) -> np.ndarray | None:
         return (
@@ -94,7 +102,7 @@ def dense_application(
         queries,
         keys,
         allowed=lambda: prior() > 0,
-        doubt=_doubt(flow, value_flow),
+        doubt=flow.doubt or value_flow.doubt,
         is_raw=trail.is_raw,
         names_its_axes=False,
         is_between_channels=trail.is_between_channels,
@@ -102,6 +110,14 @@ def dense_application(
     folding = unfold(spaces, matrices, same_nodes)
     _check(product, axes, values, output)
     ids = relettered(folding.query_ids(), axes.leading + (axes.query or "?"), product.output)
+    widths = "".join(letter for letter in product.output if letter not in axes.leading + axes.query)
+
+    def put(mixed: Tensor) -> Tensor:
+        result = redo(torch.zeros_like(weights.tensor))  # what the operation adds to the product, if anything
+        view = result.permute([product.output.index(each) for each in axes.leading + axes.query + widths])
+        view.add_(folding.folded(mixed).reshape(view.shape))
+        return result
+
     length = trail.softmax.length if trail.softmax is not None else None
     return Found(
         folding.lines,
@@ -109,6 +125,7 @@ def dense_application(
         weights=lambda: folding.unfolded(axes.matrices(weights.tensor)),
         prior=lambda: folding.unfolded(prior()),
         redo=lambda new: redo(axes.as_in_model(folding.folded(new))),
+        mixing=Mixing(lambda: folding.unfolded_values(axes.values(values, widths)), put),
         places=(compressed(ids),),
         doubts=folding.doubts,
         is_prior_assumed=not trail.is_from_product,
@@ -133,10 +150,6 @@ def _require_same_queries(spaces: Spaces, trail: Trail, queries: np.ndarray | No
         scored = {space for ids in trail.places_of_product for space in spaces.among(ids)}
         if queries is None or any(each.kind == "merged" for each in set(spaces.among(queries)) - scored):
             raise UnreadableError(reasons.SKEWED)
-
-
-def _doubt(*flows: Flow) -> str | None:
-    return next((flow.doubt for flow in flows if flow.doubt), None)
 
 
 def _prior(axes: _Axes, trail: Trail) -> Tensor:

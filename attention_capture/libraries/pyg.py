@@ -21,6 +21,11 @@ def _classes(module: str, *names: str) -> tuple[type, ...]:
     return () if loaded is None else tuple(getattr(loaded, name) for name in names)
 
 
+def distributions() -> list[str]:
+    """PyG's name as a package, if it is in use."""
+    return ["torch-geometric"] if "torch_geometric" in sys.modules else []
+
+
 def is_graph(value: Any) -> bool:
     return isinstance(value, _classes("data", "Data", "HeteroData"))
 
@@ -83,8 +88,12 @@ def is_usual_attention(module_class: type) -> bool:
     return issubclass(module_class, _classes("nn", "GATConv", "GATv2Conv", "TransformerConv"))
 
 
+def passes_messages(module: nn.Module) -> bool:
+    return isinstance(module, _classes("nn", "MessagePassing"))
+
+
 def direction_of(module: nn.Module) -> str | None:
     """For a layer of PyG, "in" if the targets of edges attend to their sources, and else "out"."""
-    if not isinstance(module, _classes("nn", "MessagePassing")):
+    if not passes_messages(module):
         return None
     return "in" if module.flow == "source_to_target" else "out"

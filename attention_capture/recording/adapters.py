@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from attngraph_store.support.errors import UsageError
 
 from ..finding.ends import without_features
-from ..finding.found import Found, Lines, Pairs, even_prior
+from ..finding.found import Found, even_prior
 from ..nested import tensors_in
+from ..sites import Lines, Pairs
 from ..tracing.flows import as_array
 from ..tracing.places import finest
 from ..tracing.spaces import NOWHERE, PADDING, plain

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attngraph_store.records.input_graph import InputGraph
+
 from ..libraries import pyg, transformers
 from ..nested import tensors_in
 from ..tracing.flows import Flow, Operation, as_array, is_plain
@@ -24,7 +26,7 @@ class Inputs:
     """The masks, graphs and tokens that modules were given in one pass: the first of each kind.
 
     `masks` has the encoder's under False and the decoder's under True. `batches` is by node type, or under
-    None. `tokens` pairs node ids with token ids.
+    None. `tokens` pairs node ids with token ids. A built-in model states its whole `graph`.
     """
 
     masks: dict[bool, np.ndarray] = field(default_factory=dict)
@@ -32,6 +34,7 @@ class Inputs:
     edge_index: np.ndarray | None = None
     typed_edges: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     tokens: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    graph: InputGraph | None = None
 
     def note(self, tracer: Tracer, call: ModuleCall) -> None:
         for name, value in call.arguments.items():

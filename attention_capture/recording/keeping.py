@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from ..finding import reasons
-from ..finding.found import Found, Lines, Pairs
+from ..finding.found import Found
 from ..finding.reasons import UnreadableError
+from ..sites import Lines, Pairs
 from ..spool import Spool, Spooled
 from .passes import SHORTEST_FACTORED, Attention, Factors, SpooledPairs
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..finding.found import Lines
+from attngraph_store.records.priors import Prior
+
+from ..sites import Lines
 from ..spool import Spooled
 from .inputs import Inputs
 
@@ -47,6 +49,7 @@ class Attention:
     is_prior_assumed: bool = False
     padding: np.ndarray | None = None
     masks_padding: bool = True  # false if keys were hidden only after the softmax
+    stated_prior: Prior | None = None  # by a built-in layer; it is saved in place of `prior`
 
 
 @dataclass(eq=False)

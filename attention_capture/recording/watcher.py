@@ -18,11 +18,12 @@ from attngraph_store.support.text import by_reason
 from ..finding import reasons
 from ..finding.applications import Application
 from ..finding.finder import Finder
-from ..finding.found import Found, Lines, Pairs
+from ..finding.found import Found
 from ..finding.fused import READERS
 from ..finding.reasons import UnreadableError
 from ..libraries import pyg, transformers
 from ..nested import tensors_in
+from ..sites import Lines, Pairs, Site
 from ..tracing.flows import Operation, is_plain
 from ..tracing.spaces import is_node
 from ..tracing.tracer import UNSEEN_CODE, Tracer
@@ -45,10 +46,11 @@ class _Use:
     nodes: Lines | Pairs | None = None
     bit: int = 0
     replacement: Tensor | None = None
+    is_patched: bool = False
 
 
 class Watcher(Hooks):
-    """It keeps every attention call in `passes`. A subclass may change the weights instead: see `attend`."""
+    """Traces a running model, and keeps each attention call that is found in `passes`."""
 
     def __init__(self, model: nn.Module, options: Options) -> None:
         self._adapters = options.adapters_in(model)
@@ -106,8 +108,8 @@ class Watcher(Hooks):
     def followed(self, operation: Operation) -> None:
         """The tracer has given the result of an operation its nodes."""
 
-    def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Tensor | None:
-        """Keep one call. It gives the weights for the model to apply in place of its own, if any."""
+    def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Site | None:
+        """Keep one call. A subclass may return a changed site, which the model then goes on with."""
         caller = self._calls[-1]
         with torch.no_grad():
             attention = self._attempt(lambda: self.keeper.keep(found), ancestry, bit)
@@ -252,12 +254,15 @@ class Watcher(Hooks):
             mistaken = sum(each.bit for each in uses if each.is_tentative and not use.is_tentative)
             self.current.calls = [call for call in self.current.calls if not call.bit & mistaken]
             result, use.bit = self._deliver(found, ancestry, operation.result)
+            use.is_patched = found.is_patched
         uses.append(use)
         return result
 
     def _apply_again(self, earlier: _Use, application: Application, operation: Operation) -> Any:
         """The same weights on other values are still one layer."""
         result = operation.result
+        if earlier.is_patched:
+            raise AttngraphError(f"{self._calls[-1].name} applies its weights twice, so it cannot be patched")
         if earlier.replacement is not None:
             result = application.redo(earlier.replacement)
             self.tracer.hand_over(operation.result, result)
@@ -269,10 +274,8 @@ class Watcher(Hooks):
         self.tracer.spaces.note_attention(found.nodes.queries, found.nodes.keys)
         self._account()
         self._counts[name] += 1
-        weights = self.attend(found, name, self._counts[name] - 1, ancestry, bit)
-        if weights is not None:
-            assert found.redo is not None
-            own, result = result, found.redo(weights)
+        if (site := self.attend(found, name, self._counts[name] - 1, ancestry, bit)) is not None:
+            own, result = result, found.result_of(site)
             self.tracer.hand_over(own, result)
         if found.places is not None:
             self.tracer.place(next(tensors_in(result)), found.places)

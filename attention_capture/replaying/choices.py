@@ -28,13 +28,16 @@ def as_flat_list(keys: NodeChoice) -> list[Any]:
     return [item.tolist() if hasattr(item, "tolist") else item for item in plain]
 
 
+def places_in_samples(graph: InputGraph) -> np.ndarray:
+    return np.arange(graph.size) - np.repeat(graph.sample_starts, graph.sample_sizes)
+
+
 def chosen_keys(keys: NodeChoice, graph: InputGraph) -> np.ndarray:
     """True for each node that is meant. Indices count within each sample; a mask or a name spans them all."""
     if graph.offsets is None:
         return np.isin(np.arange(graph.size), chosen_nodes(keys, graph.names))
-    items, sizes = as_flat_list(keys), np.diff(graph.offsets)
-    places = np.arange(graph.size) - np.repeat(graph.sample_starts, sizes)
+    items, places = as_flat_list(keys), places_in_samples(graph)
     if items and isinstance(items[0], bool | str):
         names = graph.node_data.get("name", places.astype(str))
         return np.isin(np.arange(graph.size), chosen_nodes(items, names))
-    return np.isin(places, chosen_nodes(items, np.arange(sizes.max())))
+    return np.isin(places, chosen_nodes(items, np.arange(places.max() + 1)))

@@ -3,17 +3,7 @@
 import torch
 from torch import Tensor
 
-from .rewriting import Session, Step
-from .sites import numbered
-
-
-def row_nodes(session: Session, tensor: object) -> Tensor | None:
-    """The node of each row of (..., features), numbered within the pass. None if the rows are no nodes."""
-    if not isinstance(tensor, Tensor) or not tensor.is_floating_point() or tensor.ndim < 2:
-        return None
-    found = session.nodes_of(tensor)
-    assert session.plan is not None
-    return None if found is None else numbered(*found, session.plan.sizes)
+from .session import Session, Step
 
 
 def last_states(session: Session, outputs: Tensor, declared: object) -> tuple[Tensor, Tensor] | None:
@@ -22,12 +12,11 @@ def last_states(session: Session, outputs: Tensor, declared: object) -> tuple[Te
     `declared` goes first: it is what the model's library calls its last states. A tensor that has lost some
     nodes, as when [CLS] is cut off before pooling, gives way to an earlier one that has them.
     """
-    assert session.plan is not None
     steps = _steps_to(session, outputs)
     made = [tensor for step in steps for tensor in step.outputs]
     best, most = None, len(session.plan.sizes)  # one row a sample is a readout
     for tensor in [*(each for each in made if each is declared), *reversed(made)]:
-        if (nodes := row_nodes(session, tensor)) is not None:
+        if (nodes := session.nodes_of(tensor)) is not None:
             real = nodes[nodes >= 0]
             if most < len(real) == len(real.unique()):
                 best, most = (tensor, nodes), len(real)
@@ -49,7 +38,7 @@ def _steps_to(session: Session, outputs: Tensor) -> list[Step]:
 def _unweighted(session: Session, steps: list[Step], states: Tensor) -> Tensor:
     """A readout may first weigh each node, as attention pooling does. The states are the earlier factor."""
     last = next(step for step in reversed(steps) if any(tensor is states for tensor in step.outputs))
-    factors = {id(tensor) for tensor in last.operands if row_nodes(session, tensor) is not None}
+    factors = {id(tensor) for tensor in last.operands if session.nodes_of(tensor) is not None}
     if last.name != "mul" or not factors.issuperset(map(id, last.operands)) or len(last.operands) < 2:
         return states
     made = (tensor for step in steps for tensor in step.outputs)
@@ -71,7 +60,7 @@ def has_pairs_as_rows(session: Session, outputs: Tensor) -> bool:
 
 def _joins_nodes(session: Session, step: Step) -> bool:
     """Whether two operands have different nodes in the same row, and the result has as many rows."""
-    found = (row_nodes(session, tensor) for tensor in step.operands)
+    found = (session.nodes_of(tensor) for tensor in step.operands)
     first, *others = [nodes.flatten() for nodes in found if nodes is not None] or [torch.empty(0)]
     result = step.outputs[0]
     keeps_rows = len(first) in (result.numel(), result.shape[:-1].numel())
@@ -81,4 +70,4 @@ def _joins_nodes(session: Session, step: Step) -> bool:
 def has_nodes_as_columns(session: Session, outputs: Tensor) -> bool:
     """Whether the last axis runs over nodes, as in `states @ states.T`."""
     places = session.tracer.flow(outputs).places
-    return any(ids.shape[-1] > 1 and session.locate(ids)[0].max() >= 0 for ids in places)
+    return any(ids.shape[-1] > 1 and session.numbers(ids).max() >= 0 for ids in places)

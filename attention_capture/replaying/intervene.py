@@ -1,13 +1,14 @@
-"""`intervene`: run any model with parts of its attention knocked out."""
+"""`intervene`: run any model with parts of its attention knocked out or rewritten."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
+from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.node_choice import NodeChoice, chosen_nodes
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import UsageError, require_count, require_index
@@ -15,16 +16,19 @@ from attngraph_store.support.text import by_reason
 
 from ..libraries import transformers
 from ..recording.adapters import Options
-from ..recording.saving.tokens import token_ids, tokenizer_of
-from .choices import as_flat_list, chosen_heads
-from .rewriting import Plan, Site, rewriting
-from .sites import changed_weights
+from ..recording.saving.tokens import tokenizer_of
+from ..sites import Site
+from .choices import as_flat_list, chosen_heads, places_in_samples
+from .engine import intervening
+from .knockouts import mask_keys, silence_heads, to_prior
+from .rerun import Rerun, module_of
 
 
 @contextmanager
 def intervene(
-    model: nn.Module,
+    model: nn.Module | Rerun,
     *,
+    rewrite: Callable[[int, Tensor], Tensor] | None = None,
     masked_keys: NodeChoice | None = None,
     silenced: Sequence[tuple[int, int]] = (),
     prior: bool = False,
@@ -33,19 +37,22 @@ def intervene(
     adapters: Mapping[Any, Any] | None = None,
     same_nodes: bool | None = None,
 ) -> Iterator[None]:
-    """Knock out parts of the attention in every call of `model` inside the `with` block.
+    """Change the attention in every call of `model` inside the `with` block.
 
-    Layers, heads and keys are numbered as in a recording of the model. Each call runs the model twice: first
-    as it is, to learn where its attention and its padding are.
+    Layers, heads and keys are numbered as in a recording of the model. Each call runs your model twice:
+    first as it is, to learn where its attention and its padding are.
 
     Args:
-        model: Any torch module that `record` can read. It is as before once the block ends.
+        model: Any model that `record` can read. It is as before once the block ends.
+        rewrite: Called as `rewrite(layer, weights)` with the layer's number and its weights, which are
+            (batch, heads, queries, keys), or (edges, heads). It returns the weights to apply, in that shape.
+            They are not normalised again. It comes after `prior` and `masked_keys`, and before `silenced`.
         masked_keys: The keys that no query may see; their share goes to the others. Give indices, which count
             within each sample without its padding, or tokens by name, or a true/false mask: one over all real
             nodes of the call, one that fits every sample, or a list with one for each sample.
         silenced: The (layer, head) pairs whose output is zero.
         prior: Set the content logits to zero, which leaves the mask and the bias.
-        layers: The layers in which `masked_keys` and `prior` act. By default, all.
+        layers: The layers in which `rewrite`, `masked_keys` and `prior` act. By default, all.
         tokenizer: As in `record`, for keys that are given by name.
         adapters: As in `record`. Each needs its `output` function here.
         same_nodes: As in `record`.
@@ -53,41 +60,51 @@ def intervene(
     Returns:
         A context manager. Gradients flow through the changed attention.
     """
-    if not isinstance(model, nn.Module):
-        raise UsageError(f"intervene takes a torch module, not a {type(model).__name__}")
+    model = module_of(model, "intervene")
+    if rewrite is not None and not callable(rewrite):
+        raise UsageError(f"rewrite must be a function of a layer and its weights, not {rewrite!r:.40}")
     if not isinstance(prior, bool | np.bool_):
         raise UsageError(f"prior is true or false, not {prior!r:.40}: choose its layers with layers=")
     keys = _Keys(masked_keys, model, tokenizer)
     heads = list(silenced) if isinstance(silenced, Iterable) else silenced
     chosen = None if layers is None else as_flat_list(layers)
-    plan, change, unreached = None, Change(), dict[str, str]()
+    graph, change, unreached = None, Change(), dict[str, str]()
 
-    def rewrite(site: Site) -> Tensor | None:
-        nonlocal plan, change
-        assert session.plan is not None
-        if session.plan is not plan:
-            plan = session.plan
+    def intervention(site: Site) -> Site:
+        nonlocal graph, change
+        if site.graph is not graph:  # a new call
+            graph = site.graph
             for layer in chosen or ():
-                require_index("layer", layer, len(plan.heads))
-            change = Change(keys.mask(plan), None, bool(prior), chosen_heads(heads, plan.heads))
-            unreached.update(unrecorded(plan))
-        return changed_weights(site, change, session.plan.sizes, layers=chosen)
+                require_index("layer", layer, len(engine.heads))
+            change = Change(keys.mask(graph), None, bool(prior), chosen_heads(heads, engine.heads))
+            unreached.update(engine.unreached)
+        if chosen is None or site.layer in chosen:
+            site = mask_keys(to_prior(site, change), change)
+            site = site if rewrite is None else _rewritten(site, rewrite)
+        return silence_heads(site, change)
 
-    with rewriting(model, rewrite, options=Options(adapters or {}, same_nodes)) as session:
+    with intervening(model, intervention, options=Options(adapters or {}, same_nodes)) as engine:
         yield
-    if plan is not None:
+    if graph is not None:
         keys.require_all_met()
     if unreached:
         warnings.warn(f"the intervention did not reach {by_reason(unreached)}", stacklevel=3)
 
 
-def unrecorded(plan: Plan) -> dict[str, str]:
-    """The modules that mix nodes out of reach of an intervention, each with the reason."""
-    return {mixer.name: mixer.reason for mixer in plan.layout.passes[0].mixers} | plan.layout.left_out
+def _rewritten(site: Site, rewrite: Callable[[int, Tensor], Tensor]) -> Site:
+    own = site.weights()
+    new = rewrite(site.layer, own.clone())  # it may write into them
+    if not isinstance(new, Tensor) or not new.is_floating_point() or new.shape != own.shape:
+        given = f"{new.dtype} of shape {tuple(new.shape)}" if isinstance(new, Tensor) else type(new).__name__
+        raise UsageError(
+            f"rewrite must return a tensor of floats in the shape of its weights, {tuple(own.shape)}, "
+            f"and for layer {site.layer} it returned {given}"
+        )
+    return site.with_weights(new.to(own))
 
 
 class _Keys:
-    """An index or a name may be missing from some calls, as they differ in length, but not from all."""
+    """The keys to mask. An index or a name may be missing from some calls, but not from all."""
 
     def __init__(self, keys: NodeChoice | None, model: nn.Module, tokenizer: Any) -> None:
         self._items = [] if keys is None else as_flat_list(keys)
@@ -100,12 +117,12 @@ class _Keys:
             self._items = [require_count("a key's index", item, least=0) for item in self._items]
         self._unmet = set() if self._is_mask else set(self._items)
 
-    def mask(self, plan: Plan) -> np.ndarray | None:
+    def mask(self, graph: InputGraph) -> np.ndarray | None:
         if not self._items:
             return None
         if self._is_mask:
-            return _spread_mask(self._items, plan.sizes)
-        found = self._names(plan) if self._are_names else np.concatenate([np.arange(n) for n in plan.sizes])
+            return _spread_mask(self._items, graph.sample_sizes.tolist())
+        found = self._names(graph) if self._are_names else places_in_samples(graph)
         self._unmet -= set(found.tolist())
         return np.isin(found, self._items)
 
@@ -113,8 +130,10 @@ class _Keys:
         if self._unmet:
             raise UsageError(f"no sample had the key {min(self._unmet)!r}, so it was never masked")
 
-    def _names(self, plan: Plan) -> np.ndarray:
-        ids = token_ids(plan.layout)
+    def _names(self, graph: InputGraph) -> np.ndarray:
+        if "name" in graph.node_data:
+            return graph.names
+        ids = graph.node_data.get("token_id", np.full(graph.size, -1))
         if self._tokenizer is None and ids.max() >= 0:
             self._tokenizer = tokenizer_of(self._model, int(ids.max()))
         if self._tokenizer is None:

@@ -17,11 +17,13 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from ..libraries import peft, transformers
 from ..nested import with_tensors
 from ..recording.adapters import Options
+from ..sites import Intervention
 from .batch import Outputs, Taps
-from .ending import has_nodes_as_columns, has_pairs_as_rows, last_states, row_nodes
+from .ending import has_nodes_as_columns, has_pairs_as_rows, last_states
+from .engine import intervening
 from .inputs import Entry, candidate_modules, chosen_entries, named_tensors
-from .rewriting import Plan, Session, Site, rewriting
-from .sites import changed_weights
+from .knockouts import knocked_out
+from .session import Plan, Session
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Reading:
 
 
 class RecordedPass:
-    """`trace` has to come first. It learns which rows of the input and of the output are which nodes.
+    """One recorded call of a model, as a batch that can be run again.
 
+    `trace` has to come first. It learns which rows of the input and of the output are which nodes.
     Afterwards the model runs at full speed, unless its attention is changed.
     """
 
@@ -48,7 +51,7 @@ class RecordedPass:
         self.of_samples, self._body = False, transformers.body_of(peft.unwrapped(reading.model))
 
     @torch.no_grad()
-    def trace(self, watch: Callable[[Site], None]) -> None:
+    def trace(self, watch: Intervention) -> None:
         reading, embedded = self._reading, list[tuple[nn.Module, Any]]()
         of_modules, of_arguments = list[Entry](), list[Entry]()
 
@@ -57,15 +60,15 @@ class RecordedPass:
             calls = Counter[nn.Module]()
             with session.paused():
                 for module, output in embedded:
-                    if (nodes := row_nodes(session, transformers.last_states(output))) is not None:
+                    if (nodes := session.nodes_of(transformers.last_states(output))) is not None:
                         of_modules.append(Entry(nodes, module, calls[module]))
                     calls[module] += 1
                 for name, tensor in self._given_tensors():
-                    if (nodes := row_nodes(session, tensor)) is not None:
+                    if (nodes := session.nodes_of(tensor)) is not None:
                         of_arguments.append(Entry(nodes, tensor=tensor, name=name))
 
         with ExitStack() as stack:
-            session = stack.enter_context(rewriting(reading.model, watch, self._plan, reading.options))
+            session = stack.enter_context(self._session(watch))
             session.keeps_ending = True
             stack.enter_context(reading.model.register_forward_hook(find_entries, prepend=True))
             for module in candidate_modules(reading.model, reading.embedding):
@@ -99,15 +102,8 @@ class RecordedPass:
         return np.isin(np.arange(sum(self._plan.sizes)), self._row_nodes)
 
     def run(self, change: Change, taps: Taps) -> Outputs:
-        reading, sizes = self._reading, self._plan.sizes
-
-        def rewrite(site: Site) -> Tensor | None:
-            return changed_weights(site, change, sizes, taps.gates)
-
-        with ExitStack() as stack:
-            session = None
-            if change.changes_attention or taps.gates is not None:
-                session = stack.enter_context(rewriting(reading.model, rewrite, self._plan, reading.options))
+        sizes, is_changed = self._plan.sizes, change.changes_attention or taps.gates is not None
+        with self._session(knocked_out(change, taps.gates)) if is_changed else nullcontext() as session:
             output, values, _ = self._tapped_call(session, change, taps)
         rows = values.reshape(-1, self.width)[torch.as_tensor(self._rows, device=values.device)]
         places = self._row_samples if self.of_samples else self._row_nodes
@@ -118,7 +114,7 @@ class RecordedPass:
     def last_states(self, taps: Taps) -> tuple[Tensor, np.ndarray]:
         """The pass is traced each time, since they need not be the output of any module."""
         reading, size = self._reading, sum(self._plan.sizes)
-        with rewriting(reading.model, lambda _: None, self._plan, reading.options) as session:
+        with self._session(lambda site: site) as session:
             session.keeps_ending = True
             _, values, body = self._tapped_call(session, Change(), taps)
             with session.paused():
@@ -130,6 +126,9 @@ class RecordedPass:
             0, nodes[nodes >= 0], states[nodes >= 0]
         )
         return placed, np.isin(np.arange(size), nodes.numpy(force=True))
+
+    def _session(self, intervention: Intervention) -> Any:
+        return intervening(self._reading.model, intervention, self._plan, self._reading.options)
 
     def _tapped_call(self, session: Session | None, change: Change, taps: Taps) -> tuple[Any, Tensor, Any]:
         def swap(tensor: Tensor) -> Tensor:
@@ -163,7 +162,7 @@ class RecordedPass:
 
     def _trace_outputs(self, session: Session, values: Tensor) -> None:
         values, count = torch.atleast_2d(values), len(self._plan.sizes)
-        nodes, samples = row_nodes(session, values), session.samples_of(values)
+        nodes, samples = session.nodes_of(values), session.samples_of(values)
         self._shape, self.width = tuple(values.shape), values.shape[-1]
         if samples is None:
             if values.shape[:-1].numel() != count:

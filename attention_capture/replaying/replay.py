@@ -18,12 +18,11 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import track
 from attngraph_store.support.text import by_reason, counted
 
+from ..sites import Site
 from .batch import Taps
-from .intervene import unrecorded
 from .recorded_pass import Reading, RecordedPass
 from .rerun import Rerun
-from .rewriting import Plan, Site
-from .sites import numbered
+from .session import Plan
 
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2  # of a row's product with random signs
 _REPEAT_TOLERANCE = 1e-5  # of the largest output
@@ -43,7 +42,7 @@ class Replay(Rerun):
         self._passes = [RecordedPass(reading, plan, i, starts[i]) for i, plan in enumerate(plans)]
         attention = _AttentionCheck(record)
         for number in track(range(len(plans)), "checking the replay"):
-            self._passes[number].trace(partial(attention.note, starts[number], plans[number].sizes))
+            self._passes[number].trace(partial(attention.note, starts[number]))
         attention.require_recorded(path)
 
         graph = record.graph
@@ -61,7 +60,7 @@ class Replay(Rerun):
         self._has_output = has_output
         self._require_separate_samples()
         _ = self._unchanged  # now, for `require_unchanged` to compare with
-        if unreached := unrecorded(plans[0]):
+        if unreached := plans[0].unreached:
             warnings.warn(f"knock-outs will not reach {by_reason(unreached)}", stacklevel=4)
 
     def __repr__(self) -> str:
@@ -137,17 +136,17 @@ class _AttentionCheck:
         """That in which the layers ran."""
         return tuple(self._order)
 
-    def note(self, first_node: int, sizes: Sequence[int], site: Site) -> None:
+    def note(self, first_node: int, site: Site) -> Site:
         self._order[site.layer] = None
-        if site.weights.itemsize < 4:
+        weights, (queries, keys) = site.weights().cpu(), map(torch.as_tensor, site.nodes.ends())
+        if weights.itemsize < 4:
             self._tolerance = _HALF_TOLERANCE
-        queries, keys = (numbered(site.sample, nodes, sizes).cpu() for nodes in (site.query, site.key))
-        terms = site.weights.float().cpu() * self._signs[torch.where(keys < 0, -1, first_node + keys)].float()
+        terms = weights.float() * self._signs[torch.where(keys < 0, -1, first_node + keys)].float()
         if terms.ndim == 4:
-            terms = terms.sum(dim=3, keepdim=True)
-        queries, heads, terms = torch.broadcast_tensors(queries, site.head.cpu(), terms)
-        real = queries >= 0
-        self._products[site.layer].index_put_((first_node + queries[real], heads[real]), terms[real], True)
+            terms, queries = terms.sum(dim=3).transpose(1, 2).flatten(0, 1), queries.reshape(-1, 1)
+        real, products = queries[:, 0] >= 0, self._products[site.layer][:, site.heads.start : site.heads.stop]
+        products.index_add_(0, first_node + queries[real, 0], terms[real])
+        return site
 
     def require_recorded(self, path: Path) -> None:
         signs = self._signs[:-1].numpy()

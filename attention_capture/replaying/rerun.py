@@ -9,10 +9,11 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from attngraph_store.records.reruns import Change, HeadGradients, Outcome, Probes, Task
 from attngraph_store.records.schema import Record
+from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
 
 from ..spool import Spool, Spooled
@@ -23,6 +24,7 @@ from .gradients import Linearised
 class Rerun(ABC):
     """The methods of `attngraph_store.records.reruns.Rerunnable`, for any kind of batch."""
 
+    _built_in: nn.Module | None = None  # the module, where the user does not hold it
     _places = 1  # the sets of logits that lie side by side in a row of outputs
 
     def __init__(self, record: Record, batches: Sequence[Batch], task: Task) -> None:
@@ -171,6 +173,14 @@ class Rerun(ABC):
         with torch.no_grad():
             outputs = (batch.run(Change(), Taps()).values for batch in self._batches)
             return [spool.put(values.float().numpy(force=True)) for values in outputs]
+
+
+def module_of(model: nn.Module | Rerun, function: str) -> nn.Module:
+    """A torch module itself, or that of a rebuilt model."""
+    module = model._built_in if isinstance(model, Rerun) else model
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"{function} takes a torch module or a rebuilt model, not a {type(model).__name__}")
+    return module
 
 
 class _UpToLastStates:

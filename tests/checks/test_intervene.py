@@ -62,6 +62,39 @@ def test_the_prior_in_one_layer_equals_zero_queries_there():
     close(states[IDS > 0].detach(), blind(IDS, LEFT_PADDED).last_hidden_state[IDS > 0])
 
 
+@pytest.mark.parametrize("implementation", ["eager", "sdpa"])
+def test_a_rewrite_that_empties_a_head_in_place_equals_zero_columns_in_the_output_projection(implementation):
+    model, seen = tiny("gpt2", implementation), []
+    cut = copy.deepcopy(model)
+    cut.h[1].attn.c_proj.weight.data[4:] = 0
+
+    def rewrite(layer, weights):
+        seen.append((layer, weights.shape))
+        weights[:, 1] = 0
+        return weights
+
+    with intervene(model, rewrite=rewrite, layers=1):
+        states = model(IDS).last_hidden_state
+    assert seen == [(1, (2, 2, 5, 5))]
+    close(states.detach(), cut(IDS).last_hidden_state)
+
+
+def test_gates_in_a_rewrite_get_the_gradient_of_gates_written_into_the_model():
+    gates, x = torch.ones(2, 2, 5, 5, requires_grad=True), torch.randn(2, 5, 8)
+    model, gated = Written().eval(), Written(lambda weights: weights * gates)
+    gated.load_state_dict(model.state_dict())
+    with intervene(model, rewrite=lambda layer, weights: weights * gates):
+        output = model(x)
+    close(*(torch.autograd.grad(each.square().sum(), gates)[0] for each in (output, gated(x))))
+
+
+def test_a_rewrite_on_edges_gets_a_row_for_each_edge():
+    model, x = gnn.TransformerConv(8, 4, heads=2).eval(), torch.randn(5, 8)
+    with intervene(model, rewrite=lambda layer, weights: weights * (EDGES[1, :, None] != 0)):
+        output = model(x, EDGES)
+    close(output.detach(), model(x, EDGES[:, EDGES[1] != 0]))
+
+
 def test_on_a_batch_of_graphs_a_masked_key_equals_the_loss_of_its_edges():
     model, graphs = gnn.TransformerConv(8, 4, heads=2).eval(), small_graphs(3, 5)
     wrapper = Calls(lambda self, data: self.layer(data.x, data.edge_index), layer=model).eval()
@@ -108,6 +141,11 @@ def test_keys_are_taken_as_a_mask_or_by_name():
         ({"silenced": [(0, 2)]}, "head 2 is out of range"),
         ({"prior": True, "layers": 1}, "layer 1 is out of range"),
         ({"prior": [0]}, "true or false"),
+        ({"rewrite": 0.5}, "must be a function"),
+        ({"rewrite": lambda layer, weights: None}, "for layer 0 it returned NoneType"),
+        ({"rewrite": lambda layer, weights: weights.detach().numpy()}, "returned ndarray"),
+        ({"rewrite": lambda layer, weights: weights > 0}, "returned torch.bool"),
+        ({"rewrite": lambda layer, weights: weights.mean(1)}, r"\(2, 2, 5, 5\).*of shape \(2, 5, 5\)"),
     ],
 )
 def test_what_names_nothing_is_refused_and_no_hook_stays(options, message):

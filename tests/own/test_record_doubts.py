@@ -7,8 +7,7 @@ from own.layers import EDGES, Calls, Written, as_matrix, close, heads_of
 from torch import nn
 from torch_geometric import nn as gnn
 
-from attention_capture import Adapter, AttngraphError, record
-from attention_capture.replaying.rewriting import rewriting
+from attention_capture import Adapter, AttngraphError, intervene, record
 
 
 def mixing(function):
@@ -159,9 +158,7 @@ def test_an_adapter_puts_its_module_into_the_chain_and_lets_it_be_rewritten(reco
         run = recorded(model, lambda: model(x), reading={"adapters": {which: adapter}})
         assert run.stacks == {"main": [0, 1, 2]}
         close(heads_of(run, 1, sample=1), model.middle.weights(model.first(x))[1])
-    with record(model, adapters={Sigmoid: adapter}) as recording:
-        model(x)
-    with rewriting(model, lambda site: site.weights * (site.layer != 1), options=recording._options):
+    with intervene(model, rewrite=lambda layer, weights: weights * (layer != 1), adapters={Sigmoid: adapter}):
         output = model(x)
     close(output.detach(), model.last(model.first(x)))
 

@@ -1,5 +1,6 @@
-"""Other weights put in at the place where a model applies them, against the models' own masks."""
+"""Other weights and results put in at a model's sites, against the models' own masks and hand-made sums."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,16 +9,16 @@ from torch import nn
 from torch_geometric import nn as gnn
 
 from attention_capture import AttngraphError
-from attention_capture.replaying.rewriting import rewriting
+from attention_capture.replaying.engine import intervening
 
 
 def rewritten(model, rewrite, *inputs):
-    with rewriting(model.eval(), rewrite):
+    with intervening(model.eval(), rewrite):
         return model(*inputs)
 
 
 def without_key(key):
-    return lambda site: site.only(site.key != key)
+    return lambda site: site.only(np.arange(site.graph.size) % 5 != key)
 
 
 def test_a_masked_key_in_dense_layers_equals_their_own_mask():
@@ -51,7 +52,8 @@ def test_nodes_count_within_their_sample_whether_a_model_pads_or_not():
     dense.load_state_dict(sparse.state_dict())
 
     def rewrite(site):
-        return site.only((site.key != 2) | (site.sample != 1)) * ((site.layer != 1) | (site.head != 0))
+        is_on = torch.arange(site.heads.stop) != (0 if site.layer == 1 else -1)
+        return site.only(np.arange(site.graph.size) != site.graph.sample_starts[1] + 2).scaled(is_on)
 
     output = rewritten(sparse, rewrite, graphs).detach()
     close(output, rewritten(dense, rewrite, graphs))
@@ -68,22 +70,24 @@ def test_layers_are_numbered_as_in_the_run_and_untouched_ones_give_the_models_ow
         (torch.randn(7, 8), EDGES, torch.arange(7) // 5),
     )
     seen = []
-    with rewriting(model, lambda site: seen.append((site.name, site.layer))) as session:
+    with intervening(model, lambda site: seen.append(site.layer) or site) as session:
         output = model(*inputs)
-        samples, nodes = session.nodes_of(output)
+        assert session.nodes_of(output).tolist() == list(range(7))
+        assert session.samples_of(output).tolist() == [0] * 5 + [1] * 2
         assert session.samples_of(gnn.global_add_pool(output, inputs[2])).tolist() == [0, 1]
-    assert seen == [("first.conv", 0), ("first.attn", 2), ("second.conv", 1), ("second.attn", 3)]
-    assert (samples.tolist(), nodes.tolist()) == ([0] * 5 + [1] * 2, [0, 1, 2, 3, 4, 0, 1])
+    assert seen == [0, 2, 1, 3]
     assert output.equal(model(*inputs))
 
 
 def test_the_prior_in_place_of_attention_is_the_mean_over_the_mask():
     model, x = Written(), torch.randn(1, 4, 8)
-    output = rewritten(model, lambda site: site.prior, x, torch.ones(4, 4, dtype=torch.bool).triu(1))
+    output = rewritten(
+        model, lambda site: site.without_content(), x, torch.ones(4, 4, dtype=torch.bool).triu(1)
+    )
     close(output.detach(), model.qkv(x)[..., 16:].cumsum(1) / torch.arange(1, 5)[:, None])
 
 
 def test_a_part_of_the_model_is_refused():
     model = Calls(lambda self, x: self.layer(x), layer=Written())
-    with pytest.raises(AttngraphError, match="part of the model"), rewriting(model, without_key(0)):
+    with pytest.raises(AttngraphError, match="part of the model"), intervening(model, without_key(0)):
         model.layer(torch.randn(1, 4, 8))

@@ -1,12 +1,15 @@
 """The pieces that the paper's variants and SAT share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from ...sites import OffersSites
 from ..config import Config
 from ..datasets.dataset import Dataset
-from .padded import PaddedScope
-from .scopes import ConstantScope, DenseScope, Described, NeighborScope, Projection
+from .offered import sites_of
+from .scopes import Described, Projection
 from .sparse_ops import Pattern
 
 
@@ -30,36 +33,51 @@ class GraphInput(nn.Module):
         return states if self.positions is None else states + self.positions(self._positions)
 
 
-class ConstantAttention(nn.Module):
-    """A GCN layer, called as `MultiHeadAttention` is."""
+class AttentionLayer(OffersSites):
+    """Attention within a scope. A subclass has `project` for its keys and values, and the two maps below."""
+
+    def queries(self, matched: Tensor) -> Tensor:
+        """(queries, heads, head width), scaled."""
+        return matched[:, None]
+
+    def finish(self, mixed: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(
+        self, matched: Tensor, projection: Projection, scope: Any, rate: float, trace: list[Described] | None
+    ) -> Tensor:
+        """The output for the scope's queries. The attention is appended to `trace`."""
+        queries = self.queries(scope.pick(matched))
+        if trace is not None:
+            trace.append(scope.describe(queries, projection.keys))
+        sites = changed = sites_of(scope, self.number, queries, projection) if self.interventions else []
+        for intervention in self.interventions:
+            changed = [intervention(site) for site in changed]
+        if not sites or (rate and changed == sites):  # sites know no dropout
+            return self.finish(scope.attend(queries, projection, rate).flatten(1))
+        return self.finish(scope.joined([site.mixed() for site in changed]).flatten(1))
+
+
+class ConstantAttention(AttentionLayer):
+    """A GCN layer: one head, whose weights depend on the graph alone."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
+        super().__init__(heads=1)
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, width)))
         self.bias = nn.Parameter(torch.zeros(width))
 
     def project(self, matched: Tensor, states: Tensor) -> Projection:
-        return Projection(matched, states)
+        return Projection(matched[:, None], states[:, None])
 
-    def forward(
-        self,
-        matched: Tensor,
-        projection: Projection,
-        scope: ConstantScope,
-        rate: float,
-        trace: list[Described] | None,
-    ) -> Tensor:
-        if trace is not None:
-            trace.append(scope.describe())
-        return nn.functional.linear(scope.mix(projection.values), self.weight, self.bias)
+    def finish(self, mixed: Tensor) -> Tensor:
+        return nn.functional.linear(mixed, self.weight, self.bias)
 
 
-class MultiHeadAttention(nn.Module):
+class MultiHeadAttention(AttentionLayer):
     """The parameters and initialisation of `nn.MultiheadAttention`, attending within a scope."""
 
     def __init__(self, width: int, heads: int, *, bias: bool = True) -> None:
-        super().__init__()
-        self.heads = heads
+        super().__init__(heads)
         self.query, self.key, self.value = (nn.Linear(width, width, bias) for _ in range(3))
         self.output = nn.Linear(width, width)
         stacked = nn.init.xavier_uniform_(torch.empty(3 * width, width))
@@ -73,19 +91,12 @@ class MultiHeadAttention(nn.Module):
         """Queries and keys come from `matched`, values from `states`; both are (nodes, width)."""
         return Projection(self._split(self.key(matched)), self._split(self.value(states)))
 
-    def forward(
-        self,
-        matched: Tensor,
-        projection: Projection,
-        scope: NeighborScope | DenseScope | PaddedScope,
-        rate: float,
-        trace: list[Described] | None,
-    ) -> Tensor:
-        queries = self._split(self.query(scope.pick(matched)))  # (queries, heads, head width)
-        queries = queries * queries.shape[2] ** -0.5
-        if trace is not None:
-            trace.append(scope.describe(queries, projection.keys))
-        return self.output(scope.attend(queries, projection, rate).flatten(1))
+    def queries(self, matched: Tensor) -> Tensor:
+        queries = self._split(self.query(matched))
+        return queries * queries.shape[2] ** -0.5
+
+    def finish(self, mixed: Tensor) -> Tensor:
+        return self.output(mixed)
 
     def _split(self, states: Tensor) -> Tensor:
         return states.unflatten(1, (self.heads, -1))

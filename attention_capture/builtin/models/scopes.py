@@ -4,6 +4,7 @@ Queries, keys and values are (nodes, heads, width). A last layer needs only the 
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from attngraph_store.matrices.matrix import Matrix, Rows, SparseMatrix, row_numb
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 
+from ...sites import Pairs
 from .blocked_attention import blocked_attention
 from .dropout import dropout
 from .sparse_ops import Pattern
@@ -32,18 +34,34 @@ class Projection:
     known_weights: dict["Scope", dict[int, Tensor]] = field(default_factory=dict)
 
 
-def hop_bias_table(strength: Tensor, farthest: int) -> np.ndarray:
-    """DLB's bias at 0, 1, ... `farthest` hops, and last for unreachable pairs."""
-    return (strength.item() * np.array([0, *(1 / np.arange(1, farthest + 1)), -1])).astype(np.float32)
+def hop_prior(strength: Tensor, farthest: int) -> Prior:
+    """With DLB's bias at 0, 1, ... `farthest` hops, and last for unreachable pairs."""
+    table = strength.item() * np.array([0, *(1 / np.arange(1, farthest + 1)), -1])
+    return Prior("hops", table.astype(np.float32))
+
+
+def hop_bias(strength: Tensor, hops: Tensor) -> Tensor:
+    return strength * (1 / hops).nan_to_num(posinf=0)
 
 
 class Scope:
+    """The queries `rows` of a graph. A subclass says which keys they see, and how they `attend`."""
+
     def __init__(self, graph: InputGraph, rows: Rows, device: torch.device) -> None:
-        self.graph = graph
-        self._rows = None if isinstance(rows, slice) else torch.tensor(rows, device=device)
+        self.graph, self.rows = graph, row_numbers(rows, graph.size)
+        self._picked = None if isinstance(rows, slice) else torch.tensor(rows, device=device)
 
     def pick(self, states: Tensor) -> Tensor:
-        return states if self._rows is None else states.index_select(0, self._rows)
+        return states if self._picked is None else states.index_select(0, self._picked)
+
+    def joined(self, mixed: list[Tensor]) -> Tensor:
+        """What `attend` would give, from the mixed rows of the scope's sites."""
+        return mixed[0]
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """Each query with its neighbors and itself."""
+        return Pairs(self.rows, np.arange(self.graph.size), *self.graph.neighborhood[self.rows].nonzero())
 
 
 class ConstantScope(Scope):
@@ -52,14 +70,17 @@ class ConstantScope(Scope):
     def __init__(self, graph: InputGraph, rows: Rows, device: torch.device) -> None:
         super().__init__(graph, rows, device)
         scale = sparse.diags_array(np.diff(graph.neighborhood.indptr) ** -0.5)
-        self.weights = sparse.csr_array(scale @ graph.neighborhood @ scale, dtype=np.float32)
-        self._pattern = Pattern(self.weights[rows], device)
+        self._weights = sparse.csr_array(scale @ graph.neighborhood @ scale, dtype=np.float32)
+        self.pattern = Pattern(self._weights[rows].sorted_indices(), device)
 
-    def mix(self, values: Tensor) -> Tensor:
-        return self._pattern.times(self._pattern.values, values)
+    def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
+        return self.pattern.times(self.pattern.values, projection.values[:, 0])[:, None]
 
-    def describe(self) -> Described:
-        return [SparseMatrix.from_scipy(self.weights)], Prior("own")
+    def prior(self) -> Prior:
+        return Prior("own")
+
+    def describe(self, queries: Tensor, keys: Tensor) -> Described:
+        return [SparseMatrix.from_scipy(self._weights)], self.prior()
 
 
 class NeighborScope(Scope):
@@ -71,26 +92,35 @@ class NeighborScope(Scope):
         interleaved = sparse.kron(graph.neighborhood[rows], sparse.eye_array(heads), format="csr")
         interleaved.eliminate_zeros()
         interleaved.sort_indices()
-        self._pattern = Pattern(interleaved, device)
+        self.pattern, self._heads = Pattern(interleaved, device), heads
+
+    @cached_property
+    def places(self) -> Tensor:
+        """(edges, heads): where each weight is among the pattern's entries."""
+        return torch.argsort(self.pattern.rows % self._heads, stable=True).view(self._heads, -1).T
 
     def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
-        weights = dropout(self._weights(queries, projection.keys), rate)
-        return self._pattern.times(weights, projection.values.flatten(0, 1)).view(queries.shape)
+        weights = dropout(self.weights(queries, projection.keys), rate)
+        return self.pattern.times(weights, projection.values.flatten(0, 1)).view(queries.shape)
+
+    def prior(self) -> Prior:
+        return Prior("graph")
 
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
-        heads, allowed = queries.shape[1], self.graph.neighborhood
-        by_head = torch.argsort(self._pattern.rows % heads, stable=True)
-        values = self._weights(queries, keys)[by_head].view(heads, -1).numpy(force=True)
-        return [SparseMatrix(allowed.indptr, allowed.indices, values, h) for h in range(heads)], Prior(
-            "graph"
-        )
+        pattern = self.graph.neighborhood.indptr, self.graph.neighborhood.indices
+        values = self.weights(queries, keys)[self.places.T.contiguous()].numpy(force=True)
+        return [SparseMatrix(*pattern, values, head) for head in range(self._heads)], self.prior()
 
-    def _weights(self, queries: Tensor, keys: Tensor) -> Tensor:
-        rows, count = self._pattern.rows, self._pattern.shape[0]
-        logits = self._pattern.dot_products(queries.flatten(0, 1), keys.flatten(0, 1))
+    def weights(self, queries: Tensor, keys: Tensor, kept_edges: Tensor | None = None) -> Tensor:
+        """One for each entry of the pattern. `kept_edges` is (edges, 1)."""
+        rows, count = self.pattern.rows, self.pattern.shape[0]
+        logits = self.pattern.dot_products(queries.flatten(0, 1), keys.flatten(0, 1))
+        if kept_edges is not None:
+            logits = logits.index_fill(0, self.places[~kept_edges[:, 0]].flatten(), -torch.inf)
         peaks = logits.new_zeros(count).scatter_reduce_(0, rows, logits.detach(), "amax", include_self=False)
-        weights = (logits - peaks.index_select(0, rows)).exp()
-        return weights / logits.new_zeros(count).scatter_add(0, rows, weights).index_select(0, rows)
+        weights = (logits - peaks.nan_to_num_().index_select(0, rows)).exp()
+        totals = logits.new_zeros(count).scatter_add(0, rows, weights)
+        return weights / totals.masked_fill(totals == 0, 1).index_select(0, rows)
 
 
 class DenseScope(Scope):
@@ -102,7 +132,7 @@ class DenseScope(Scope):
         super().__init__(graph, rows, device)
         self.strength, self.hops = strength, None
         if strength is not None:
-            self.hops = torch.from_numpy(graph.hops.rows(row_numbers(rows, graph.size))).to(device)
+            self.hops = torch.from_numpy(graph.hops.rows(self.rows)).to(device)
 
     def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
         queries, keys, values = (
@@ -111,10 +141,16 @@ class DenseScope(Scope):
         known = projection.known_weights.setdefault(self, {})
         return blocked_attention(queries, keys, values, rate, self.hops, self.strength, known).transpose(0, 1)
 
+    def joined(self, mixed: list[Tensor]) -> Tensor:
+        return mixed[0][0].transpose(0, 1)
+
+    def prior(self) -> Prior:
+        if self.hops is None or self.strength is None:
+            return Prior("uniform")
+        return hop_prior(self.strength, int(self.hops.max()))
+
     def describe(self, queries: Tensor, keys: Tensor) -> Described:
-        bias, prior = None, Prior("uniform")
-        if self.hops is not None and self.strength is not None:
-            table = hop_bias_table(self.strength, int(self.hops.max()))
-            bias, prior = HopBias(table, self.graph.hops), Prior("hops", table)
+        prior = self.prior()
+        bias = None if prior.hop_bias is None else HopBias(prior.hop_bias, self.graph.hops)
         factors = [part.transpose(0, 1).numpy(force=True) for part in (queries, keys)]
         return [FactoredMatrix(factors[0], factors[1], head, bias) for head in range(queries.shape[1])], prior

@@ -97,7 +97,7 @@ class RebuiltModel(Rerun):
             else:
                 model = set_model(record, self._config, device)
                 batches = saved_batches(record, model)
-        model.eval().requires_grad_(False)
+        self._built_in = model.eval().requires_grad_(False)
         for name, weight in model.state_dict().items():
             weight.copy_(torch.as_tensor(record.arrays[f"weights/{name}"][...]).view(weight.shape))
 

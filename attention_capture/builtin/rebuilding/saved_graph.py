@@ -11,10 +11,11 @@ from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
 
 from ...replaying.batch import Outputs, Taps
+from ...replaying.engine import intervening
+from ...replaying.knockouts import knocked_out
 from ..config import Config
 from ..datasets.dataset import Dataset
 from ..training.one_graph import build_model, threads_for
-from .knockouts import knocked_out
 
 _ROWS_A_PASS = 32
 
@@ -34,7 +35,7 @@ class SavedGraph:
 
         with (
             model.embed.register_forward_hook(lambda _, __, embedded: taps.on_all_nodes(embedded)),
-            knocked_out(model, change, taps),
+            intervening(model, knocked_out(change, taps.gates)),
             threads_for(self.dataset),
         ):
             return Outputs(model(model.opening(), model.everyone))
@@ -72,7 +73,8 @@ def _dataset(record: Record, config: Config) -> Dataset:
         classes = np.arange(outputs)
     codes[is_labelled(labels)] = classes.searchsorted(labels[is_labelled(labels)])
     assert record.graph.edges is not None
-    dataset = Dataset("rebuilt", features, codes, record.graph.edges, class_names=classes)
+    known = {name: column for name, column in record.graph.node_data.items() if name != "prediction"}
+    dataset = Dataset("rebuilt", features, codes, record.graph.edges, class_names=classes, node_data=known)
     if "positional_encoding" in record.arrays:
         dataset.known_positions[config.encoding] = record.arrays["positional_encoding"][...]
     return dataset

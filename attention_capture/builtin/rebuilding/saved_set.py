@@ -15,12 +15,13 @@ from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import require_choice
 
 from ...replaying.batch import Outputs, Taps
+from ...replaying.engine import intervening
+from ...replaying.knockouts import knocked_out
 from ..batches import Batch
 from ..config import Config
 from ..datasets.graph_set import METRICS
 from ..datasets.positional import encode_positions
 from ..models.many_graphs import ManyGraphModel
-from .knockouts import knocked_out
 
 _PAIRS_A_BATCH = 2**18  # about 250 molecules
 
@@ -74,10 +75,10 @@ class _Inputs:
         kept_edges = kept[graph.edges].all(axis=0)
         sizes = np.add.reduceat(kept, graph.sample_starts, dtype=int)
         offsets = np.append(0, np.cumsum(sizes[sizes > 0]))
+        edges = numbers[graph.edges[:, kept_edges]]
+        node_data = {name: column[kept] for name, column in graph.node_data.items() if name != "prediction"}
         return _Inputs(
-            InputGraph(
-                int(kept.sum()), numbers[graph.edges[:, kept_edges]], graph.direction, offsets=offsets
-            ),
+            InputGraph(int(kept.sum()), edges, graph.direction, node_data, offsets=offsets),
             self.is_token[kept],
             self.features[kept],
             None if self.edge_features is None else self.edge_features[kept_edges],
@@ -120,7 +121,10 @@ class SavedBatch:
             states, *others = arguments  # the embedded nodes with their positions, and the [CLS] tokens
             return taps.on_all_nodes(states), *others
 
-        with self._model.layers[0].register_forward_pre_hook(tapped), knocked_out(self._model, change, taps):
+        with (
+            self._model.layers[0].register_forward_pre_hook(tapped),
+            intervening(self._model, knocked_out(change, taps.gates)),
+        ):
             return self._model(batch)
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from attngraph_store.records.input_graph import InputGraph, side_by_side
+from attngraph_store.records.input_graph import side_by_side
 
 from ..config import Config
 from ..datasets.dataset import PARTS, Dataset
@@ -24,7 +24,7 @@ Model = PaperModel | LargeSatModel
 
 
 def build_model(config: Config, dataset: Dataset, device: str = "cpu") -> Model:
-    graph = InputGraph(dataset.size, dataset.edges, config.direction)
+    graph = replace(dataset.graph, direction=config.direction)
     kind = LargeSatModel if config.variant in ("sat", "gnn") else PaperModel
     return kind(config, dataset, graph, torch.device(device))
 

@@ -12,7 +12,7 @@ from attngraph_store.matrices.joined import Joined, SparseRows, join_pieces
 from attngraph_store.matrices.matrix import Matrix
 from attngraph_store.matrices.samples import BySample, packed_squares
 from attngraph_store.records.input_graph import InputGraph
-from attngraph_store.records.priors import Prior
+from attngraph_store.records.priors import Prior, widest_prior
 
 from ...spool import Spool, Spooled
 from ..batches import Batch
@@ -75,8 +75,7 @@ class SavedGraphs:
         return {name: _in_pieces(parts) for name, parts in self._arrays.items()}
 
     def attention(self) -> list[Described]:
-        # The batch with the farthest pair has the hop bias that covers all.
-        priors = [max(each, key=_reach) for each in self._priors.values()]
+        priors = map(widest_prior, self._priors.values())
         return list(zip(map(self._joined, self._weights.values()), priors, strict=True))
 
     def _joined(self, batches: Sequence[Spooled]) -> list[Matrix]:
@@ -91,10 +90,6 @@ class SavedGraphs:
 
     def _bounds(self) -> np.ndarray:
         return np.append(0, np.cumsum(np.concatenate(self._sizes)))
-
-
-def _reach(prior: Prior) -> int:
-    return 0 if prior.hop_bias is None else len(prior.hop_bias)
 
 
 def _in_pieces(parts: Sequence[Spooled]) -> InPieces:

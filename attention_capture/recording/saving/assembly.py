@@ -11,7 +11,8 @@ from torch import nn
 from attngraph_store.records.schema import Layer, Record
 
 from ...finding import reasons
-from ...finding.found import Lines
+from ...libraries import pyg, transformers
+from ...sites import Lines
 from ...spool import Spool
 from ...tracing.spaces import Spaces
 from ..passes import Pass
@@ -93,9 +94,9 @@ def assemble(
         heads, prior = layer_matrices(calls, graph.sample_bounds)
         layers.append(Layer(first.name, heads, prior, first.stack, sequence, first.is_cross))
     provenance = {
-        "model": str(getattr(model, "name_or_path", None) or type(model).__name__),
+        "model": str(transformers.name_of(model) or type(model).__name__),
         "left_out": arrangement.left_out,
-        "versions": {name: version(name) for name in ("attngraph", "torch", "torch-geometric")},
+        "versions": {name: version(name) for name in ("attngraph", "torch", *pyg.distributions())},
     }
     if passing := _message_passing(model, layouts[0]):
         provenance["message_passing"] = passing
@@ -107,10 +108,5 @@ def assemble(
 def _message_passing(model: nn.Module, layout: Layout) -> list[str]:
     """The names of the PyG layers that pass messages with no attention, as the local half of GPS does."""
     attending = {f"{call.name}." for layer in layout.layers for part in layer.parts for call in part.calls}
-    return [
-        name
-        for name, module in model.named_modules()
-        if any(kind.__name__ == "MessagePassing" for kind in type(module).__mro__)
-        and name
-        and not any(caller.startswith(f"{name}.") for caller in attending)
-    ]
+    passing = [name for name, module in model.named_modules() if name and pyg.passes_messages(module)]
+    return [name for name in passing if not any(caller.startswith(f"{name}.") for caller in attending)]

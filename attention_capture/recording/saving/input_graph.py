@@ -9,8 +9,8 @@ from torch import nn
 from attngraph_store.records.input_graph import InputGraph, label_column
 from attngraph_store.support.errors import UsageError
 
-from ...finding.found import Lines
 from ...libraries import pyg, transformers
+from ...sites import Lines
 from ...tracing.spaces import Spaces
 from .annotations import Annotations, Nodes, as_array, for_each_node, for_each_pass, for_each_sample
 from .layout import Layout
@@ -34,13 +34,20 @@ def input_graph(
     spaces: Spaces, layouts: Sequence[Layout], model: nn.Module, tokenizer: Any, given: Annotations
 ) -> InputGraph:
     sizes = np.concatenate([layout.sizes for layout in layouts])
+    own = [graph for layout in layouts if (graph := layout.passes[0].inputs.graph)]  # of a built-in model
     node_data = _recognised(spaces, layouts)
+    for name in own[0].node_data if own else ():
+        node_data[name] = np.concatenate([graph.node_data[name] for graph in own])
     is_added = node_data.get("extra_token", np.zeros(sizes.sum(), bool)).copy()
     if given.node_names is None or "sequence" in node_data:
         _add_tokens(node_data, layouts, model, tokenizer)
     sample_data = _add_given(node_data, layouts, is_added, given)
-    edges = _edges(layouts, is_added, node_data.get("node_type"), given.edge_index)
     offsets = np.cumsum([0, *sizes]) if len(sizes) > 1 else None
+    if own:
+        starts = np.cumsum([0, *(graph.size for graph in own)])
+        joined = np.hstack([start + graph.edges for start, graph in zip(starts, own, strict=False)])
+        return InputGraph(int(sizes.sum()), joined, own[0].direction, node_data, {}, offsets, sample_data)
+    edges = _edges(layouts, is_added, node_data.get("node_type"), given.edge_index)
     direction = given.direction or _direction(model, layouts[0], edges)
     graph = InputGraph(
         int(sizes.sum()), edges, direction, node_data, offsets=offsets, sample_data=sample_data

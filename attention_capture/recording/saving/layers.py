@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...finding.found import Lines
+from ...sites import Lines
 from ...tracing.spaces import Spaces, is_node, root_of, space_of
 from ..passes import AttentionCall, Pass, SpooledPairs
 

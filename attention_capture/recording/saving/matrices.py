@@ -10,7 +10,7 @@ from attngraph_store.matrices.factored import FactoredMatrix
 from attngraph_store.matrices.joined import SparseRows, join_pieces
 from attngraph_store.matrices.matrix import DenseMatrix, Matrix
 from attngraph_store.matrices.samples import by_sample
-from attngraph_store.records.priors import PLAIN_PRIORS, Prior
+from attngraph_store.records.priors import PLAIN_PRIORS, Prior, widest_prior
 
 from ..passes import SHORTEST_FACTORED, Attention, Factors, SpooledPairs
 from .layers import Part, RecordedLayer
@@ -90,6 +90,8 @@ def layer_matrices(
 
     encodings = {sample: each.encoding for sample, each in whole.items()}
     matrices = joined(heads, lambda head, sample: whole[sample].matrix(head), encodings, pieces)
+    if stated := [each for _, part in parts if (each := part.calls[0].attention.stated_prior)]:
+        return matrices, widest_prior(stated)
     is_assumed = any(call.attention.is_prior_assumed for _, part in parts for call in part.calls)
     if kinds:
         return matrices, Prior(max(kinds), assumed=is_assumed)  # of the two, "uniform"

@@ -6,7 +6,7 @@ import numpy as np
 
 from attngraph_store.support.errors import UsageError
 
-from ...finding.found import Lines
+from ...sites import Lines
 from ...tracing.spaces import Spaces, is_node
 from .layers import Part
 

@@ -11,7 +11,7 @@ from attngraph_store.matrices.joined import SparseRows, edge_pattern
 from attngraph_store.records.priors import PLAIN_PRIORS
 from attngraph_store.support.errors import UsageError
 
-from ...finding.found import Lines
+from ...sites import Lines
 from ...spool import Spool
 from ..passes import Attention, Factors, SpooledPairs
 from .layers import Part

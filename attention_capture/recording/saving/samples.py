@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ...finding.found import Lines
+from ...sites import Lines
 from ...tracing.spaces import Space, Spaces, root_of
 from ..passes import SpooledPairs
 

@@ -57,6 +57,11 @@ class Prior:
         return self.matrices(attention, graph.sample(sample))[head]
 
 
+def widest_prior(priors: Sequence[Prior]) -> Prior:
+    """Of one layer's priors on several batches, the one whose hop bias reaches far enough for all."""
+    return max(priors, key=lambda prior: 0 if prior.hop_bias is None else len(prior.hop_bias))
+
+
 class UniformPrior(Matrix):
     """Equal weight on every key."""
 

@@ -1,0 +1,47 @@
+"""Watch a built-in model, whose layers say themselves where their attention is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..finding.found import Found
+from ..sites import Lines, Site, offered_to, offering_layers
+from ..tracing.spaces import PADDING
+from .passes import AttentionCall
+from .watcher import Watcher
+
+
+class OwnWatcher(Watcher):
+    """It keeps the sites that are offered, and traces nothing. Each layer follows the one before."""
+
+    @contextmanager
+    def hooked(self) -> Iterator[None]:
+        first = offering_layers(self.model)[0]
+        with first.register_forward_pre_hook(lambda *_: self._end_pass()), offered_to(self._keep, self.model):
+            yield
+
+    @torch.no_grad()
+    def _keep(self, site: Site) -> Site:
+        forward, graph, layer = self.current, site.graph, offering_layers(self.model)[site.layer]
+        if forward.inputs.graph is None:
+            self.tracer.spaces.new((graph.size, 1), "input")
+            forward.inputs.graph, forward.was_training = graph, layer.training
+            forward.inputs.batches[None] = np.repeat(np.arange(graph.samples), graph.sample_sizes)
+        queries, keys = (
+            np.where(numbers < 0, PADDING, forward.first_id + numbers)
+            for numbers in (site.nodes.queries, site.nodes.keys)
+        )
+        nodes = replace(site.nodes, queries=queries, keys=keys)
+        found = Found(nodes, len(site.heads), site.weights, site.prior, None, factors=site.factors)
+        # The stated prior is saved in place of this one, which takes no room.
+        found.plain_prior, found.padding = "uniform", keys == PADDING if isinstance(nodes, Lines) else None
+        attention = replace(self.keeper.keep(found), stated_prior=site.stated_prior())
+        name = f"layers.{site.layer}"
+        ancestry = sum(call.bit for call in forward.calls if call.name != name)
+        forward.calls.append(
+            AttentionCall(name, 0, type(layer), attention, False, None, forward.new_bit(), ancestry, [])
+        )
+        return site

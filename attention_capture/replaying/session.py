@@ -1,0 +1,203 @@
+"""The sites of any model that `record` can read, found by the tracer while the model runs.
+
+A plan, learned from a recorded pass, numbers the layers, heads and nodes as the saved run does.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.errors import AttngraphError
+
+from ..finding.ends import without_features
+from ..finding.found import Found
+from ..libraries import transformers
+from ..recording.adapters import Options
+from ..recording.saving.assembly import arrange
+from ..recording.saving.layout import Layout
+from ..recording.saving.tokens import token_ids
+from ..recording.watcher import Watcher, as_given
+from ..sites import ALL, Intervention, Site
+from ..tracing.flows import Operation
+from ..tracing.places import finest
+from ..tracing.spaces import PADDING, is_node, plain
+
+_PART = "attention can be changed only in a call of the whole model, not of a part of the model alone"
+_CONTINUED = (
+    "attention cannot be changed in a pass that continues another, as with a key-value cache or in "
+    "generate(): run the model once on the whole text"
+)
+
+
+class Plan:
+    """One recorded call of a model. `first_sample` is the number of its first sample in the run.
+
+    `unreached` has the modules that mix nodes and have no site, each with the reason.
+    """
+
+    def __init__(self, layout: Layout, first_sample: int = 0) -> None:
+        forward = layout.passes[-1]
+        if len(layout.passes) > 1 or layout.ids.min() < forward.first_id:
+            raise AttngraphError(_CONTINUED)
+        if forward.arguments is None:
+            raise AttngraphError(_PART)
+        self.arguments, self.keywords, self.first_sample = forward.arguments, forward.keywords, first_sample
+        self.sizes = tuple(layout.sizes.tolist())
+        self.heads = tuple(layer.heads for layer in layout.layers)
+        self.layout, self.first_id = layout, forward.first_id
+        self.layer_and_head = {
+            (call.name, call.earlier_calls): (number, head)
+            for number, layer in enumerate(layout.layers)
+            for part in layer.parts
+            for head, call in enumerate(part.calls)
+        }
+        self.unreached = {mixer.name: mixer.reason for mixer in forward.mixers} | layout.left_out
+        offsets, tokens = np.cumsum([0, *self.sizes]), {"token_id": token_ids(layout)}
+        self.graph = InputGraph(len(layout.ids), node_data=tokens, offsets=offsets)
+
+
+def plan_of(model: nn.Module, arguments: Any, keywords: Any, options: Options | None = None) -> Plan:
+    """From one more pass, which leaves the random numbers and the model's buffers as they were."""
+    if any(transformers.is_cache(value) for value in (*arguments, *keywords.values())):
+        raise AttngraphError(_CONTINUED)
+    watcher = Watcher(model, options or Options())
+    buffers = [(buffer, buffer.clone()) for buffer in model.buffers()] if model.training else []
+    with torch.no_grad(), torch.random.fork_rng():
+        with watcher.watching():
+            model(*map(as_given, arguments), **{name: as_given(value) for name, value in keywords.items()})
+        for buffer, before in buffers:
+            buffer.copy_(before)
+    watcher.require_attention()
+    return Plan(arrange(watcher.tracer.spaces, watcher.passes).layouts[0])
+
+
+class _TracedSite(Site):
+    def __init__(self, found: Found, name: str, *place: Any) -> None:
+        super().__init__(*place)
+        self._found, self._name, self.has_sink = found, name, found.has_sink
+
+    def weights(self, rows: slice = ALL) -> Tensor:
+        if rows != ALL and self._found.some_weights is not None:
+            return self._found.some_weights(rows)
+        return self._all_weights[..., rows, :]
+
+    @cached_property
+    def _all_weights(self) -> Tensor:
+        return self._found.weights()
+
+    def prior(self) -> Tensor:
+        return self._found.prior()
+
+    def values(self) -> Tensor:
+        if self._found.mixing is None:
+            raise AttngraphError(f"{self._name} is read through an Adapter, which does not show its values")
+        return self._found.mixing.values()
+
+    def mixed(self) -> Tensor:
+        return super().mixed() if self._found.mixed is None else self._found.mixed()
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One torch operation.
+
+    `is_gathered` if the rows of its result were picked by an index, as the ends of edges are, and `is_summed`
+    if it adds such rows up at nodes again.
+    """
+
+    name: str
+    operands: list[Tensor]
+    outputs: list[Tensor]
+    is_gathered: bool
+    is_summed: bool
+
+
+class Session(Watcher):
+    """A watcher that hands each site to an intervention, in place of keeping it.
+
+    `plan` is that of the running pass, or of the one that has just ended. If `keeps_ending` is set,
+    `since_attention` holds the operations from the latest attention call on.
+    """
+
+    plan: Plan
+
+    def __init__(
+        self, model: nn.Module, intervention: Intervention, plan: Plan | None, options: Options
+    ) -> None:
+        super().__init__(model, options)
+        self._intervention, self._given_plan = intervention, plan
+        self.keeps_ending, self.since_attention = False, list[Step]()
+
+    @property
+    def heads(self) -> tuple[int, ...]:
+        return self.plan.heads
+
+    @property
+    def unreached(self) -> dict[str, str]:
+        return self.plan.unreached
+
+    def followed(self, operation: Operation) -> None:
+        if self.keeps_ending:
+            is_gathered = any(self.tracer.flow(tensor).gathers for tensor in operation.outputs)
+            is_summed = not is_gathered and any(flow.gathers for flow in operation.flows)
+            self.since_attention.append(
+                Step(operation.name, operation.operands, operation.outputs, is_gathered, is_summed)
+            )
+
+    def begin(self, positional: Any, keywords: Any) -> None:
+        super().begin(positional, keywords)
+        self.passes.clear()
+        self.plan = self._given_plan or plan_of(self.model, positional, keywords, self.options)
+        # Each pass makes new ids, in the same order. So these differ from the plan's by one amount.
+        self._shift = self.plan.first_id - self.current.first_id
+
+    def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Site | None:
+        if self.current.arguments is None:
+            raise AttngraphError(_PART)
+        if (name, earlier_calls) not in self.plan.layer_and_head:
+            return None
+        del self.since_attention[:-1]
+        layer, first = self.plan.layer_and_head[name, earlier_calls]
+        queries, keys = self.numbers(found.nodes.queries), self.numbers(found.nodes.keys)
+        nodes = replace(found.nodes, queries=queries, keys=keys)
+        site = _TracedSite(found, name, self.plan.graph, nodes, layer, range(first, first + found.heads))
+        changed = self._intervention(site)
+        if changed is not site and found.redo is None:
+            raise AttngraphError(f"to change the attention of {name}, its Adapter needs an output function")
+        if changed.is_patched:
+            site.values()  # refuses a site that has none
+        return None if changed is site else changed
+
+    def numbers(self, ids: np.ndarray) -> np.ndarray:
+        """From ids of the running pass to the numbers of its nodes. Padding is -1."""
+        known = is_node(ids)
+        return self.plan.layout.numbers(np.where(known, ids + known * self._shift, PADDING))
+
+    def nodes_of(self, tensor: object) -> Tensor | None:
+        """The node of each row of (..., features), or None if the rows are no nodes."""
+        if not isinstance(tensor, Tensor) or not tensor.is_floating_point() or tensor.ndim < 2:
+            return None
+        ids = finest(each for each in self._row_ids(tensor) if self.numbers(each).max() >= 0)
+        return None if ids is None else torch.as_tensor(self.numbers(ids)).expand(tensor.shape[:-1])
+
+    def samples_of(self, tensor: Tensor) -> Tensor | None:
+        """The sample of each row, also where rows were pooled from nodes. None if that cannot be told."""
+        samples, spaces = torch.as_tensor(np.append(self.plan.layout.samples, -1)), self.tracer.spaces
+        if (nodes := self.nodes_of(tensor)) is not None:
+            return samples[nodes]
+        for ids in sorted(self._row_ids(tensor), key=lambda each: -each.size):
+            while is_node(ids).any() and (space := spaces.of(int(ids.min()))).parents is not None:
+                ids = space.parents.take(ids - space.first, mode="clip")
+                if (numbers := self.numbers(ids)).min() >= 0:
+                    return samples[numbers].expand(tensor.shape[:-1])
+        return None
+
+    def _row_ids(self, tensor: Tensor) -> list[np.ndarray]:
+        with self.paused():
+            places = without_features(self.tracer.spaces, self.tracer.flow(tensor).places, [tensor.ndim - 1])
+        return [plain(ids[..., 0]) for ids in places]
