@@ -17,7 +17,8 @@ from attngraph_store.matrices.matrix import SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
-from netsci.core.sampled import SampledGraph
+from netsci.core.sampled import Sampled
+from netsci.core.shortcuts import read_through
 from netsci.formats.tables import records_of
 from netsci.measures import columns_of
 from netsci.measures.by_row import ByRow
@@ -229,7 +230,7 @@ def sampled_rows(kind, rng, planted):
     graph = run_of(kind, [weights, np.eye(size)]).graph()
     columns = columns_of(("self_loops", "centrality", "locality", "patterns", "collapse"))
     measures = [c.measure for c in columns if isinstance(c.measure, ByRow) and c.name != "same_class_share"]
-    some = SampledGraph.of(graph)
+    some = read_through(Sampled, graph)
     low, high = np.transpose([measure.interval(some) for measure in measures])
     return _holds("estimate from 256 rows", low, np.array([measure(graph) for measure in measures]), high)
 

@@ -14,7 +14,8 @@ from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import UndefinedError
 
 from .core.graph import Graph
-from .core.some_rows import LARGEST_WHOLE, LEAST_EXCESS_IN_SOME_ROWS, SomeRows
+from .core.sampled import LARGEST_WHOLE, LEAST_EXCESS_IN_SOME_ROWS, Glimpse
+from .core.shortcuts import read_through
 from .measures.collapse import ROW_DIVERSITY
 from .measures.motifs import motif_recovery
 from .measures.sinks import is_reference
@@ -74,7 +75,7 @@ class _Traits(NamedTuple):
     def of(cls, graph: Graph) -> "_Traits":
         options = {}
         if graph.size > LARGEST_WHOLE:
-            graph, options = SomeRows.of(graph), {"min_excess": LEAST_EXCESS_IN_SOME_ROWS}
+            graph, options = read_through(Glimpse, graph), {"min_excess": LEAST_EXCESS_IN_SOME_ROWS}
         return cls(
             _or_nan(lambda: ROW_DIVERSITY.measure(graph)),
             _or_nan(lambda: is_reference(graph, **options).sum()),

@@ -26,6 +26,7 @@ from .aggregates.selection import Selection
 from .catalog import AGGREGATES, AUTO, check_aggregate
 from .collapse import FEWEST_LAYERS, Collapse, ProductOf, find_collapse, samples_to_test
 from .core.origin import Origin
+from .core.shortcuts import share_memory
 from .core.workspace import DEFAULT_MEMORY, Workspace
 from .export.files import write_network
 from .export.networks import as_igraph
@@ -215,7 +216,7 @@ class Run:
             provenance["readout_only"] = True
         is_causal = all(layer.prior.kind == "causal" for layer in selection.layers)
         origin = Origin(run, numbers, head, is_causal, is_cross=selection.layers[0].is_cross)
-        return AttentionGraph(
+        return AttentionGraph._of(
             built.weights, built.prior, selection.nodes, selection.workspace, origin, provenance
         )
 
@@ -297,8 +298,7 @@ class Run:
         )
         alone = cast(Run, whole.origin.run)
         graphs = [alone.graph(layer=number, combine_heads=combine_heads) for number in whole.origin.layers]
-        for graph in graphs:
-            graph._workspace = whole._workspace
+        share_memory(graphs)
         return [graph.prior for graph in graphs] if prior else graphs
 
     def _collapse(

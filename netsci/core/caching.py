@@ -18,13 +18,13 @@ Measure = TypeVar("Measure", bound=Callable[..., Any])
 
 def cached_per_graph(measure: Measure) -> Measure:
     """Compute a measure once for each graph and options. Callers get copies, which they may change."""
-    return _cached(measure, lambda graph: graph._results)
+    return _cached(measure, lambda graph: graph._source.results)
 
 
 def cached_per_input(measure: Measure) -> Measure:
     """The same for a measure of the input graph alone, which a graph shares with its prior and its run."""
     results = WeakKeyDictionary[Any, dict[Any, Any]]()
-    return _cached(measure, lambda graph: results.setdefault(graph._input, {}))
+    return _cached(measure, lambda graph: results.setdefault(graph._one_matrix.nodes, {}))
 
 
 def cached_per_run(measure: Measure) -> Measure:

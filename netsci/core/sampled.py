@@ -1,64 +1,84 @@
-"""Graphs too large to form: exact sums, and a seeded sample of their rows."""
+"""Sources for graphs that are too large to pass over often, and read only some of their rows."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from attngraph_store.matrices.matrix import Block, Matrix, Rows, densify, split_rows
-from attngraph_store.records.node_choice import NodeChoice
+from attngraph_store.records.input_graph import InputGraph
 
 from .blocks import diagonal_of, reciprocal
 from .combining import Product, left_product
-from .even import Formula
-from .graph import Graph, Margins
+from .source import Margins, MatrixSource
+from .workspace import Workspace
 
 LARGEST_EXACT = 30_000  # nodes; the cost of forming a product of dense layers grows with their cube
 MOST_SPARSE_ENTRIES = 250_000_000  # of a product; past this each of a report's many passes takes seconds
+LARGEST_WHOLE = 1024  # nodes; a quick look at a smaller graph takes all its rows
+LEAST_EXCESS_IN_SOME_ROWS = 0.04  # below it, a few rows that happen to share a key would make it a reference
 _MOST_ROWS, _FEWEST_ROWS = 256, 32
+_MOST_GLIMPSED, _FEWEST_GLIMPSED, _MOST_GLIMPSED_ENTRIES = 192, 16, 2**23
+
+
+def seeded_rows(size: int, count: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(size)[:count])
+
+
+def rows_to_look_at(size: int) -> np.ndarray:
+    """For a quick look at a graph of so many nodes."""
+    count = min(_MOST_GLIMPSED, max(_FEWEST_GLIMPSED, _MOST_GLIMPSED_ENTRIES // size))
+    return np.arange(size) if size <= LARGEST_WHOLE else seeded_rows(size, count)
+
+
+def affordable_kind(matrix: Matrix) -> type[MatrixSource]:
+    """The source through which a report can afford to measure this matrix."""
+    if matrix.size <= LARGEST_EXACT:
+        return MatrixSource
+    fills_in = (
+        matrix.is_sparse and isinstance(matrix, Product) and matrix.expected_entries > MOST_SPARSE_ENTRIES
+    )
+    return Guarded if matrix.is_sparse and not fills_in else Sampled
 
 
 class AllPairsError(Exception):
-    """A measure asked a `GuardedGraph` for a pass over all n² pairs."""
+    """A measure asked a `Guarded` source for a pass over all n² pairs."""
 
 
-def needs_sampling(graph: Graph) -> bool:
-    matrix = graph._lazy
-    if graph.size <= LARGEST_EXACT:
-        return False
-    return not matrix.is_sparse or (
-        isinstance(matrix, Product) and matrix.expected_entries > MOST_SPARSE_ENTRIES
-    )
-
-
-def needs_guarding(graph: Graph) -> bool:
-    return graph.size > LARGEST_EXACT and not needs_sampling(graph)
-
-
-class _View(Graph):
-    @classmethod
-    def of(cls, graph: Graph) -> Self:
-        return cls(
-            graph._lazy, graph._lazy_prior, graph._input, graph._workspace, graph.origin, graph.provenance
-        )
-
-
-class GuardedGraph(_View):
+class Guarded(MatrixSource):
     """A large sparse graph. It gives all that costs what its edges cost, and raises `AllPairsError` else."""
 
-    def blocks(self, *, dense: bool = False) -> Iterator[tuple[Rows, Block]]:
-        if isinstance(self._lazy, Formula) or (dense and self._lazy.is_sparse):
+    def blocks(self, dense: bool) -> Iterator[tuple[Rows, Block]]:
+        if self.formula is not None or (dense and self.lazy.is_sparse):
             raise AllPairsError
-        return super().blocks(dense=dense)
+        return super().blocks(dense)
 
-    def sampled(self) -> "SampledGraph":
-        """Of this graph alone, not of its prior."""
-        if "_sampled" not in vars(self):
-            parts = self._readiest, None, self._input, self._workspace, self.origin, self.provenance
-            self._sampled = SampledGraph(*parts)
-        return self._sampled
+    @cached_property
+    def sampled(self) -> "Sampled":
+        return Sampled(self.readiest, self.nodes, self.workspace)
+
+
+class Glimpse(MatrixSource):
+    """The graph as if only the `rows_to_look_at` attended. It never reads the others."""
+
+    def __init__(self, matrix: Matrix, nodes: InputGraph, workspace: Workspace) -> None:
+        super().__init__(matrix, nodes, workspace)
+        self.seen_rows, self.formula = rows_to_look_at(self.size), None
+
+    def blocks(self, dense: bool) -> Iterator[tuple[Rows, Block]]:
+        yield self.seen_rows, self._block
+
+    @cached_property
+    def _block(self) -> np.ndarray:
+        return densify(self.rows(self.seen_rows))
+
+    @cached_property
+    def _diagonal(self) -> np.ndarray:
+        diagonal = np.zeros(self.size)
+        diagonal[self.seen_rows] = diagonal_of(self._block, self.seen_rows)
+        return diagonal
 
 
 class _Pass(NamedTuple):
@@ -67,55 +87,46 @@ class _Pass(NamedTuple):
     diagonal: np.ndarray | None = None
 
 
-class SampledGraph(_View):
-    """Its blocks cover the sampled rows only, so it is for measures that work row by row or from margins."""
+class Sampled(MatrixSource):
+    """Exact margins from one pass, and blocks of seeded rows only. The matrix is never formed."""
 
-    @cached_property
-    def sampled_rows(self) -> np.ndarray:
-        """Fewer where the rows, or their distances to all nodes, would not fit."""
+    def __init__(self, matrix: Matrix, nodes: InputGraph, workspace: Workspace) -> None:
+        super().__init__(matrix, nodes, workspace)
         count = _MOST_ROWS
-        if self._lazy.is_sparse or isinstance(self._lazy, Formula):
-            count = min(_MOST_ROWS, max(_FEWEST_ROWS, self._workspace.memory // (32 * self.size)))
-        return np.sort(np.random.default_rng(0).permutation(self.size)[:count])
+        if self.lazy.is_sparse or self.formula is not None:  # the rows, and their hops, must fit when dense
+            count = min(_MOST_ROWS, max(_FEWEST_ROWS, workspace.memory // (32 * self.size)))
+        self.seen_rows, self.computed = seeded_rows(self.size, count), self.lazy
 
-    def blocks(self, *, dense: bool = False) -> Iterator[tuple[Rows, Block]]:
-        rows, sample = self.sampled_rows, self._one_pass.rows
-        for part in split_rows(np.full(len(rows), self.size), self._workspace.block_entries):
+    def blocks(self, dense: bool) -> Iterator[tuple[Rows, Block]]:
+        rows, sample = self.seen_rows, self._one_pass.rows
+        for part in split_rows(np.full(len(rows), self.size), self.workspace.block_entries):
             yield rows[part], densify(self.rows(rows[part]) if sample is None else sample[part])
 
-    def diagonal(self, nodes: NodeChoice | slice | None = None) -> np.ndarray:
-        if isinstance(self._lazy, Formula):
-            return super().diagonal(nodes)
-        rows, whole = self._rows_of(nodes), self.whole_diagonal
+    def diagonal(self, rows: Rows) -> np.ndarray:
+        whole = self.whole_diagonal()
         return diagonal_of(self.rows(rows), rows) if whole is None else whole[rows]
 
-    @property
     def whole_diagonal(self) -> np.ndarray | None:
         """Known where the one pass goes over the matrix itself, and not over the factors of a product."""
         return self._one_pass.diagonal
 
-    def hops(self, rows: Any) -> np.ndarray:
+    def hops(self, rows: Rows) -> np.ndarray:
         """`rows` are some of the sampled ones, which one search serves."""
-        return self._sampled_hops[self.sampled_rows.searchsorted(rows)]
+        assert not isinstance(rows, slice)
+        return self._sampled_hops[self.seen_rows.searchsorted(rows)]
 
-    @cached_property
     def margins(self) -> Margins:
         return self._one_pass.margins
 
     @cached_property
     def _sampled_hops(self) -> np.ndarray:
-        return super().hops(self.sampled_rows)
-
-    @property
-    def _matrix(self) -> Matrix:
-        """Never formed, not even for the graph without its extra tokens."""
-        return self._lazy
+        return super().hops(self.seen_rows)
 
     @cached_property
     def _one_pass(self) -> _Pass:
-        matrix, entries = self._lazy, self._workspace.block_entries
-        if isinstance(matrix, Formula):
-            return _Pass(self._margins_of_formula(matrix))
+        matrix, entries = self.lazy, self.workspace.block_entries
+        if self.formula is not None:
+            return _Pass(super().margins(), diagonal=self.formula.diagonal)
         row_sums = np.ones(self.size)
         if not matrix.is_stochastic:
             row_sums = matrix.times(row_sums, entries)
@@ -125,10 +136,10 @@ class SampledGraph(_View):
             for rows, block in matrix.blocks(entries):
                 columns += sums[:, rows].astype(block.dtype) @ block
                 diagonal[rows] = diagonal_of(block, rows)
-            return _Pass(Margins(row_sums, *columns), self.rows(self.sampled_rows), diagonal)
+            return _Pass(Margins(row_sums, *columns), self.rows(self.seen_rows), diagonal)
         if matrix.is_sparse:
-            return _Pass(Margins(row_sums, *matrix.left_times(sums, entries)), self.rows(self.sampled_rows))
-        picks = sparse.eye_array(self.size, format="csr")[self.sampled_rows]
+            return _Pass(Margins(row_sums, *matrix.left_times(sums, entries)), self.rows(self.seen_rows))
+        picks = sparse.eye_array(self.size, format="csr")[self.seen_rows]
         vectors = sparse.vstack([sparse.csr_array(sums), picks], format="csc")
-        product = densify(left_product(vectors, matrix, self._workspace))
+        product = densify(left_product(vectors, matrix, self.workspace))
         return _Pass(Margins(row_sums, *product[:2].astype(np.float64)), product[2:])

@@ -1,26 +1,69 @@
-"""What a measure can have of a graph without a pass over all n² pairs, where the graph allows that."""
+"""What the built-in code may know of a graph's source, to save itself a pass over all n² pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from attngraph_store.matrices.hops import UNREACHABLE
 from attngraph_store.matrices.matrix import Rows, row_numbers
+from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.resources import format_size
 
 from .blocks import entries_at, row_of_each_entry
 from .even import Even, Formula
 from .graph import Graph
+from .source import MatrixSource
 from .stack import Stack
+
+AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
 _MOST_NEAR_HOPS, _MOST_PAIRS_AN_ENTRY = 32, 8
 _ALWAYS_AFFORDABLE = 64 * 10**6  # bytes; less than the interpreter takes
 
 
 def formula_of(graph: Graph) -> Formula | None:
-    return None if isinstance(graph, Stack) or not isinstance(graph._lazy, Formula) else graph._lazy
+    return graph._source.formula
+
+
+def stack_of(graph: Graph) -> Stack | None:
+    """Set if the graph is many small ones, for which a solver takes a direct method."""
+    return graph._source if isinstance(graph._source, Stack) else None
+
+
+def whole_diagonal(graph: Graph) -> np.ndarray | None:
+    """Set if all of it is known though only some rows are."""
+    return graph._source.whole_diagonal()
+
+
+def nodes_of(graph: Graph) -> InputGraph:
+    return graph._one_matrix.nodes
+
+
+def read_through(kind: type[MatrixSource], graph: Graph) -> Graph:
+    """The same graph, and its prior, from another kind of source."""
+
+    def source_of(each: Graph) -> MatrixSource:
+        source = each._one_matrix
+        return kind(source.lazy, source.nodes, source.workspace)
+
+    prior = None if graph.prior is graph else lambda: source_of(graph.prior)
+    return Graph(source_of(graph), prior, graph.origin, graph.provenance)
+
+
+def share_memory(graphs: Sequence[Graph]) -> None:
+    """Put graphs that are in memory together under the first one's bound."""
+    for graph in graphs:
+        graph._one_matrix.workspace = graph.prior._one_matrix.workspace = graphs[0]._one_matrix.workspace
+
+
+def with_known_prior(graph: AnyGraph, prior: Graph) -> AnyGraph:
+    """The graph with a prior that equals its own and is measured already, as that of the last head."""
+    source = prior._source
+    share_memory([prior, graph])
+    return type(graph)(graph._source, lambda: source, graph.origin, graph.provenance)
 
 
 def even_rows(graph: Graph) -> Even | None:
@@ -31,7 +74,7 @@ def even_rows(graph: Graph) -> Even | None:
 
 def require_bytes_a_node(graph: Graph, each: int, work: str) -> None:
     """For a method whose own arrays outgrow a large sparse graph."""
-    if each * graph.size > max(graph._workspace.memory, _ALWAYS_AFFORDABLE):
+    if each * graph.size > max(graph._one_matrix.workspace.memory, _ALWAYS_AFFORDABLE):
         raise UndefinedError(f"at this size, {work} needs --memory {format_size(each * graph.size)}")
 
 
@@ -54,12 +97,12 @@ def hops_of_entries(graph: Graph, rows: Rows, block: sparse.csr_array) -> np.nda
 
 def _widening(graph: Graph, rows: Rows, most_pairs: int) -> Iterator[sparse.csr_array | None]:
     """The nodes within 0, 1, 2, ... hops of each row, and None once there are no more."""
-    step, queries = graph._input.neighborhood, row_numbers(rows, graph.size)
+    step, queries = nodes_of(graph).neighborhood, row_numbers(rows, graph.size)
     degrees, places = np.diff(step.indptr), (np.arange(len(queries)), queries)
     reached = sparse.csr_array((np.ones(len(queries), bool), places), (len(queries), graph.size))
     for _ in range(_MOST_NEAR_HOPS):
         yield reached
-        if degrees[reached.indices].sum() > max(most_pairs, graph._workspace.block_entries):
+        if degrees[reached.indices].sum() > max(most_pairs, graph._one_matrix.workspace.block_entries):
             return
         further = reached @ step
         if further.nnz == reached.nnz:

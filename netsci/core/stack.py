@@ -1,13 +1,13 @@
 """Many small dense graphs of one size, which a measure takes at once as if they were one graph.
 
-Every array that a `Graph` gives has a first axis more here, for the graph. So a measure that indexes from the
-last axis, as in `row_sums[..., rows]`, has one definition for both.
+With this source, every array that a `Graph` gives has a first axis more, for the graph. So a measure that
+indexes from the last axis, as in `row_sums[..., rows]`, has one definition for both.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from attngraph_store.matrices.matrix import Block, Rows
 from attngraph_store.support.errors import UndefinedError
 
 from .blocks import reciprocal
-from .graph import Graph, Margins, Storage
+from .graph import Graph
 from .input_stack import InputStack
 from .origin import Origin
-from .undefined import NO_INPUT_GRAPH
+from .source import ONLY_EXTRA_TOKENS, Margins, Source, Storage
 
 LARGEST_STACKED = 200  # nodes; past this a graph's own work outweighs the overhead of taking it alone
 
@@ -31,8 +31,10 @@ class Matrices:
     results: dict[Any, np.ndarray] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Stack(Graph):
+@dataclass(eq=False, repr=False)
+class Stack(Source):
+    """Many graphs, which share their distinct matrices, samples and parts of the run."""
+
     matrices: Matrices
     inputs: InputStack
     parts: Sequence[Origin]  # they agree in `is_causal`, and their `run` is the whole run
@@ -45,12 +47,20 @@ class Stack(Graph):
     # Each prior once, and each graph's place among them. None in a stack of priors.
     priors: "Stack | None" = None
     prior_of: np.ndarray | None = None
-    _results: dict[Any, Any] = field(default_factory=dict, init=False)
+    results: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.size = self.inputs.size
 
     def __len__(self) -> int:
         return len(self.matrix_of)
 
-    def select(self, chosen: np.ndarray) -> "Stack":
+    def as_graph(self) -> Graph:
+        prior = None if self.priors is None else partial(self.priors.select, self.prior_of)
+        provenance = {"aggregate": self.aggregate, "sample": self.inputs.numbers[self.sample_of]}
+        return Graph(self, prior, self.parts[0], provenance)
+
+    def select(self, chosen: Any) -> "Stack":
         """Some of the graphs. They keep what was computed for their matrices and samples."""
         return replace(
             self,
@@ -73,42 +83,26 @@ class Stack(Graph):
             self.inputs.results[compute] = compute(self)
         return self.inputs.results[compute]
 
-    # The members of a Graph that stackable measures use
-
     @property
-    def size(self) -> int:
-        return self.inputs.size
-
-    @property
-    def node_names(self) -> np.ndarray:
+    def names(self) -> np.ndarray:
         return self.inputs.names[self.sample_of]
 
     @cached_property
     def node_data(self) -> dict[str, np.ndarray]:
         return {name: column[self.sample_of] for name, column in self.inputs.node_data.items()}
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return {"aggregate": self.aggregate, "sample": self.inputs.numbers[self.sample_of]}
-
-    @property
-    def origin(self) -> Origin:
-        return self.parts[0]
-
-    def blocks(self, *, dense: bool = False) -> Iterator[tuple[Rows, Block]]:
+    def blocks(self, dense: bool) -> Iterator[tuple[Rows, Block]]:
         yield slice(0, self.size), self._weights
 
-    def rows(self, nodes: Any) -> Block:
-        return self._weights[:, nodes]
+    def rows(self, rows: Rows) -> Block:
+        return self._weights[:, rows]
 
-    def diagonal(self, nodes: Any = slice(None)) -> np.ndarray:
-        return self.per_matrix(np.linalg.diagonal)[:, nodes]
+    def diagonal(self, rows: Rows) -> np.ndarray:
+        return self.per_matrix(np.linalg.diagonal)[:, rows]
 
-    @cached_property
     def margins(self) -> Margins:
-        return Margins(*np.moveaxis(self.per_matrix(_margins), 1, 0))
+        return self._margins
 
-    @property
     def storage(self) -> Storage:
         return Storage(False, np.float64, self.size**2, self.size**2, 0)
 
@@ -116,24 +110,24 @@ class Stack(Graph):
     def has_input_graph(self) -> bool:
         return self.inputs.given_adjacency is not None
 
-    def adjacency(self, *, as_given: bool = False) -> Block:
-        inputs = self._inputs_with_edges
-        assert inputs.given_adjacency is not None
-        return (inputs.given_adjacency if as_given else inputs.adjacency)[self.sample_of]
+    def adjacency(self, as_given: bool) -> Block:
+        assert self.inputs.given_adjacency is not None
+        return (self.inputs.given_adjacency if as_given else self.inputs.adjacency)[self.sample_of]
 
-    def neighbors(self, rows: Any) -> Block:
-        return self._inputs_with_edges.neighborhood[:, rows][self.sample_of]
+    def neighbors(self, rows: Rows) -> Block:
+        return self.inputs.neighborhood[:, rows][self.sample_of]
 
-    def hops(self, rows: Any) -> np.ndarray:
-        return self._inputs_with_edges.hops[:, rows][self.sample_of]
+    def hops(self, rows: Rows) -> np.ndarray:
+        return self.inputs.hops[:, rows][self.sample_of]
 
-    @property
-    def prior(self) -> "Stack":
-        return self if self.priors is None else self._prior_of_each
-
-    @property
-    def without_extra_tokens(self) -> "Stack":
-        return self if len(self.inputs.real_nodes) == self.size else self._stack_on_real_nodes
+    @cached_property
+    def without_extra_tokens(self) -> Self:
+        real = self.inputs.real_nodes
+        if not len(real):
+            raise UndefinedError(ONLY_EXTRA_TOKENS)
+        matrices = Matrices(self.matrices.weights.take(real, axis=1).take(real, axis=2))
+        inputs = self.inputs.without_extra_tokens
+        return replace(self, matrices=matrices, inputs=inputs, priors=None, prior_of=None)
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -141,24 +135,8 @@ class Stack(Graph):
         return weights if np.array_equal(self.matrix_of, np.arange(len(weights))) else weights[self.matrix_of]
 
     @cached_property
-    def _prior_of_each(self) -> "Stack":
-        assert self.priors is not None and self.prior_of is not None
-        return self.priors.select(self.prior_of)
-
-    @cached_property
-    def _stack_on_real_nodes(self) -> "Stack":
-        real = self.inputs.real_nodes
-        if not len(real):
-            raise UndefinedError("every node is an extra token")
-        matrices = Matrices(self.matrices.weights.take(real, axis=1).take(real, axis=2))
-        inputs = self.inputs.without_extra_tokens
-        return replace(self, matrices=matrices, inputs=inputs, priors=None, prior_of=None)
-
-    @property
-    def _inputs_with_edges(self) -> InputStack:
-        if not self.has_input_graph:
-            raise UndefinedError(NO_INPUT_GRAPH)
-        return self.inputs
+    def _margins(self) -> Margins:
+        return Margins(*np.moveaxis(self.per_matrix(_margins), 1, 0))
 
 
 def _margins(weights: np.ndarray) -> np.ndarray:

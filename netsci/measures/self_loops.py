@@ -12,8 +12,7 @@ from attngraph_store.support.errors import UndefinedError
 from ..core.blocks import diagonal_of, reciprocal
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
-from ..core.sampled import SampledGraph
-from ..core.shortcuts import formula_of
+from ..core.shortcuts import formula_of, whole_diagonal
 from ..core.undefined import NO_ATTENTION
 from .by_row import ByRow, row_terms
 from .column import Column
@@ -59,9 +58,9 @@ def _terms(graph: Graph) -> np.ndarray:
     require_same_nodes(graph)
     if formula := formula_of(graph):
         return np.stack([formula.diagonal / formula.total, np.ones(graph.size)])
-    if isinstance(graph, SampledGraph) and graph.whole_diagonal is not None:
+    if (diagonal := whole_diagonal(graph)) is not None:
         row_sums = graph.margins.row_sums
-        return np.stack([graph.whole_diagonal * reciprocal(row_sums), row_sums > 0])
+        return np.stack([diagonal * reciprocal(row_sums), row_sums > 0])
 
     def of_block(rows: Rows, block: Block) -> list[np.ndarray]:
         row_sums = graph.margins.row_sums[..., rows]

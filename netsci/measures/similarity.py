@@ -13,6 +13,7 @@ from ..catalog import AGGREGATES
 from ..core.caching import cached_per_run
 from ..core.graph import Graph
 from ..core.origin import OneSample, Origin
+from ..core.shortcuts import stack_of
 from ..core.stack import Stack
 from ..core.undefined import require
 from .column import Column
@@ -132,7 +133,8 @@ def _mean_correlation(
     graph: Graph, unit: str, pairs_of: Callable[[Origin], list[tuple[int, int]]]
 ) -> np.ndarray:
     """`unit` is "head" or "layer". A pair in which one has constant weights is left out."""
-    parts, part_of = (graph.parts, graph.part_of) if isinstance(graph, Stack) else ([graph.origin], 0)
+    stack = stack_of(graph)
+    parts, part_of = (stack.parts, stack.part_of) if stack else ([graph.origin], 0)
     pairs = [pairs_of(part) for part in parts]
     require(np.array([bool(own) for own in pairs])[part_of], f"there is only one {unit}")
     if graph.origin.nodes is not None or not AGGREGATES[graph.provenance["aggregate"]].is_attention:
@@ -140,8 +142,8 @@ def _mean_correlation(
     if graph.origin.is_cross:
         moments, sample_of = _moments_of_cross_heads(graph)[None], np.array(0)
         pairs = [(np.array(pairs[0]) - sum(graph.origin.run.heads[: graph.origin.layers[0]])).tolist()]
-    elif isinstance(graph, Stack):
-        moments, sample_of = graph.of_samples(_moments_of_each_sample), graph.sample_of
+    elif stack:
+        moments, sample_of = stack.of_samples(_moments_of_each_sample), stack.sample_of
     else:
         moments, sample_of = _moments_of_all_heads(graph)[None], np.array(0)
     if unit == "layer":

@@ -16,7 +16,7 @@ from attngraph_store.support.errors import UndefinedError
 
 from ..core.blocks import reciprocal, values_of, without_diagonal
 from ..core.graph import Graph
-from ..core.some_rows import LARGEST_WHOLE, rows_to_look_at
+from ..core.sampled import rows_to_look_at
 from ..measures.communities import communities
 from ..measures.motifs import readout_token
 from ..measures.shuffling import null_draw
@@ -75,7 +75,7 @@ def has_favoured_key(graphs: Iterable[Graph], level: float) -> bool:
     """Whether any key draws more from the other nodes than the luckiest would."""
 
     def evidence(graph: Graph) -> np.ndarray:
-        rows = _some_rows(graph)
+        rows = rows_to_look_at(graph.size)
         weights, prior = _shares(graph, rows, rows[:, None] != np.arange(graph.size))
         by_key = [
             tilt * weights.sum(axis=0) - np.log1p(prior * _tilted(weights, tilt)[:, None]).sum(axis=0)
@@ -88,7 +88,7 @@ def has_favoured_key(graphs: Iterable[Graph], level: float) -> bool:
 
 def favours_self(graphs: Iterable[Graph], level: float) -> bool:
     def evidence(graph: Graph) -> np.ndarray:
-        rows = _some_rows(graph)
+        rows = rows_to_look_at(graph.size)
         return _evidence_for(rows[:, None] == np.arange(graph.size), *_shares(graph, rows, True))
 
     return _is_enough(evidence, graphs, level)
@@ -97,7 +97,7 @@ def favours_self(graphs: Iterable[Graph], level: float) -> bool:
 def favours_neighbors(graphs: Iterable[Graph], level: float) -> bool:
     def evidence(graph: Graph) -> np.ndarray:
         graph = graph.without_extra_tokens
-        rows = _some_rows(graph)
+        rows = rows_to_look_at(graph.size)
         return _evidence_for(densify(graph.neighbors(rows)), *_shares(graph, rows, True))
 
     return _is_enough(evidence, graphs, level)
@@ -106,7 +106,7 @@ def favours_neighbors(graphs: Iterable[Graph], level: float) -> bool:
 def favours_motif(graphs: Iterable[Graph], level: float, motif: str) -> bool:
     def evidence(graph: Graph) -> np.ndarray:
         token, is_node = readout_token(graph), np.logical_not(graph.node_data.get("extra_token", False))
-        rows = _some_rows(graph) if token is None else np.array([token])
+        rows = rows_to_look_at(graph.size) if token is None else np.array([token])
         return _evidence_for(graph.node_data[motif] == 1, *_shares(graph, rows, is_node))
 
     return _is_enough(evidence, (graph for graph in graphs if (graph.node_data[motif] == 1).any()), level)
@@ -136,11 +136,6 @@ def _evidence_for(is_target: np.ndarray, weights: np.ndarray, prior: np.ndarray)
 
 def _tilted(weights: np.ndarray, tilt: float) -> np.ndarray:
     return np.expm1(tilt * weights).sum(axis=1)
-
-
-def _some_rows(graph: Graph) -> np.ndarray:
-    count = graph.size if graph.size <= LARGEST_WHOLE else rows_to_look_at(graph.size)
-    return np.sort(np.random.default_rng(0).permutation(graph.size)[:count])
 
 
 def _shares(graph: Graph, rows: np.ndarray, is_counted: np.ndarray | bool) -> list[np.ndarray]:

@@ -12,8 +12,8 @@ from attngraph_store.support.errors import TooLargeError, UndefinedError
 
 from ..catalog import AUTO, OPTIONS
 from ..collapse import FEWEST_LAYERS, few_samples
-from ..core.sampled import LARGEST_EXACT
-from ..core.some_rows import LARGEST_WHOLE, LEAST_EXCESS_IN_SOME_ROWS, SomeRows, rows_to_look_at
+from ..core.sampled import LARGEST_EXACT, LARGEST_WHOLE, LEAST_EXCESS_IN_SOME_ROWS, Glimpse, rows_to_look_at
+from ..core.shortcuts import read_through
 from ..formats.tables import TableRow
 from ..measures import columns_of
 from ..measures.column import Column
@@ -110,7 +110,7 @@ def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
     measure = _rows
     if sizes[few].max() > LARGEST_WHOLE:
         measure, brief = _rows_from_some_rows, replace(brief, chosen=brief.chosen[:1])
-        count = rows_to_look_at(sizes[few[0]])
+        count = len(rows_to_look_at(sizes[few[0]]))
         notes = [f"estimates from {count} seeded rows" + (f" of graph {few[0]}" if run.samples > 1 else "")]
         notes[0] += f", which miss reference nodes under {LEAST_EXCESS_IN_SOME_ROWS:.0%}"
     rows = []
@@ -169,7 +169,7 @@ def _rows_from_some_rows(run: Run, brief: _Brief) -> list[Row]:
     columns: Sequence[Column] = [column for column in brief.columns if not column.passes]
     alone, rows = run._sample(brief.chosen[0]), []
     for part in brief.parts(run):
-        rows.append(measure_row(SomeRows.of(brief.graph(alone, part)), columns, options, ()))
+        rows.append(measure_row(read_through(Glimpse, brief.graph(alone, part)), columns, options, ()))
         rows[-1].labels = part.labels
     return rows
 

@@ -13,6 +13,7 @@ from attngraph_store.support.text import printable
 
 from ..catalog import THRESHOLDS, check_from_zero
 from ..core.graph import Graph
+from ..core.shortcuts import nodes_of
 from ..run import Run
 from .alluvial import AlluvialRow
 from .matrices import AttentionPanel, EdgePanel
@@ -111,7 +112,7 @@ class Sheet:
         return bool(self._reasons) or any(self._rows.values()) or any(self._bands.values())
 
     def add(self, graph: Graph) -> None:
-        made, nodes = graph.provenance, graph._input
+        made, nodes = graph.provenance, nodes_of(graph)
         same_input = (
             made["dataset"],
             made["sample"],

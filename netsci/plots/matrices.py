@@ -9,6 +9,7 @@ from scipy import sparse
 from attngraph_store.support.errors import UndefinedError
 
 from ..core.graph import Graph
+from ..core.shortcuts import nodes_of
 from ..core.undefined import NO_ATTENTION
 from ..export.pictures import top_of_scale
 from ..export.raster import Raster, largest_weights
@@ -76,8 +77,8 @@ class AttentionPanel:
         [largest] = largest_weights(graph, [raster := Raster(np.arange(graph.size))])
         if not largest.any():
             raise UndefinedError(NO_ATTENTION)
-        is_named = is_text(graph._input) and "name" in graph.node_data and raster.width == 1
-        return cls(raster, largest, texts_of(graph._input) if is_named else [])
+        is_named = is_text(nodes_of(graph)) and "name" in graph.node_data and raster.width == 1
+        return cls(raster, largest, texts_of(nodes_of(graph)) if is_named else [])
 
     def draw(self, axes: "Axes") -> None:
         from matplotlib.colors import LogNorm

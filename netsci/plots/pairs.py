@@ -8,6 +8,7 @@ import numpy as np
 from attngraph_store.support.errors import UndefinedError
 
 from ..core.graph import Graph
+from ..core.shortcuts import share_memory
 from ..measures.similarity import similarity
 from .panel import GREY, bin_of, log_edges
 
@@ -46,7 +47,7 @@ class PairPanel:
     @classmethod
     def _of(cls, graphs: dict[str, Graph]) -> "PairPanel":
         (first_name, first), (second_name, second) = graphs.items()
-        second._workspace = first._workspace  # both are in memory at once, under one bound
+        share_memory([first, second])
         edges, counts = log_edges([first, second], _BINS), np.zeros((_BINS + 1) ** 2, np.int64)
         for (_, one), (_, other) in zip(first.blocks(dense=True), second.blocks(dense=True), strict=True):
             both = (one > 0) & (other > 0)

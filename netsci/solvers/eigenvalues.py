@@ -8,8 +8,7 @@ from attngraph_store.support.resources import format_size
 from ..core.caching import cached_per_graph
 from ..core.even import Even
 from ..core.graph import Graph
-from ..core.shortcuts import formula_of, require_bytes_a_node
-from ..core.stack import Stack
+from ..core.shortcuts import formula_of, require_bytes_a_node, stack_of
 from ..core.workspace import BYTES_A_NODE
 from .chain import Chain
 from .krylov import NOT_CONVERGED, arnoldi, bytes_a_node, worth_iterating
@@ -22,8 +21,8 @@ _PASSES_BEFORE_SHIFTING, _SHIFTED_PASSES = 5, 30
 
 
 def leading_moduli(graph: Graph, count: int) -> np.ndarray:
-    if isinstance(graph, Stack):
-        return graph.per_matrix(eigenvalue_moduli)[:, :count]
+    if stack := stack_of(graph):
+        return stack.per_matrix(eigenvalue_moduli)[:, :count]
     return np.abs(leading_eigenvalues(graph, count))
 
 

@@ -17,7 +17,7 @@ from ..core.blocks import (
 )
 from ..core.caching import cached_per_graph, cached_per_input
 from ..core.graph import Graph
-from ..core.shortcuts import even_rows, require_bytes_a_node
+from ..core.shortcuts import even_rows, require_bytes_a_node, stack_of
 from ..core.stack import Stack
 from ..core.undefined import require
 from ..core.workspace import BYTES_A_NODE
@@ -39,8 +39,8 @@ def find_partition(graph: Graph, method: str, seed: int, *, resolution: float) -
         is_together = resolution * (graph.size - 1) <= graph.size
         return np.zeros(graph.size, int) if is_together else np.arange(graph.size)
     strengths(graph)  # raises if modularity is undefined
-    if isinstance(graph, Stack):
-        return graph.per_matrix(leiden_of_each, seed, resolution)
+    if stack := stack_of(graph):
+        return stack.per_matrix(leiden_of_each, seed, resolution)
     require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
     if graph.storage.entries <= _MOST_DIRECT_EDGES:
         blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
@@ -66,10 +66,10 @@ def numbered_by_size(groups: np.ndarray) -> np.ndarray:
 
 def partition_of_input(graph: Graph) -> np.ndarray:
     """Leiden's communities of the input graph, which attention plays no part in."""
-    if not isinstance(graph, Stack):
+    if not (stack := stack_of(graph)):
         return _partition_of_one_input(graph)
     require(without_diagonal(graph.adjacency(), slice(None)).any(axis=(1, 2)), _NO_EDGE)
-    return graph.of_samples(_partitions_of_inputs)[graph.sample_of]
+    return stack.of_samples(_partitions_of_inputs)[stack.sample_of]
 
 
 @cached_per_input

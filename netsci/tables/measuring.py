@@ -14,15 +14,9 @@ from attngraph_store.support.resources import cores, format_size
 
 from ..catalog import AGGREGATES
 from ..core.graph import Graph
-from ..core.sampled import (
-    LARGEST_EXACT,
-    AllPairsError,
-    GuardedGraph,
-    SampledGraph,
-    needs_guarding,
-    needs_sampling,
-)
-from ..core.shortcuts import formula_of
+from ..core.sampled import LARGEST_EXACT, AllPairsError, Guarded, Sampled, affordable_kind
+from ..core.shortcuts import formula_of, read_through
+from ..core.source import MatrixSource
 from ..measures.by_row import ByRow, require_all_rows
 from ..measures.column import Column
 from .row import Row
@@ -37,13 +31,14 @@ def measure_row(
     graph: Graph, columns: Sequence[Column], options: Mapping[str, Any], always_exact: Collection[str]
 ) -> Row:
     """On a graph too large to form, columns that `always_exact` does not name are estimated or left out."""
-    affordable = _affordable_view(graph)
+    kind = affordable_kind(graph._one_matrix.lazy)
+    affordable = graph if kind is MatrixSource else read_through(kind, graph)
 
     def measure(column: Column, name: str) -> _Outcome:
         source = graph if column.name in always_exact else affordable
         subject = source if name == column.name else source.prior
         try:
-            if isinstance(source, SampledGraph) and column.passes:
+            if source is affordable and kind is Sampled and column.passes:
                 raise UndefinedError(_cost_of_exact(graph, columns))
             return _outcome(column, subject, {option: options[option] for option in column.options})
         except UndefinedError as reason:
@@ -78,12 +73,6 @@ class _Outcome:
     rows: int = 0  # that an estimate is from
 
 
-def _affordable_view(graph: Graph) -> Graph:
-    if needs_sampling(graph):
-        return SampledGraph.of(graph)
-    return GuardedGraph.of(graph) if needs_guarding(graph) else graph
-
-
 def _outcome(column: Column, graph: Graph, keywords: Mapping[str, Any]) -> _Outcome:
     measure = column.measure
     is_estimable = isinstance(measure, ByRow) and not graph.provenance.get("readout_only")
@@ -92,14 +81,13 @@ def _outcome(column: Column, graph: Graph, keywords: Mapping[str, Any]) -> _Outc
     try:
         value = _plain(measure(graph, **keywords))
     except AllPairsError:
-        if column.passes or not isinstance(graph, GuardedGraph):
+        if column.passes or not isinstance(graph._source, Guarded):
             raise UndefinedError(_ALL_PAIRS) from None
-        return _outcome(column, graph.sampled(), keywords)
-    rows = (
-        len(graph.sampled_rows) if isinstance(graph, SampledGraph) else graph.provenance.get("sampled_rows")
-    )
+        return _outcome(column, Graph(graph._source.sampled, None, graph.origin, graph.provenance), keywords)
+    is_sampled = isinstance(source := graph._source, Sampled)
+    rows = len(source.seen_rows) if isinstance(source, Sampled) else graph.provenance.get("sampled_rows")
     if rows and isinstance(measure, ByRow):
-        if isinstance(graph, SampledGraph) and measure.terms(graph).shape[-1] > rows:
+        if is_sampled and measure.terms(graph).shape[-1] > rows:
             return _Outcome(value)  # a formula or the one pass gave all rows
         return _Outcome(value, interval=measure.interval(graph), rows=rows)
     return _Outcome(value)

@@ -8,6 +8,7 @@ import numpy as np
 from attngraph_store.support.progress import track
 
 from ..catalog import AGGREGATES
+from ..core.shortcuts import with_known_prior
 from ..measures.column import Column
 from ..run import NO_LAYERS, Run
 from .measuring import undefined_row
@@ -52,8 +53,7 @@ def _one_by_one(
     for part in track(parts, "measuring layers and heads"):
         graph, key = request.graph(alone, part), _prior_key(request, run, part)
         if key is not None and key == last_key and last_prior is not None:
-            graph.prior._take_over(last_prior)
-            graph._workspace = last_prior._workspace  # one bound covers both
+            graph = with_known_prior(graph, last_prior)
         last_key, last_prior = key, graph.prior
         rows.append(request.measure(graph, columns))
     return rows

@@ -7,6 +7,7 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
+from ..core.graph import Graph
 from ..core.stack import Stack
 from ..core.undefined import PartlyUndefinedError
 from ..measures.column import Column
@@ -40,17 +41,17 @@ def measure_stack(stack: Stack, columns: Sequence[Column], options: Mapping[str,
 
 class _Measurer:
     def __init__(self, stack: Stack) -> None:
-        self._stack = stack
-        self._narrowed: dict[bytes, Stack] = {}  # kept, since columns share work on the same graphs
+        self._stack, self._whole = stack, stack.as_graph()
+        self._narrowed: dict[bytes, Graph] = {}  # kept, since columns share work on the same graphs
 
     def measure(self, column: Column, keywords: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
         """Each graph's value or None, and its reason or None. No reasons if all graphs have a value."""
-        stack, left = self._stack, np.arange(len(self._stack))
+        graph, left = self._whole, np.arange(len(self._stack))
         values, reasons = np.full(len(left), None), np.full(len(left), None)
         while True:
             try:
-                values[left] = column.measure(stack, **keywords)
-                return values, None if stack is self._stack else reasons
+                values[left] = column.measure(graph, **keywords)
+                return values, None if graph is self._whole else reasons
             except UndefinedError as reason:
                 reasons[left] = str(reason)
                 return values, reasons
@@ -58,5 +59,5 @@ class _Measurer:
                 reasons[left[~partly.is_defined]] = partly.reason
                 left = left[partly.is_defined]
                 if left.tobytes() not in self._narrowed:
-                    self._narrowed[left.tobytes()] = self._stack.select(left)
-                stack = self._narrowed[left.tobytes()]
+                    self._narrowed[left.tobytes()] = self._stack.select(left).as_graph()
+                graph = self._narrowed[left.tobytes()]

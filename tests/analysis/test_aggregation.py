@@ -50,7 +50,7 @@ def test_sparse_layers_stay_sparse_and_equal_dense_ones(aggregate, memory):
     np.testing.assert_allclose(
         graph.to_numpy(), netsci.from_arrays(layers).graph(aggregate=aggregate).to_numpy()
     )
-    assert graph._matrix.is_sparse
+    assert graph._source.computed.is_sparse
 
 
 def test_the_prior_is_aggregated_as_the_attention_is():

@@ -35,7 +35,7 @@ def test_a_sparse_product_that_does_not_fit_is_multiplied_once(monkeypatch):
     np.testing.assert_allclose(graph.to_scipy().toarray(), expected, rtol=1e-5)
     monkeypatch.delattr("netsci.core.combining.left_product")
     np.testing.assert_allclose(netsci.in_strength(graph), expected.sum(axis=0), rtol=1e-5)
-    np.testing.assert_allclose(graph._matrix.rows(np.array([7, 3])), expected[[7, 3]], rtol=1e-5)
+    np.testing.assert_allclose(graph._source.computed.rows(np.array([7, 3])), expected[[7, 3]], rtol=1e-5)
 
 
 def test_the_memory_bound_holds_for_a_graph_larger_than_it(tmp_path):

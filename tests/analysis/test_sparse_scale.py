@@ -12,6 +12,7 @@ from scipy import sparse, special
 import examples
 import netsci
 from attngraph_store.support import memory_limits
+from netsci.core.shortcuts import formula_of
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def test_a_prior_as_a_formula_gives_what_its_matrix_gives(monkeypatch, mask, cho
     )
     expected = netsci.metrics(run, **choices)
     monkeypatch.setattr("netsci.core.even._LARGEST_LEFT_AS_A_MATRIX", 0)
-    assert isinstance(run.graph().prior._lazy, netsci.core.even.Formula)
+    assert formula_of(run.graph().prior) is not None
     pd.testing.assert_frame_equal(netsci.metrics(run, **choices), expected, rtol=1e-6, atol=1e-9)
 
 
@@ -122,7 +123,7 @@ def test_a_product_that_fills_in_is_estimated_by_a_report(monkeypatch):
     expected = netsci.metrics(run, only=families).iloc[0]
     monkeypatch.setattr("netsci.core.sampled.LARGEST_EXACT", 100)
     monkeypatch.setattr("netsci.core.sampled.MOST_SPARSE_ENTRIES", 100_000)
-    monkeypatch.delattr("netsci.core.graph.compute_once")
+    monkeypatch.delattr("netsci.core.source.compute_once")
     row = netsci.metrics(run, only=families).iloc[0]
     assert row.row_entropy_low < expected.row_entropy < row.row_entropy_high
     assert (row.gini, row.top_node) == pytest.approx((expected.gini, expected.top_node))

@@ -118,9 +118,10 @@ def test_measures_that_take_no_stack_stand_in_their_place():
 
 
 @pytest.mark.parametrize("by", ["head", "sample"])
-def test_neither_chunks_nor_pieces_change_a_digit(monkeypatch, by):
-    whole = netsci.metrics(awkward_run(3, "causal"), by=by)
-    assert_same(netsci.metrics(awkward_run(3, "causal", memory="20KB"), by=by), whole)
+def test_chunks_and_pieces_change_nothing_but_rounding(monkeypatch, by):
+    whole, tight = netsci.metrics(awkward_run(3, "causal"), by=by), awkward_run(3, "causal", memory="20KB")
+    assert len(pieces.chunks_of(tight, np.arange(tight.samples), 1)) > 1
+    pd.testing.assert_frame_equal(netsci.metrics(tight, by=by), whole, rtol=1e-12, atol=1e-13)
     monkeypatch.setattr(pieces, "_SECONDS_WORTH_SHARING", 0)
     jobs = []
 
@@ -130,15 +131,16 @@ def test_neither_chunks_nor_pieces_change_a_digit(monkeypatch, by):
             return super().submit(job, piece)
 
     with Counting(2) as executor:
-        assert_same(netsci.metrics(awkward_run(3, "causal"), by=by, executor=executor), whole)
+        in_pieces = netsci.metrics(awkward_run(3, "causal"), by=by, executor=executor)
+    pd.testing.assert_frame_equal(in_pieces, whole, rtol=1e-12, atol=1e-13)
     assert len(jobs) > 1
 
 
 def test_the_heads_of_one_large_graph_share_a_prior_and_are_shared_among_workers(monkeypatch):
     run = netsci.Run(examples.factored_record(210, biased=True, sinks=[7]))
     expected, formed = one_by_one(run, by="head"), []
-    compute = netsci.core.graph.compute_once
-    monkeypatch.setattr("netsci.core.graph.compute_once", lambda *given: formed.append(1) or compute(*given))
+    compute = netsci.core.source.compute_once
+    monkeypatch.setattr("netsci.core.source.compute_once", lambda *given: formed.append(1) or compute(*given))
     assert_same(netsci.metrics(run, by="head"), expected)
     assert len(formed) == 4 + 1
     monkeypatch.setattr(pieces, "_SECONDS_WORTH_SHARING", 0)
@@ -168,9 +170,14 @@ def test_a_second_thread_changes_no_number_of_a_large_graph(mask, monkeypatch):
     allowed = (rng.random((60, 60)) < 0.1) | np.eye(60, dtype=bool)
     weights = rng.random((2, 2, 60, 60)) ** 8 * (allowed if mask else 1)
     weights /= weights.sum(axis=-1, keepdims=True)
-    tables = []
+    tables, threads = [], []
+    monkeypatch.setattr(
+        "netsci.tables.measuring.ThreadPoolExecutor",
+        lambda count: threads.append(count) or ThreadPoolExecutor(count),
+    )
     for cores in (1, 2):
         monkeypatch.setattr("netsci.tables.measuring.cores", lambda cores=cores: cores)
         run = netsci.from_arrays(weights, adjacency=allowed, mask=mask)
         tables.append(netsci.metrics(run))
-    pd.testing.assert_frame_equal(*tables, atol=1e-6)
+        assert len(threads) == cores - 1
+    pd.testing.assert_frame_equal(*tables, rtol=1e-12, atol=1e-13)

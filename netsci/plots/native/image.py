@@ -8,6 +8,7 @@ import numpy as np
 from attngraph_store.support.progress import log
 
 from ...core.graph import Graph
+from ...core.shortcuts import nodes_of
 from ...formats.numbers import percent
 from ...measures.motifs import readout_token
 from ..panel import Choices
@@ -27,7 +28,7 @@ _BRIGHTEST, _LEAST_TOP = 0.98, 3.0
 
 
 def image_row(graph: Graph, choices: Choices) -> PanelRow:
-    grid, texts = Grid.of(graph._input), texts_of(graph._input)
+    grid, texts = Grid.of(nodes_of(graph)), texts_of(nodes_of(graph))
     query = readout_token(graph) if choices.node is None else one_node(graph, choices.node)
     panels = shadings(graph, choices.show, query, 0)
     photo = photo_of(whole_run(graph), graph.provenance["sample"] or 0, grid, choices.image)

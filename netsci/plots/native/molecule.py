@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.graph import Graph
+from ...core.shortcuts import nodes_of
 from ...formats.numbers import percent
 from ...measures.motifs import readout_token
 from ..panel import BLUE, Choices
@@ -34,7 +35,7 @@ def molecule_row(graph: Graph, choices: Choices) -> PanelRow:
     kept = np.isin(whole.bonds, numbers).all(axis=1)
     skeleton = Skeleton(whole.places[numbers], numbers.searchsorted(whole.bonds[kept]), whole.orders[kept])
     motif = graph.node_data.get("motif", np.zeros(graph.size)) == 1
-    atoms = Atoms(skeleton, texts_of(graph._input), motif & (choices.show == "attention"))
+    atoms = Atoms(skeleton, texts_of(nodes_of(graph)), motif & (choices.show == "attention"))
     query = readout_token(graph) if choices.node is None else one_node(graph, choices.node)
     panels = shadings(graph, choices.show, query, _ARROWS)
     if choices.show == "attention" and (query is None or not atoms.is_drawn[query]):

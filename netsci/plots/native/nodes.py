@@ -65,7 +65,7 @@ def true_influence(run: Run, sample: int) -> Graph:
     if run.samples > 1:
         weights = Induced(weights, np.arange(span.start, span.stop))
     origin = Origin(run, tuple(range(run.layers)), None, is_causal=False)
-    return Graph(weights, None, nodes, Workspace(run._memory, nodes.size), origin, {})
+    return Graph._of(weights, None, nodes, Workspace(run._memory, nodes.size), origin, {})
 
 
 def measured_rows(run: Run, sample: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from attngraph_store.support.errors import UndefinedError
 
 from ...core.graph import Graph
+from ...core.shortcuts import nodes_of
 from ...formats.numbers import percent
 from ..panel import BLUE, Choices
 from .nodes import is_text, sequences_of, texts_of
@@ -28,13 +29,13 @@ _PAIRS_A_TOKEN, _LEAST_LABELLED, _INK = 64, 0.045, "#8C2D04"
 
 
 def text_row(graph: Graph, choices: Choices) -> PanelRow:
-    if not is_text(graph._input):
+    if not is_text(nodes_of(graph)):
         raise UndefinedError("the nodes are no tokens of a text")
     if graph.size > MOST_TOKENS:
         raise UndefinedError(f"a text of more than {MOST_TOKENS} tokens is too long to draw")
-    query, texts = None if choices.node is None else one_node(graph, choices.node), texts_of(graph._input)
+    query, texts = None if choices.node is None else one_node(graph, choices.node), texts_of(nodes_of(graph))
     panels = shadings(graph, choices.show, query, _PAIRS_A_TOKEN * graph.size)
-    lines = Lines.of(texts, sequences_of(graph._input), panels)
+    lines = Lines.of(texts, sequences_of(nodes_of(graph)), panels)
     note = subject(choices.show, texts, panels, "token")
     if lines.has_arcs:
         note += " Lines are wider and darker for heavier weights."

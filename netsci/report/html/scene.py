@@ -9,6 +9,7 @@ import numpy as np
 from attngraph_store.support.errors import UndefinedError
 
 from ...core.graph import Graph
+from ...core.shortcuts import nodes_of, with_known_prior
 from ...export.raster import Raster
 from ...graph import AttentionGraph
 from ...measures.communities import communities
@@ -62,7 +63,7 @@ class Scene:
         """The entries that are dictionaries may be the same in several views, and are packed once."""
         opening, self._opening = self._opening, None
         graph = opening[1] if opening and opening[0] == view else view.graph(self.alone, self._request)
-        prior_key = self._share_prior(view, graph)
+        graph, prior_key = self._sharing_prior(view, graph)
         numbers, groups = numbers_in_sample(graph, self._nodes), self._groups(view, graph)
         orders = {"node order": np.zeros(graph.size, int)}
         found: dict[str, Any] = {"references": numbers[self._request.references(graph)].tolist()}
@@ -88,7 +89,7 @@ class Scene:
             found |= {"profiles": profiles(graph), "priorProfiles": profiles(graph.prior)}
         return found | {"isCross": graph.origin.is_cross}
 
-    def _share_prior(self, view: View, graph: Graph) -> Any:
+    def _sharing_prior(self, view: View, graph: AttentionGraph) -> tuple[AttentionGraph, Any]:
         """The heads of a layer mostly have one prior, which is then computed once. Its key is None if not."""
         layer = self.alone._record.layers[view.layers[0]]
         if (
@@ -96,11 +97,11 @@ class Scene:
             or layer.prior.kind in ("own", "stored")
             or self._request.options["without_references"]
         ):
-            return None
+            return graph, None
         if self._last_prior is not None and self._last_prior[0] == view.layers:
-            graph.prior._take_over(self._last_prior[1])
+            graph = with_known_prior(graph, self._last_prior[1])
         self._last_prior = view.layers, graph.prior
-        return view.layers
+        return graph, view.layers
 
     @cached_property
     def _courses(self) -> dict[tuple[int, ...], tuple[np.ndarray, Course, Course]]:
@@ -152,7 +153,7 @@ class Scene:
         if graph.origin.is_causal:  # the first queries have few keys, so their weights are heavy anyway
             queries = queries[len(queries) // 2 :]
         pairs = summarise("", graph, queries, np.arange(graph.size), 4 * graph.size).pairs
-        is_word = np.array([text.isalnum() for text in texts_of(graph._input)])
+        is_word = np.array([text.isalnum() for text in texts_of(nodes_of(graph))])
         is_word[graph.margins.received.argmax()] = False
         telling = pairs[(pairs[:, 0] != pairs[:, 1]) & is_word[pairs].all(axis=1)]
         return int(numbers[telling[-1, 0] if len(telling) else queries[-1]])
