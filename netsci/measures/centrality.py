@@ -11,7 +11,7 @@ from ..core.blocks import reciprocal, row_sums_of, scale_rows, values_of, with_v
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.shortcuts import even_rows
-from ..core.undefined import NO_ATTENTION
+from ..core.undefined import NO_ATTENTION, require
 from ..solvers.pagerank import solve_pagerank
 from ..solvers.singular import gram_eigenpairs
 from .by_row import ByRow, entropy_extremes, require_all_rows, row_terms
@@ -162,10 +162,12 @@ def _entropy_terms(graph: Graph) -> np.ndarray:
 
 
 def _top_node(graph: Graph) -> np.ndarray:
-    """The node of highest in-strength. Ties go to the lowest index."""
+    """The node of highest in-strength. Among several, only their numbering could choose."""
     require_attention(graph)
     strength = graph.margins.in_strength
-    return np.argmax(strength >= strength.max(axis=-1, keepdims=True) * (1 - _TIE), axis=-1)
+    is_top = strength >= strength.max(axis=-1, keepdims=True) * (1 - _TIE)
+    require(is_top.sum(axis=-1) == 1, "several nodes tie for the most attention")
+    return is_top.argmax(axis=-1)
 
 
 def _number_of_top_node(graph: Graph) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +18,7 @@ from ..core.graph import Graph
 from ..measures.confidence import interval_of_mean
 from ..measures.ties import TIE
 from ..run import Run
-from .truth import by_sample, true_edges
+from .truth import by_sample, read_truth, true_edges
 
 SCORES = ("f1", "average_precision")
 _FOLDS = 5
@@ -68,8 +70,9 @@ def head_recovery(
     Args:
         run: The run.
         truth: A graph whose edges lead from query to key: a square array, sparse matrix, igraph or networkx
-            graph, or a DataFrame of node indices, `source` and `target`. For many samples, a list of those, a
-            dict by sample, or one DataFrame with a column `sample`. By default, the run's input graph.
+            graph, or a DataFrame or file whose `source` and `target` hold the nodes' ids, or else their
+            indices. For many samples, a list of graphs, a dict by sample, or one table with a column
+            `sample`. By default, the run's input graph.
         sample: Only this one.
         layer: One layer, or several of one chain in rising order. By default, all.
         symmetrise: Score `A + A.T` against the true edges in either direction.
@@ -84,6 +87,8 @@ def head_recovery(
     """
     require_choice("score", score, SCORES)
     rules = _Rules(symmetrise, apc, require_count("min_separation", min_separation, 0))
+    if isinstance(truth, str | PathLike):
+        truth = read_truth(Path(truth), run._record.graph.names)
     seed, given = require_count("the seed", seed, 0), by_sample(truth, run.samples, sample)
     scored, chances = [], []
     for number in track(list(given), "scoring heads"):

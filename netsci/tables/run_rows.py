@@ -23,7 +23,8 @@ from .request import Part, Request
 from .row import Row
 from .sample_rows import rows_of_samples
 
-ASSUMED_PRIOR = "no mask was given, so the baselines are those of unmasked attention"
+_NO_MASK = "no mask was given, so the baselines are those of unmasked attention"
+_MASK_FROM_ZEROS = "no mask was given, so the baselines have the mask that the attention's zeros show"
 _MESSAGES = "the model also passes messages beside attention, and this graph leaves those out"
 _MESSAGES_IF_ANY = "if the model also passes messages beside attention, this graph leaves those out"
 
@@ -99,8 +100,9 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
     results = []
     for part in parts:
         heading = Row(identity | part.labels, scores)
-        if any(run._record.layers[layer].prior.assumed for layer in part.layers):
-            heading.remarks.append(ASSUMED_PRIOR)
+        priors = [run._record.layers[layer].prior for layer in part.layers]
+        if assumed := {prior.kind for prior in priors if prior.assumed}:
+            heading.remarks.append(_NO_MASK if assumed == {"uniform"} else _MASK_FROM_ZEROS)
         if part.layers and not AGGREGATES[request.aggregate].needs_verify:
             heading.remarks += _remarks_on_messages(run._record)
         heading.remarks += [f"warning: {text}" for text in run._record.warnings]

@@ -84,7 +84,9 @@ def test_attending_to_oneself_makes_no_reference_node():
     assert netsci.reference_nodes(graph_of(np.diag([1.0] + [0] * 9) * 1000 + 0.1)).tolist() == []
 
 
-def test_the_top_node_is_the_lowest_index_among_ties():
-    run = netsci.from_arrays([[[0.2, 0.4, 0.4]] * 3], node_names=["a", "007", "c"])
-    row = netsci.metrics(run, only="centrality").iloc[0]
-    assert (row.top_node, row.top_node_name, row.top_node_prior) == (1, "007", 0)
+def test_no_node_is_the_top_one_among_ties():
+    run = netsci.from_arrays([[[0.2, 0.5, 0.3]] * 3, [[0.2, 0.4, 0.4]] * 3], node_names=["a", "007", "c"])
+    table = netsci.metrics(run, by="layer", only="centrality")
+    assert (table.top_node[0], table.top_node_name[0]) == (1, "007")
+    assert table.loc[1, ["top_node", "top_node_name"]].isna().all() and table.top_node_prior.isna().all()
+    assert "several nodes tie" in table.notes[1]

@@ -32,7 +32,8 @@ def test_the_contract_columns_are_there_with_their_baselines(study):
         *(f"{m}_prior" for m in MEASURES),
     ]
     assert len(table) == 10
-    assert table[required].notna().all(axis=None)
+    # Under an even prior all nodes tie for the top.
+    assert table[required].drop(columns="top_node_prior").notna().all(axis=None)
 
 
 def test_the_prior_of_constant_attention_is_the_gcn_weights_of_the_input_graph(study):
@@ -99,7 +100,7 @@ def test_many_graphs_give_an_unweighted_mean_and_extra_tokens_are_dropped_for_re
     assert by_sample.self_loop_mass.tolist() == pytest.approx([1, 0.55 / 3])
     assert by_sample.self_loop_mass_prior.tolist() == pytest.approx([1 / 2, 1 / 3])
     assert by_sample.recovery_f1.tolist() == pytest.approx([4 / 5, 2 / 3])
-    assert by_sample.top_node.tolist() == [0, 2]
+    assert by_sample.top_node.tolist() == [pd.NA, 2]
     assert netsci.metrics(run).self_loop_mass[0] == pytest.approx((1 + 0.55 / 3) / 2)
 
 
@@ -133,8 +134,8 @@ def test_relabelling_the_nodes_changes_no_number(seed, shape, size):
     [
         (np.ones((1, 1)), {"adjacency": [[0]]}, [1, None, 1, None, 0, None, None, None]),
         (np.zeros((3, 3)), {"adjacency": np.eye(3, k=1)}, [None, None, 0, None, None, None, None, 0]),
-        (np.eye(3), {"adjacency": np.zeros((3, 3))}, [1, 0, 1, 0, 0, None, None, 0]),
-        (np.full((4, 4), 0.25), {"labels": [1] * 4}, [0.25, None, None, 0, 0, 1, 0, 1]),
+        (np.eye(3), {"adjacency": np.zeros((3, 3))}, [1, 0, 1, 0, None, None, None, 0]),
+        (np.full((4, 4), 0.25), {"labels": [1] * 4}, [0.25, None, None, 0, None, 1, 0, 1]),
     ],
     ids=["one node", "all zero", "identity without edges", "uniform without a graph"],
 )

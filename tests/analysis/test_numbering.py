@@ -57,7 +57,7 @@ def test_a_tie_at_the_cut_stays_or_goes_whole(keep, count):
 def test_measures(name):
     one, other = (netsci.metrics(numbered(name, order), by="layer") for order in (SAME, OTHER))
     searched = [column for column in one if "communit" in column or "modularity" in column]
-    indices = ["top_node", "top_node_prior", "top_node_name"]
+    indices = ["top_node", "top_node_prior"]
     pd.testing.assert_frame_equal(*(t.drop(columns=searched + indices) for t in (one, other)), atol=1e-6)
     np.testing.assert_allclose(one["modularity"], other["modularity"], atol=0.02)
     heads = [netsci.head_recovery(numbered(name, order)).heads for order in (SAME, OTHER)]

@@ -45,6 +45,7 @@ def test_each_layer_has_its_own_mask_and_a_file_keeps_it(tmp_path, read, spread)
 def test_attention_without_content_is_its_own_baseline(name):
     row = netsci.metrics(netsci.from_arrays([masked(MASKS[name], spread=0)] * 2)).iloc[0]
     assert row["reference_nodes"] == 0
+    assert ("the attention's zeros show" in row["notes"]) == (name != "none")
     assert row["self_loop_mass"] == pytest.approx(row["self_loop_mass_prior"], abs=1e-6)
 
 
