@@ -14,8 +14,7 @@ from attngraph_store.hdf5.description import facts
 from attngraph_store.support.errors import UndefinedError, UsageError, require_index
 from attngraph_store.support.resources import format_size
 
-from ...core.sampled import LARGEST_EXACT
-from ...core.some_rows import LARGEST_WHOLE
+from ...core.sampled import LARGEST_EXACT, LARGEST_WHOLE
 from ...formats.numbers import number, percent
 from ...formats.page import Page
 from ...formats.tables import records_of
