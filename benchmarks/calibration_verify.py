@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 import netsci
-from attngraph_store.records.reruns import Outcome, Probes, Task
+from attngraph_store.records.reruns import Impact, Probes, Task
 from netsci.verification.deletion import RANKINGS, Case, removals_against_chance
 from netsci.verification.knockouts import masked_against_random
 from netsci.verified.results import MOST_MISPLACED, Evidence
@@ -49,7 +49,7 @@ class AdditiveModel:
     def outcome(self, change):
         lost = change.masked if change.removed is None else change.removed
         moved = np.add.reduceat(self.sensitivity * lost, self.offsets[:-1])
-        return Outcome(np.nan, np.nan, moved * np.nan, moved * np.nan, moved)
+        return Impact(np.nan, np.nan, moved * np.nan, moved * np.nan, moved)
 
 
 def chosen_nodes_trial(kind, design, planted, rng):
@@ -116,7 +116,7 @@ class LinearModel:
 
     def outcome(self, change):
         moved = self.output_nodes() * float(change.changes_attention)
-        return Outcome(np.nan, np.nan, moved * np.nan, moved * np.nan, moved)
+        return Impact(np.nan, np.nan, moved * np.nan, moved * np.nan, moved)
 
     def influence_rows(self, nodes, seed):
         starts = nodes // self._size * self._size

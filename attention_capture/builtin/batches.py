@@ -18,7 +18,7 @@ CLS = "[CLS]"
 
 @dataclass(frozen=True)
 class Batch:
-    """With a [CLS] readout, each graph of `graph` ends in that token.
+    """Some graphs as a model takes them. With a [CLS] readout, each graph of `graph` ends in that token.
 
     `nodes` gives each node's number in the set, and -1 for a token. `hops` is there for DLB only.
     """
@@ -33,6 +33,8 @@ class Batch:
 
 
 class Batcher:
+    """Takes batches from a set, as a model's `Config` wants them."""
+
     def __init__(self, data: SetOfGraphs, config: Config, device: torch.device) -> None:
         self._data, self._config, self._device = data, config, device
         self._tokens = int(config.readout == "cls")

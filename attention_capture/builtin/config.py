@@ -120,7 +120,7 @@ class Config:
 
     def stopped_at(self, epoch: int | None) -> "Config":
         if epoch is not None and not 0 <= epoch <= self.epochs:
-            raise UsageError(f"epoch {epoch} is not reached in {self.epochs} epochs: raise --epochs")
+            raise UsageError(f"epoch {epoch} is not reached in {self.epochs} epochs: raise `epochs=`")
         if epoch is None:
             return self
         planned = (self.cosine_epochs or self.epochs) if self.schedule == "cosine" else 0

@@ -25,7 +25,7 @@ from .datasets.named import load_dataset
 from .datasets.own import from_pyg
 from .datasets.sets import SetOfGraphs
 from .seeding import in_float32
-from .training.epochs import Checkpoint, Trained
+from .training.epochs import Checkpoint, TrainedModel
 from .training.many_graphs import PAIRS_SAVED_AT_ONCE, parse_split, saved_samples, train_set
 from .training.one_graph import train
 
@@ -154,19 +154,18 @@ def choose_encoding(config: Config, data: Data, encoding: str) -> str | None:
 
 def _require_room_for_graph(config: Config, data: Dataset, dense: bool, path: Path) -> None:
     if dense:
-        require_disk(dense_bytes(config, data.size), path.parent, path.name, "use --encoding factored")
-    needed, remedy = 4 * data.size * config.width * (20 + 20 * config.layers), "lower --width"
+        require_disk(dense_bytes(config, data.size), path.parent, path.name, 'use `encoding="factored"`')
+    needed, remedy = 4 * data.size * config.width * (20 + 20 * config.layers), "lower `width=`"
     if config.variant == "dlb":
         # Hop distances take a byte a pair, for all nodes and again for the training and validation rows.
-        needed, remedy = needed + 3 * data.size**2, "use --variant dl or sl, which hold no hop distances"
+        needed, remedy = needed + 3 * data.size**2, 'use `variant="dl"` or sl, which hold no hop distances'
     require_memory(needed, f"training {path.stem}", remedy)
 
 
 def _require_room_for_set(config: Config, data: SetOfGraphs, split: str, path: Path) -> None:
     sizes = np.diff(data.offsets)[saved_samples(data, config.seed, split)] + (config.readout == "cls")
-    remedy = (
-        f"save fewer graphs, as with --split {parse_split(split)[0]}:{max(1, min(1000, len(sizes) // 10))}"
-    )
+    fewer = f"{parse_split(split)[0]}:{max(1, min(1000, len(sizes) // 10))}"
+    remedy = f'save fewer graphs, as with `split="{fewer}"`'
     if excess := past_limits(int(sizes.sum()), config.layers * config.heads):
         raise TooLargeError(f"{path.name} would have {excess}: {remedy}")
     edges = data.edge_count * sizes.sum() / data.offsets[-1]
@@ -179,7 +178,7 @@ def _require_room_for_set(config: Config, data: SetOfGraphs, split: str, path: P
     require_disk(2 * size, path.parent, f"{path.name}, with its temporary copy,", remedy)
 
 
-def _to_record(trained: Trained, identity: dict[str, Any], device: str) -> Record:
+def _to_record(trained: TrainedModel, identity: dict[str, Any], device: str) -> Record:
     arrays = {
         **trained.inputs,
         **{f"curve/{name}": values for name, values in trained.curve.items()},

@@ -36,7 +36,7 @@ from .runs import (
 
 @dataclass(frozen=True)
 class Outcome:
-    """`status` is "trained", "reused" or "failed"; `error` says why a run failed."""
+    """What became of one run. `status` is "trained", "reused" or "failed", and `error` says why it failed."""
 
     path: Path
     status: str
@@ -73,10 +73,8 @@ def sweep(
         An `Outcome` for each run, with its `path`, `status` and `error`.
     """
     dataset = as_data(dataset)
-    paths, at_epochs = (
-        {config: run_path(folder, dataset, config) for config in configs},
-        sorted(set(at_epochs)),
-    )
+    paths = {config: run_path(folder, dataset, config) for config in configs}
+    at_epochs = sorted(set(at_epochs))
     if len(set(paths.values())) < len(paths):
         raise AttngraphError("two configurations would share a file name: sweep them into separate folders")
     if Path(folder).is_file():

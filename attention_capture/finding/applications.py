@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ..nested import with_tensors
 from ..tracing.flows import Flow, Operation
-from ..tracing.products import Factor, Product
+from ..tracing.products import Contraction, Factor
 from ..tracing.tracer import Tracer
 from .found import Found
-from .on_edges import Messages, edge_application
+from .on_edges import WeightedMessages, edge_application
 from .trails import Softmax, Trail
 from .written import dense_application
 
@@ -32,7 +32,7 @@ class Application:
 def in_product(
     tracer: Tracer,
     operation: Operation,
-    product: Product,
+    product: Contraction,
     weights: Factor,
     values: Factor,
     redo: Callable[[Tensor], Any],
@@ -50,7 +50,7 @@ def in_product(
 
 
 def in_scatter(
-    tracer: Tracer, operation: Operation, trail: Trail, messages: Messages, flows: tuple[Flow, Flow]
+    tracer: Tracer, operation: Operation, trail: Trail, messages: WeightedMessages, flows: tuple[Flow, Flow]
 ) -> Application:
     """`flows` are those of the weights and the values."""
     scatter, output = messages.scatter, operation.outputs[0]

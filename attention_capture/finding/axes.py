@@ -19,7 +19,7 @@ from .reasons import UnreadableError
 
 
 @dataclass(frozen=True)
-class Matrices:
+class TracedWeights:
     """What tracing says of weights of `shape`, which is (..., queries, keys).
 
     `queries` broadcasts to (..., queries) and `keys` to (..., keys); None means that they come from no input.
@@ -36,7 +36,7 @@ class Matrices:
     is_between_channels: bool = False
 
 
-def unfold(spaces: Spaces, found: Matrices, same_nodes: bool | None) -> Folding:
+def unfold(spaces: Spaces, found: TracedWeights, same_nodes: bool | None) -> Folding:
     leading, (query_count, key_count) = found.shape[:-2], found.shape[-2:]
     queries, keys = (_in_lines(ids, found) for ids in (found.queries, found.keys))
     if keys is None and (queries is not None or query_count != key_count):
@@ -66,7 +66,7 @@ def unfold(spaces: Spaces, found: Matrices, same_nodes: bool | None) -> Folding:
     return folding
 
 
-def _in_lines(ids: np.ndarray | None, found: Matrices) -> np.ndarray | None:
+def _in_lines(ids: np.ndarray | None, found: TracedWeights) -> np.ndarray | None:
     if ids is None or not is_node(ids).any():
         return None
     ids = widened(plain(ids), len(found.shape) - 1)
@@ -91,7 +91,7 @@ def _heads_of_lines(ids: np.ndarray, query_count: int) -> np.ndarray:
     return np.array(list(lines.values()))
 
 
-def _by_convention(spaces: Spaces, found: Matrices) -> Folding:
+def _by_convention(spaces: Spaces, found: TracedWeights) -> Folding:
     """Nodes that the model made itself, as DETR's object queries. Torch's order of axes is all there is."""
     leading = found.shape[:-2]
     heads = leading[-1] if len(leading) > 1 else 1
@@ -111,7 +111,7 @@ def _rename(folding: Folding, queries: np.ndarray) -> None:
     folding.lines = Lines(queries, queries if is_self else folding.lines.keys)
 
 
-def _separate_copies(spaces: Spaces, folding: Folding, found: Matrices) -> None:
+def _separate_copies(spaces: Spaces, folding: Folding, found: TracedWeights) -> None:
     """The model repeated its batch, as for guidance in diffusion. Each copy is a sample."""
     queries = folding.lines.queries
     copies = spaces.once(("copies", queries.tobytes()), lambda: spaces.new(queries.shape, "made"))
@@ -120,7 +120,7 @@ def _separate_copies(spaces: Spaces, folding: Folding, found: Matrices) -> None:
         folding.doubts.append(reasons.FIRST_AXIS)
 
 
-def _name_tokens(spaces: Spaces, folding: Folding, found: Matrices) -> None:
+def _name_tokens(spaces: Spaces, folding: Folding, found: TracedWeights) -> None:
     """A place that holds no node is padding, unless nodes attend to it. Then the model put a token there."""
     queries, keys = folding.lines.queries, folding.lines.keys
     unnamed = queries == NOWHERE
@@ -135,7 +135,7 @@ def _name_tokens(spaces: Spaces, folding: Folding, found: Matrices) -> None:
     _rename(folding, ids)
 
 
-def _is_seen(folding: Folding, found: Matrices) -> np.ndarray:
+def _is_seen(folding: Folding, found: TracedWeights) -> np.ndarray:
     """(lines, keys): whether any node may attend to that key."""
     allowed = folding.unfolded(found.allowed()).any(1).numpy(force=True)
     return np.asarray((allowed & is_node(folding.lines.queries)[:, :, None]).any(1))
@@ -153,7 +153,7 @@ def _heads_among_queries(spaces: Spaces, folding: Folding) -> None:
         folding.rows, folding.lines = rows.copy(), Lines(queries[:, rows[0]], keys)
 
 
-def _separate_queries(spaces: Spaces, folding: Folding, found: Matrices) -> None:
+def _separate_queries(spaces: Spaces, folding: Folding, found: TracedWeights) -> None:
     """Tokens that the model cut out of one row of its input, as from a row of a table, are nodes."""
     queries, keys = folding.lines.queries, folding.lines.keys
     asking = queries[is_node(queries)]
@@ -182,7 +182,9 @@ def _is_within_nodes(spaces: Spaces, keys: np.ndarray) -> bool:
     return bool(np.count_nonzero(np.ptp(places, axis=1)) > 1)
 
 
-def _settle_two_inputs(spaces: Spaces, folding: Folding, found: Matrices, same_nodes: bool | None) -> None:
+def _settle_two_inputs(
+    spaces: Spaces, folding: Folding, found: TracedWeights, same_nodes: bool | None
+) -> None:
     """Two inputs of one length may be two sets of nodes, or two views of one. Only the user knows."""
     queries, keys = folding.lines.queries, folding.lines.keys
     if queries.shape != keys.shape:
@@ -198,7 +200,7 @@ def _settle_two_inputs(spaces: Spaces, folding: Folding, found: Matrices, same_n
         folding.lines = Lines(queries, queries)
 
 
-def _require_known_keys(spaces: Spaces, folding: Folding, found: Matrices) -> None:
+def _require_known_keys(spaces: Spaces, folding: Folding, found: TracedWeights) -> None:
     keys = folding.lines.keys
     unknown = keys == NOWHERE
     for space in spaces.among(keys):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from string import ascii_letters
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from ..tracing import moves, rules
 from ..tracing.flows import Flow, Operation, is_plain
 from ..tracing.neighbors import SCATTERS, Scatter, scatter_of
-from ..tracing.products import PRODUCTS, Factor, Product, nodes_summed_over, product_of
+from ..tracing.products import PRODUCTS, Contraction, Factor, nodes_summed_over, product_of
 from ..tracing.spaces import root_of
 from ..tracing.tracer import Tracer
 from . import reasons
 from .applications import Application, after_late_division, in_product, in_scatter, redone
 from .ends import is_raw
-from .on_edges import Messages
+from .on_edges import WeightedMessages
 from .trails import Softmax, Stage, Trail, next_step, part_of, softmax_step, with_zero_product
 
 _MOST_STEPS = 48  # a longer trail has run into the residual stream, and would hold on to its tensors
@@ -27,19 +27,14 @@ _DIVISIONS = ("div", "truediv", "itruediv", "true_divide", "divide")
 _NORMS = ("layer_norm", "rms_norm", "batch_norm", "group_norm", "instance_norm")
 
 
-class Suspects(Protocol):
-    def __call__(self, reason: str, operation: Operation) -> Any:
-        """Note that the running module mixes nodes in a way that is not, or not yet, recorded."""
-
-
 class Finder:
-    def __init__(self, tracer: Tracer, suspect: Suspects, same_nodes: bool | None) -> None:
-        self._tracer, self._spaces, self._suspect, self._same_nodes = (
-            tracer,
-            tracer.spaces,
-            suspect,
-            same_nodes,
-        )
+    """Follows trails. It tells `suspect` where nodes are mixed in a way that is not, or not yet, recorded."""
+
+    def __init__(
+        self, tracer: Tracer, suspect: Callable[[str, Operation], Any], same_nodes: bool | None
+    ) -> None:
+        self._tracer, self._spaces = tracer, tracer.spaces
+        self._suspect, self._same_nodes = suspect, same_nodes
 
     def see(self, operation: Operation) -> Application | None:
         """Call it after the tracer has followed the operation."""
@@ -141,15 +136,8 @@ class Finder:
         softmax = Softmax(output.shape[axis] if output.ndim else None, partial(_hides_a_key, step, axis))
         if self._is_between_nodes(output):
             softmax.suspects.append(self._suspect(reasons.NOT_APPLIED, operation))
-        self._go_on(
-            operation,
-            trail,
-            stage=Stage.WEIGHTS,
-            softmax=softmax,
-            without_content=step,
-            steps=0,
-            is_wide=False,
-        )
+        trail = replace(trail, stage=Stage.WEIGHTS, softmax=softmax, is_wide=False)
+        self._go_on(operation, trail, without_content=step, steps=0)
 
     def _normalised(self, operation: Operation, trail: Trail) -> None:
         """Exponentials were divided by their total."""
@@ -174,11 +162,8 @@ class Finder:
             self._go_on(operation, trail, factors=trail.factors)
             return
         place = next(place for place, flow in enumerate(operation.flows) if flow.trail is trail)
-        weights, other, flow = (
-            operation.operands[place],
-            operation.operands[1 - place],
-            operation.flows[1 - place],
-        )
+        weights, other = operation.operands[place], operation.operands[1 - place]
+        flow = operation.flows[1 - place]
         shape = operation.outputs[0].shape
         if trail.is_wide:
             self._go_on(operation, trail, factors=self._with_gate(trail, weights, other))
@@ -269,7 +254,9 @@ class Finder:
             return None
         letters = ascii_letters[: source.ndim]
         weights, values = (Factor(tensor, letters[source.ndim - tensor.ndim :]) for tensor in trail.factors)
-        product = Product((weights, values), "".join(c for axis, c in enumerate(letters) if axis not in axes))
+        product = Contraction(
+            (weights, values), "".join(c for axis, c in enumerate(letters) if axis not in axes)
+        )
         flows = [self._tracer.flow(tensor) for tensor in trail.factors]
         is_kept = output.ndim == source.ndim
         if operation.name == "sum" and not is_kept and _is_weights(flows[0], weights, product):
@@ -301,7 +288,7 @@ class Finder:
         if not scatter.is_sum or is_router:  # a router's softmax runs over experts, not over edges
             return None
         weights, values = trail.factors
-        messages, output = Messages.of(scatter, weights, values), operation.outputs[0]
+        messages, output = WeightedMessages.of(scatter, weights, values), operation.outputs[0]
         flows = self._tracer.flow(weights), self._tracer.flow(values)
         if trail.stage == Stage.EXPONENTIAL and not _sums_to_one(messages):
             if flows[0].gathers and flows[0].parameter is not None:
@@ -336,14 +323,14 @@ def _join_softmaxes(trail: Trail | None, trails: list[Trail]) -> None:
                 ]
 
 
-def _is_weights(flow: Flow, factor: Factor, product: Product) -> bool:
+def _is_weights(flow: Flow, factor: Factor, product: Contraction) -> bool:
     """Exponentials count if their rows sum to 1, as after `log_softmax`."""
     if _stage(flow) != Stage.EXPONENTIAL or not (axes := factor.axes(product.summed)):
         return _stage(flow) == Stage.WEIGHTS
     return bool(((factor.tensor.detach().sum(axes) - 1).abs() < 1e-2).all())
 
 
-def _sums_to_one(messages: Messages) -> bool:
+def _sums_to_one(messages: WeightedMessages) -> bool:
     return len(messages.scatter.index) > 0 and bool(((messages.row_sums() - 1).abs() < 1e-4).all())
 
 

@@ -21,7 +21,7 @@ from ..tracing.places import Places, finest, widened
 from ..tracing.products import nodes_summed_over
 from ..tracing.spaces import PADDING, Spaces
 from . import reasons
-from .axes import Matrices, unfold
+from .axes import TracedWeights, unfold
 from .ends import is_raw, key_ids, without_features
 from .folding import Folding
 from .found import Found, Mixing, agree, is_blocked, prior_of, probe_rows
@@ -32,7 +32,7 @@ _MULTI_HEAD = signature(F.multi_head_attention_forward)
 
 @dataclass(frozen=True)
 class _FusedSoftmax:
-    """`softmax(queries @ keys.mT * scale + bias)`, in float32 at least. Grouped keys are shared out."""
+    """The weights of a fused call, `softmax(queries @ keys.mT * scale + bias)`, in float32 at least."""
 
     queries: Tensor
     keys: Tensor
@@ -116,7 +116,9 @@ def _folding(
         and (queries is None or queries.shape[-1] == 1)
     ):
         raise UnreadableError(reasons.CHANNELS)
-    return unfold(spaces, Matrices(shape, queries, keys, lambda: prior() > 0, doubt, raw, True), same_nodes)
+    return unfold(
+        spaces, TracedWeights(shape, queries, keys, lambda: prior() > 0, doubt, raw, True), same_nodes
+    )
 
 
 def _rows(spaces: Spaces, places: Places) -> np.ndarray | None:
@@ -237,7 +239,9 @@ def multi_head(spaces: Spaces, operation: Operation, same_nodes: bool | None) ->
         keys = np.broadcast_to(keys, (*keys.shape[:2], len(call["key"])))
         keys = np.pad(keys, ((0, 0), (0, 0), (0, added)), constant_values=PADDING)
     shape, doubt = (*query.shape[:3], key.shape[2]), next((flow.doubt for flow in flows if flow.doubt), None)
-    matrices = Matrices(shape, queries, keys, lambda: ~is_blocked(softmax.full_bias()), doubt, False, True)
+    matrices = TracedWeights(
+        shape, queries, keys, lambda: ~is_blocked(softmax.full_bias()), doubt, False, True
+    )
     folding = unfold(spaces, matrices, same_nodes)
     ids = folding.query_ids().transpose(2, 0, 1)
     found = _of_softmax(softmax, folding, value, lambda mixed: (output_of(mixed), returned))

@@ -19,7 +19,7 @@ from .reasons import UnreadableError
 
 
 @dataclass(frozen=True)
-class Messages:
+class WeightedMessages:
     """The messages of a scatter, as the product of `weights` and `values`. Both have the same axes."""
 
     scatter: Scatter
@@ -27,7 +27,7 @@ class Messages:
     values: Tensor
 
     @classmethod
-    def of(cls, scatter: Scatter, weights: Tensor, values: Tensor) -> "Messages":
+    def of(cls, scatter: Scatter, weights: Tensor, values: Tensor) -> "WeightedMessages":
         weights = weights[(None,) * (values.ndim - weights.ndim)]
         axis, count = scatter.axis, len(scatter.index)
         if (
@@ -90,7 +90,7 @@ class Messages:
 
 def edge_application(
     tracer: Tracer,
-    messages: Messages,
+    messages: WeightedMessages,
     flows: tuple[Flow, Flow],
     weights: Tensor,
     count: int,

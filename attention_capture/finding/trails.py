@@ -19,7 +19,7 @@ Later = Callable[[], Any]
 
 
 class Stage(IntEnum):
-    """Where two trails meet, the higher stage goes on."""
+    """How far a tensor has come on the way to weights. Where two trails meet, the higher stage goes on."""
 
     SCORES = 1  # a product of two tensors of data
     GATED = 2  # values times a gate that is no softmax
@@ -31,7 +31,11 @@ class Stage(IntEnum):
 
 @dataclass(eq=False)
 class Softmax:
-    """`suspects` name the module as unrecorded until the weights are seen applied. `uses` says where."""
+    """One softmax that the model has computed.
+
+    Its module counts as left out, by the entries in `suspects`, until its weights are seen to multiply
+    values. That removes the entries, and adds the product to `uses`.
+    """
 
     length: int | None = None  # of its rows, where they are dense
     hides_a_key: Callable[[], bool] = lambda: True  # from every query, by its mask
@@ -41,7 +45,11 @@ class Softmax:
 
 @dataclass(frozen=True, slots=True)
 class Trail:
-    """`factors` are weights and values, if the tensor is their product element by element."""
+    """The way by which a tensor came from logits, as far as the finder has followed it.
+
+    `without_content()` takes the same steps again with the product of queries and keys at zero. `factors` are
+    weights and values, if the tensor is their product element by element.
+    """
 
     stage: Stage
     without_content: Later | None = None
@@ -49,11 +57,11 @@ class Trail:
     softmax: Softmax | None = None
     factors: tuple[Tensor, Tensor] | None = None
     is_wide: bool = False  # the values had more elements than the weights
-    is_from_product: bool = False
+    is_from_product: bool = False  # of queries and keys; the next three describe that product
     places_of_product: Places = ()
     is_raw: bool = False
     is_between_channels: bool = False
-    pending: Any = None
+    pending: Any = None  # at the stage UNDIVIDED, the messages that were summed
 
 
 def with_zero_product(operation: Operation, keys: Tensor) -> Later:

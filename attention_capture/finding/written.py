@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from ..tracing.places import compressed, finest, varies
-from ..tracing.products import Factor, Product, relettered
+from ..tracing.products import Contraction, Factor, relettered
 from ..tracing.spaces import Spaces
 from ..tracing.tracer import Tracer
 from . import reasons
-from .axes import Matrices, unfold
+from .axes import TracedWeights, unfold
 from .ends import key_ids, without_features
 from .found import Found, Mixing, agree
 from .reasons import UnreadableError
@@ -24,7 +24,9 @@ from .trails import Softmax, Trail
 class _Axes:
     """The letters of the weights, sorted into those that lead, that of the queries, and those of the keys."""
 
-    def __init__(self, product: Product, weights: Factor, values: Factor, asking: np.ndarray | None) -> None:
+    def __init__(
+        self, product: Contraction, weights: Factor, values: Factor, asking: np.ndarray | None
+    ) -> None:
         self.weights = weights
         self.keys = "".join(letter for letter in weights.letters if letter not in product.output)
         kept = [letter for letter in weights.letters if letter in product.output]
@@ -74,7 +76,7 @@ class _Axes:
 
 def dense_application(
     tracer: Tracer,
-    product: Product,
+    product: Contraction,
     weights: Factor,
     trail: Trail,
     output: Tensor,
@@ -97,7 +99,7 @@ def dense_application(
     _require_same_queries(spaces, trail, queries)
     prior = cache(lambda: _prior(axes, trail))
     keys = key_ids(spaces, queries, columns, offered)
-    matrices = Matrices(
+    matrices = TracedWeights(
         axes.shape,
         queries,
         keys,
@@ -160,7 +162,7 @@ def _prior(axes: _Axes, trail: Trail) -> Tensor:
         return allowed / allowed.sum(-1, keepdim=True).clamp(min=1)
 
 
-def _check(product: Product, axes: _Axes, values: Factor, output: Tensor) -> None:
+def _check(product: Contraction, axes: _Axes, values: Factor, output: Tensor) -> None:
     """The last query's weights, as they will be saved, must give its output."""
     with torch.no_grad():
         row = axes.matrices(axes.weights.tensor)[..., -1, :].float()

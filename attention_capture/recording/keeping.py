@@ -13,7 +13,7 @@ from .passes import SHORTEST_FACTORED, Attention, Factors, SpooledPairs
 
 
 class Keeper:
-    """Layers mostly share their nodes and their prior, and then these are kept once."""
+    """Spools attention calls. Layers mostly share their nodes and their prior, which are then kept once."""
 
     def __init__(self) -> None:
         self.spool = Spool()

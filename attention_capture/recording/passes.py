@@ -16,7 +16,7 @@ SHORTEST_FACTORED = 256  # nodes; the weights of fewer are small, and quicker to
 
 @dataclass(frozen=True)
 class SpooledPairs:
-    """`Pairs`, with the edges on disk as (2, edges): rows above columns."""
+    """The nodes of attention on edges, with the edges on disk as (2, edges): rows above columns."""
 
     queries: np.ndarray
     keys: np.ndarray
@@ -36,8 +36,9 @@ class Factors:
 
 @dataclass(frozen=True)
 class Attention:
-    """Dense `weights` are (lines, heads, queries, keys), and those on edges (heads, edges).
+    """The weights and prior of one call, on disk.
 
+    Dense `weights` are (lines, heads, queries, keys), and those on edges (heads, edges).
     `prior` broadcasts to dense weights, or is "uniform" or "causal". On edges it is "even". `padding` is
     (lines, keys), where the call itself stated it.
     """
@@ -83,8 +84,9 @@ class Mixer:
 
 @dataclass(eq=False)
 class Pass:
-    """`first_id` is the lowest node id that it made, and `joins` the ancestries of tensors that were joined.
+    """One forward pass, with its attention calls and what was left out.
 
+    `first_id` is the lowest node id that it made, and `joins` the ancestries of tensors that were joined.
     `arguments` and `keywords` are those of the model, or None if only parts of it were called.
     """
 

@@ -116,18 +116,9 @@ class Watcher(Hooks):
         if attention is not None:
             node_type = self.tracer.spaces.of(int(found.nodes.queries.min())).node_type
             self.current.was_training |= caller.module.training
+            module = name, earlier_calls, type(caller.module)
             self.current.calls.append(
-                AttentionCall(
-                    name,
-                    earlier_calls,
-                    type(caller.module),
-                    attention,
-                    caller.in_decoder,
-                    node_type,
-                    bit,
-                    ancestry,
-                    found.doubts,
-                )
+                AttentionCall(*module, attention, caller.in_decoder, node_type, bit, ancestry, found.doubts)
             )
         return None
 
@@ -223,7 +214,7 @@ class Watcher(Hooks):
                 raise UnreadableError(reasons.NESTED)
             return READERS[operation.name](self.tracer.spaces, operation, self.options.same_nodes)
 
-        with self._reading(operation):
+        with _without_autocast(operation):
             found = self._read(read, operation)
             if found is None:
                 return operation.result
@@ -241,7 +232,7 @@ class Watcher(Hooks):
             use.replacement = weights
             return application.redo(weights)
 
-        with self._reading(operation):
+        with _without_autocast(operation):
             count = len(self.current.mixers)
             found = self._read(lambda: application.read(redo), operation)
             if softmax is not None and (found is not None or len(self.current.mixers) > count):
@@ -281,11 +272,6 @@ class Watcher(Hooks):
             self.tracer.place(next(tensors_in(result)), found.places)
         self.tracer.mark(result, bit)
         return result, bit
-
-    @contextmanager
-    def _reading(self, operation: Operation) -> Iterator[None]:
-        with torch.autocast(operation.outputs[0].device.type, enabled=False):
-            yield
 
     def _read(self, read: Callable[[], Found | None], operation: Operation) -> Found | None:
         bit = self.current.new_bit()
@@ -340,6 +326,10 @@ class Watcher(Hooks):
         self.tracer.begin_pass()
         self._counts = Counter[str]()
         return Pass(self.tracer.spaces.pass_number, self.tracer.spaces.next_id)
+
+
+def _without_autocast(operation: Operation) -> torch.autocast:
+    return torch.autocast(operation.outputs[0].device.type, enabled=False)
 
 
 def _reason_for(error: Exception) -> str:

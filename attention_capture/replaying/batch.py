@@ -31,14 +31,14 @@ class Taps:
 
 @dataclass(frozen=True)
 class Outputs:
-    """`values` has a row for each of the batch's nodes or samples. `score` is the user's own."""
+    """What a pass gives: `values`, with a row for each node or sample, and the user's own `score`."""
 
     values: Tensor
     score: float | None = None
 
 
-class Batch(Protocol):
-    """`nodes` and `samples` are its part of the run. Within `run`, its nodes count from 0."""
+class RerunBatch(Protocol):
+    """One pass, over the run's `nodes` and `samples`. Within `run`, its nodes count from 0."""
 
     nodes: slice
     samples: slice
@@ -46,7 +46,7 @@ class Batch(Protocol):
     def run(self, change: Change, taps: Taps) -> Outputs: ...
 
 
-class BatchWithReadout(Batch, Protocol):
+class BatchWithReadout(RerunBatch, Protocol):
     """One whose outputs may be about whole samples."""
 
     def last_states(self, taps: Taps) -> tuple[Tensor, np.ndarray]:

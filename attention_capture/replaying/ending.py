@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .session import Session, Step
+from .session import LateOperation, Session
 
 
 def last_states(session: Session, outputs: Tensor, declared: object) -> tuple[Tensor, Tensor] | None:
@@ -25,7 +25,7 @@ def last_states(session: Session, outputs: Tensor, declared: object) -> tuple[Te
     return _unweighted(session, steps, best[0]), best[1]
 
 
-def _steps_to(session: Session, outputs: Tensor) -> list[Step]:
+def _steps_to(session: Session, outputs: Tensor) -> list[LateOperation]:
     """Those since the last attention that the outputs come from, in order."""
     needed, steps = {id(outputs)}, []
     for step in reversed(session.since_attention):
@@ -35,7 +35,7 @@ def _steps_to(session: Session, outputs: Tensor) -> list[Step]:
     return steps[::-1]
 
 
-def _unweighted(session: Session, steps: list[Step], states: Tensor) -> Tensor:
+def _unweighted(session: Session, steps: list[LateOperation], states: Tensor) -> Tensor:
     """A readout may first weigh each node, as attention pooling does. The states are the earlier factor."""
     last = next(step for step in reversed(steps) if any(tensor is states for tensor in step.outputs))
     factors = {id(tensor) for tensor in last.operands if session.nodes_of(tensor) is not None}
@@ -58,7 +58,7 @@ def has_pairs_as_rows(session: Session, outputs: Tensor) -> bool:
     return id(outputs) in of_pairs
 
 
-def _joins_nodes(session: Session, step: Step) -> bool:
+def _joins_nodes(session: Session, step: LateOperation) -> bool:
     """Whether two operands have different nodes in the same row, and the result has as many rows."""
     found = (session.nodes_of(tensor) for tensor in step.operands)
     first, *others = [nodes.flatten() for nodes in found if nodes is not None] or [torch.empty(0)]

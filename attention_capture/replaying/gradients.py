@@ -10,7 +10,7 @@ from torch import Tensor
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError
 
-from .batch import Batch, Taps
+from .batch import RerunBatch, Taps
 
 _PROBES = 8
 _WIDEST_MEASURED_EXACTLY = 32
@@ -29,7 +29,7 @@ class Linearised:
     """
 
     def __init__(
-        self, batch: Batch, are_states: bool, heads_by_layer: Sequence[int] = (), places: int = 1
+        self, batch: RerunBatch, are_states: bool, heads_by_layer: Sequence[int] = (), places: int = 1
     ) -> None:
         self._batch, self._are_states = batch, are_states
         self._size = batch.nodes.stop - batch.nodes.start

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attngraph_store.records.reruns import Change, HeadGradients, Outcome, Probes, Task
+from attngraph_store.records.reruns import Change, HeadGradients, Impact, Probes, Task
 from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
 
 from ..spool import Spool, Spooled
-from .batch import Batch, BatchWithReadout, Outputs, Taps
+from .batch import BatchWithReadout, Outputs, RerunBatch, Taps
 from .gradients import Linearised
 
 
@@ -27,13 +27,13 @@ class Rerun(ABC):
     _built_in: nn.Module | None = None  # the module, where the user does not hold it
     _places = 1  # the sets of logits that lie side by side in a row of outputs
 
-    def __init__(self, record: Record, batches: Sequence[Batch], task: Task) -> None:
+    def __init__(self, record: Record, batches: Sequence[RerunBatch], task: Task) -> None:
         assert record.source is not None
         self.digest, self.task = record.source.digest, task
         self._graph, self._batches = record.graph, batches
         self._has_output = np.ones(record.graph.size, bool)
         self._heads = [len(layer.heads) for layer in record.layers]
-        self._offsets = np.append(record.graph.sample_starts, record.graph.size)
+        self._offsets = record.graph.sample_bounds
 
     @abstractmethod
     def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
@@ -53,7 +53,7 @@ class Rerun(ABC):
         states._has_output = np.concatenate([batch.last_states(Taps())[1] for batch in batches])
         return states if np.logical_or.reduceat(states._has_output, self._offsets[:-1]).all() else None
 
-    def outcome(self, change: Change) -> Outcome:
+    def outcome(self, change: Change) -> Impact:
         """Run the model under a change, and compare its outputs with the unchanged ones."""
         comparisons, predictions, own_scores, lengths = [], [], [], []
         for batch, spooled in zip(self._batches, self._unchanged, strict=True):
@@ -68,7 +68,7 @@ class Rerun(ABC):
         has_output = np.ones(len(distance), bool) if self.task.of_samples else self.output_nodes()
         moved = distance / (np.concatenate(lengths)[has_output].mean() or 1)
         flipped, fall, moved = np.where(has_output, [flipped, fall, moved], np.nan)
-        return Outcome(*self._scores(np.concatenate(predictions), own_scores), flipped, fall, moved)
+        return Impact(*self._scores(np.concatenate(predictions), own_scores), flipped, fall, moved)
 
     def likeness_order(self) -> np.ndarray | None:
         """A rank for each row that puts like predictions side by side: by class, then by its lead.
@@ -88,16 +88,13 @@ class Rerun(ABC):
         """True for the nodes that have an output: all but, for instance, an encoder's before a decoder."""
         return self._has_output
 
+    @torch.inference_mode(False)
     def influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
         """Entry (i, j) is the influence on `nodes[i]` of node j of the same sample, not normalised.
 
         Rows are padded with zeros to the largest sample. Where a prediction is about a whole sample, any of
         its nodes stands for it.
         """
-        with torch.inference_mode(False):
-            return self._influence_rows(nodes, seed)
-
-    def _influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
         samples = np.searchsorted(self._offsets, nodes, side="right") - 1
         norms = np.zeros((len(nodes), np.diff(self._offsets).max()), np.float32)
         rng, steps = np.random.default_rng(seed), []
@@ -155,9 +152,18 @@ class Rerun(ABC):
         return HeadGradients([np.sqrt(total) for total in squares], readouts)
 
     def _compare(self, before: Tensor, after: Tensor) -> np.ndarray:
-        return _compare(before, after, self.task.kind)
+        """For each row: whether it flips, the probability that its prediction loses, and how far it moves."""
+        flipped = fall = torch.full((len(before),), torch.nan)
+        if self.task.kind == "classes":
+            top = before.argmax(dim=1, keepdim=True)
+            flipped = (after.argmax(dim=1) != top[:, 0]).float()
+            fall = (before.softmax(dim=1).gather(1, top) - after.softmax(dim=1).gather(1, top))[:, 0]
+        elif self.task.kind == "binary":
+            flipped = ((before > 0) != (after > 0)).float().mean(dim=1)
+            fall = (before.abs().sigmoid() - torch.where(before > 0, after, -after).sigmoid()).mean(dim=1)
+        return torch.stack([flipped, fall, (after - before).norm(dim=1)]).double().numpy()
 
-    def _linearised(self, batch: Batch, heads_by_layer: Sequence[int] = ()) -> Linearised:
+    def _linearised(self, batch: RerunBatch, heads_by_layer: Sequence[int] = ()) -> Linearised:
         return Linearised(batch, self.task.kind == "states", heads_by_layer, self._places)
 
     def _predictions(self, values: Tensor) -> np.ndarray:
@@ -195,20 +201,10 @@ class _UpToLastStates:
 
 
 def _one_a_sample(samples: np.ndarray) -> list[np.ndarray]:
-    """Places in `samples`, in as few turns as let no turn hold a sample twice."""
+    """The indices of `samples` in groups, none of which has a sample twice.
+
+    One backward pass serves a group. For the samples [0, 0, 1], the groups are [0, 2] and [1].
+    """
     order = np.argsort(samples, kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(samples[order], samples[order])
     return [order[turns == turn] for turn in np.unique(turns)]
-
-
-def _compare(before: Tensor, after: Tensor, kind: str) -> np.ndarray:
-    """For each row: whether it flips, the probability that its prediction loses, and how far it moves."""
-    flipped = fall = torch.full((len(before),), torch.nan)
-    if kind == "classes":
-        top = before.argmax(dim=1, keepdim=True)
-        flipped = (after.argmax(dim=1) != top[:, 0]).float()
-        fall = (before.softmax(dim=1).gather(1, top) - after.softmax(dim=1).gather(1, top))[:, 0]
-    elif kind == "binary":
-        flipped = ((before > 0) != (after > 0)).float().mean(dim=1)
-        fall = (before.abs().sigmoid() - torch.where(before > 0, after, -after).sigmoid()).mean(dim=1)
-    return torch.stack([flipped, fall, (after - before).norm(dim=1)]).double().numpy()

@@ -103,7 +103,7 @@ class _TracedSite(Site):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class LateOperation:
     """One torch operation.
 
     `is_gathered` if the rows of its result were picked by an index, as the ends of edges are, and `is_summed`
@@ -120,8 +120,8 @@ class Step:
 class Session(Watcher):
     """A watcher that hands each site to an intervention, in place of keeping it.
 
-    `plan` is that of the running pass, or of the one that has just ended. If `keeps_ending` is set,
-    `since_attention` holds the operations from the latest attention call on.
+    `plan` numbers the nodes of the latest pass. It stays after that pass, so that `nodes_of` can be asked
+    about the outputs. With `keeps_ending`, `since_attention` holds the operations from the last site on.
     """
 
     plan: Plan
@@ -131,7 +131,7 @@ class Session(Watcher):
     ) -> None:
         super().__init__(model, options)
         self._intervention, self._given_plan = intervention, plan
-        self.keeps_ending, self.since_attention = False, list[Step]()
+        self.keeps_ending, self.since_attention = False, list[LateOperation]()
 
     @property
     def heads(self) -> tuple[int, ...]:
@@ -146,7 +146,7 @@ class Session(Watcher):
             is_gathered = any(self.tracer.flow(tensor).gathers for tensor in operation.outputs)
             is_summed = not is_gathered and any(flow.gathers for flow in operation.flows)
             self.since_attention.append(
-                Step(operation.name, operation.operands, operation.outputs, is_gathered, is_summed)
+                LateOperation(operation.name, operation.operands, operation.outputs, is_gathered, is_summed)
             )
 
     def begin(self, positional: Any, keywords: Any) -> None:

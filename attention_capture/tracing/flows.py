@@ -16,7 +16,7 @@ from .places import Places
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Gather:
-    """Rows were picked by `index` from a table of `nodes`, as when a layer reads the ends of its edges."""
+    """A pick of rows by `index` from a table of `nodes`, as when a layer reads the ends of its edges."""
 
     nodes: np.ndarray
     index: Tensor

@@ -182,12 +182,8 @@ def written_through(view: Tensor, places: Places, base: Tensor, old: Places) -> 
     if ids is None or not base.is_contiguous() or base.storage_offset() or view.dtype != base.dtype:
         return old
     before = np.full((1,) * base.ndim, NOWHERE) if before is None else before
-    shape, strides, offset, whole = (
-        list(view.shape),
-        list(view.stride()),
-        view.storage_offset(),
-        list(base.shape),
-    )
+    shape, whole = list(view.shape), list(base.shape)
+    strides, offset = list(view.stride()), view.storage_offset()
     width = whole[-1]
     takes_whole_rows = shape[-1] == width and not any(step % width for step in (*strides[:-1], offset))
     if takes_whole_rows and strides[-1] == 1 and ids.shape[-1] == before.shape[-1] == 1:

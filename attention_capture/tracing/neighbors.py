@@ -17,7 +17,7 @@ SCATTERS = {"scatter_add", "scatter_reduce", "index_add", "index_reduce", "segme
 
 @dataclass(frozen=True)
 class Scatter:
-    """Row `e` of `messages`, along `axis`, goes to row `index[e]` of the result."""
+    """A reduction over edges: row `e` of `messages`, along `axis`, goes to row `index[e]` of the result."""
 
     messages: Tensor
     axis: int

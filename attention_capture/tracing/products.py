@@ -28,7 +28,9 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Product:
+class Contraction:
+    """A matrix product as `einsum` would write it: its factors, and the letters of its output."""
+
     factors: tuple[Factor, ...]
     output: str
 
@@ -38,7 +40,7 @@ class Product:
         return "".join(letter for letter in letters if letter not in self.output)
 
 
-def product_of(operation: Operation) -> Product:
+def product_of(operation: Operation) -> Contraction:
     if operation.name == "einsum":
         return _from_equation(operation.arguments[0], operation.operands)
     first = 1 if operation.name in ("addmm", "baddbmm") else 0
@@ -52,10 +54,10 @@ def product_of(operation: Operation) -> Product:
         Factor(left, f"{batch}{rows}j"[-left.ndim :]),
         Factor(right, f"{batch}j{columns}"[-right.ndim :]),
     )
-    return Product(factors, batch + rows + columns)
+    return Contraction(factors, batch + rows + columns)
 
 
-def _from_equation(equation: str, tensors: list[Tensor]) -> Product:
+def _from_equation(equation: str, tensors: list[Tensor]) -> Contraction:
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     spare = "".join(letter for letter in ascii_letters if letter not in equation)
     factors, most = [], 0
@@ -65,7 +67,7 @@ def _from_equation(equation: str, tensors: list[Tensor]) -> Product:
         factors.append(Factor(tensor, term.replace("...", spare[len(spare) - unnamed :])))
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    return Product(tuple(factors), output.replace("...", spare[len(spare) - most :]))
+    return Contraction(tuple(factors), output.replace("...", spare[len(spare) - most :]))
 
 
 def relettered(ids: np.ndarray, letters: str, wanted: str) -> np.ndarray:
@@ -108,7 +110,7 @@ def multiply(spaces: Spaces, operation: Operation) -> list[Places]:
 
 
 def _after_mixing(
-    operation: Operation, product: Product, mixed: list[tuple[Factor, np.ndarray]]
+    operation: Operation, product: Contraction, mixed: list[tuple[Factor, np.ndarray]]
 ) -> list[np.ndarray]:
     """Where the nodes are after a square matrix, such as an adjacency, was applied to them."""
     nodes = mixed[0][0]

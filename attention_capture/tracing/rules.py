@@ -25,14 +25,8 @@ def elementwise(spaces: Spaces, operation: Operation) -> list[Places]:
 
 
 def unmoved(spaces: Spaces, operation: Operation) -> list[Places]:
-    return [
-        operation.flows[0].places if _has_shape_of_input(operation, each) else ()
-        for each in operation.outputs
-    ]
-
-
-def _has_shape_of_input(operation: Operation, output: torch.Tensor) -> bool:
-    return output.shape == operation.operands[0].shape
+    shape, places = operation.operands[0].shape, operation.flows[0].places
+    return [places if output.shape == shape else () for output in operation.outputs]
 
 
 def constant(spaces: Spaces, operation: Operation) -> list[Places]:

@@ -24,9 +24,10 @@ Ids = TypeVar("Ids", int, np.ndarray)
 
 @dataclass(eq=False)
 class Space:
-    """`parents` holds, for each id, that of one element which it was made from.
+    """A block of ids, from `first` on, for one set of nodes.
 
-    A `token` was joined to the nodes by the model, as [CLS] is. `made` nodes come from no input at all.
+    `parents` holds, for each id, that of one element which it was made from. A `token` was joined to the
+    nodes by the model, as [CLS] is. `made` nodes come from no input at all.
     """
 
     first: int
@@ -55,6 +56,8 @@ class Space:
 
 
 class Spaces:
+    """All the spaces of a recording."""
+
     def __init__(self) -> None:
         self._by_first: dict[int, Space] = {}
         self._made_in_this_pass: dict[Hashable, Space] = {}

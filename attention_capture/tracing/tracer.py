@@ -23,7 +23,7 @@ UNSEEN_CODE = "code that cannot be looked into"
 
 
 class Tracer:
-    """Layers repeat themselves, so each kind of call is worked out once in a pass and then looked up."""
+    """Gives each result its flow. Layers repeat themselves, so like calls are worked out once in a pass."""
 
     def __init__(self, model: nn.Module) -> None:
         self.spaces, self.flows = Spaces(), Flows()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from attngraph_store.records.reruns import Change, Outcome, Rerunnable
+from attngraph_store.records.reruns import Change, Impact, Rerunnable
 from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.progress import track
 from attngraph_store.support.text import counted
@@ -35,7 +35,7 @@ class Knockout:
     p: float = np.nan
 
     @classmethod
-    def of(cls, name: str, what: str, outcomes: Sequence[Outcome]) -> "Knockout":
+    def of(cls, name: str, what: str, outcomes: Sequence[Impact]) -> "Knockout":
         """The mean of some outcomes."""
         values = [
             (each.accuracy, each.score, pd.Series(each.flipped).mean(), pd.Series(each.moved).mean())
@@ -45,7 +45,7 @@ class Knockout:
 
 
 def knock_out(
-    samples: Samples, model: Rerunnable, unchanged: Outcome, heads: Sequence[tuple[int, int]], seed: int
+    samples: Samples, model: Rerunnable, unchanged: Impact, heads: Sequence[tuple[int, int]], seed: int
 ) -> pd.DataFrame:
     """`heads` are those to silence one by one."""
     found = table("knockouts", map(asdict, _knockouts(samples, model, heads, seed)))

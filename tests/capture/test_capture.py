@@ -93,7 +93,7 @@ def test_a_model_keeps_its_tensors_on_its_device(variant):
 
 
 def test_a_diverged_training_leaves_no_file(tmp_path):
-    with pytest.raises(AttngraphError, match=r"diverged.*--learning-rate"):
+    with pytest.raises(AttngraphError, match=r"diverged.*`learning_rate=`"):
         capture(SMALL, quick("dl", learning_rate=1e30), tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -54,6 +54,17 @@ def test_the_examples_run(attngraph, data_root, pages, monkeypatch, tmp_path):
     assert ran > 1
 
 
+def test_the_examples_for_contributors_print_what_their_pages_say(capsys):
+    for page in ("docs/tracer.md", "docs/architecture.md"):
+        [code] = re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL)
+        exec(code, {})
+        *steps, last = capsys.readouterr().out.splitlines()
+        assert f"# {last}\n" in code
+        for step in steps:
+            name, shape, places = re.match(r"(\w+) (\(.*?\)) \[(.*)\]", step).groups()
+            assert f"| `{name}` | {shape} | {places.replace('), (', ') and (')} |" in text_of(page)
+
+
 def test_the_example_script_finds_the_planted_classes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(ROOT / "examples/from_capture_to_igraph.py"))

@@ -1,13 +1,12 @@
 """A model that PEFT has wrapped."""
 
 import numpy as np
+import peft
 import pytest
 from checks.test_intervene import IDS, tiny
 from transformers import AutoModelForCausalLM
 
 from attention_capture import record
-
-peft = pytest.importorskip("peft")
 
 
 @pytest.mark.filterwarnings("ignore:nodes are named by token id")

@@ -87,9 +87,8 @@ class Dataset(Encoded):
             raise UsageError(
                 f"{self.name} needs one class, counted from 0, for each of its {self.size} nodes"
             )
-        needed = (
-            PARTS if self.splits is None else ("train", "test")
-        )  # the last epoch is kept, so val is optional
+        # The last epoch is kept, so a split of the data's own needs no val.
+        needed = PARTS if self.splits is None else ("train", "test")
         for seed, part in product(range(1 if self.splits is None else len(self.splits)), needed):
             if part not in self.split(seed):
                 cause = (

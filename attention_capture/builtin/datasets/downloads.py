@@ -31,7 +31,7 @@ _SECONDS_OF_SILENCE = 30
 
 @dataclass(frozen=True)
 class Download:
-    """`files` lie under `url`; or, with `inside`, in that folder of the zip archive at `url`."""
+    """Some `files` to fetch from under `url`, or from the folder `inside` the zip archive at `url`."""
 
     url: str
     files: Sequence[str]
@@ -140,7 +140,7 @@ def _fetch_all(name: str, folder: Path, downloads: Sequence[Download]) -> list[P
         _remove(fetched)
         raise AttngraphError(
             f"{name} could not be downloaded ({_cause(error)}): put {' and '.join(map(str, downloads))} "
-            f"in {folder}, or name another folder with --data-root"
+            f"in {folder}, or name another folder with `data_root=`"
         ) from error
     except BaseException:
         _remove(fetched)

@@ -19,8 +19,9 @@ METRICS = ("accuracy", "balanced_accuracy", "rocauc", "mae", "rmse")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GraphSet(Encoded, SetOfGraphs):
-    """`graph` lays the graphs end to end. Features are (count, columns): categories if whole, else values.
+    """Many graphs with targets, in memory. `from_pyg` makes one.
 
+    `graph` lays the graphs end to end. Features are (count, columns): categories if whole, else values.
     `targets` holds a class for each graph (accuracy) or node (balanced_accuracy). For the other metrics it is
     (graphs, tasks), with NaN where a target is unknown. `parts` fixes the split; else it is 80/10/10 by seed.
     """
@@ -79,8 +80,7 @@ class GraphSet(Encoded, SetOfGraphs):
 
     @property
     def offsets(self) -> np.ndarray:
-        assert self.graph.offsets is not None
-        return self.graph.offsets
+        return self.graph.sample_bounds
 
     @property
     def edge_count(self) -> int:

@@ -21,8 +21,8 @@ _WALK_ENTRIES = 2**22
 
 def encode_positions(graph: InputGraph, kind: str, width: int) -> np.ndarray:
     """(nodes, width) in float32, from the edges as given. `kind` is "rwpe" or "laplacian"."""
-    offsets = np.array([0, graph.size]) if graph.offsets is None else graph.offsets
-    return (_return_probabilities if kind == "rwpe" else _laplacian_eigenvectors)(graph, offsets, width)
+    encode = _return_probabilities if kind == "rwpe" else _laplacian_eigenvectors
+    return encode(graph, graph.sample_bounds, width)
 
 
 def _return_probabilities(graph: InputGraph, offsets: np.ndarray, steps: int) -> np.ndarray:

@@ -78,7 +78,7 @@ def subtokens_of(name: str) -> str:
 
 @dataclass(frozen=True)
 class _Function:
-    """Its nodes are in depth-first order, and the root's parent is -1."""
+    """A function's syntax tree, with its nodes in depth-first order. The root's parent is -1."""
 
     name: str
     line: int
@@ -171,7 +171,8 @@ def _functions_in(file: Path) -> list[_Function] | None:
     except (SyntaxError, ValueError, RecursionError):
         return None
     except OSError as error:
-        raise AttngraphError(f"cannot read {file} ({error.strerror}): leave it out with --exclude") from error
+        message = f"cannot read {file} ({error.strerror}): leave it out with `exclude=`"
+        raise AttngraphError(message) from error
 
 
 def _definitions(node: ast.AST) -> Iterator[Definition]:

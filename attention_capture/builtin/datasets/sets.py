@@ -13,8 +13,9 @@ from .subtokens import PLACES, Names
 
 
 class SetOfGraphs(ABC):
-    """`features`, `edge_features` and `positions()` give their rows when indexed with an array of numbers.
+    """Graphs with targets and a split, in memory or on disk.
 
+    `features`, `edge_features` and `positions()` give their rows when indexed with an array of numbers.
     With the metric "f1" the graphs have `names` to predict. `evaluator` names OGB's, if it is to score them.
     """
 

@@ -40,7 +40,9 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Source:
-    """`about` is plain JSON: each graph's "parts" and "targets", which are classes or names, and perhaps its
+    """What a set is prepared from.
+
+    `about` is plain JSON: each graph's "parts" and "targets", which are classes or names, and perhaps its
     "origins", and the "types" and "attributes" that the first two features of a node stand for.
     """
 
@@ -82,7 +84,7 @@ class DiskRows:
 
 @dataclass(eq=False, repr=False)
 class StoredSet(SetOfGraphs):
-    """With `both_ways`, each stored edge stands for itself and its inverse."""
+    """A prepared set on disk. With `both_ways`, each stored edge stands for itself and its inverse."""
 
     name: str
     folder: Path

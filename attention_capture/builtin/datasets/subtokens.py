@@ -14,7 +14,7 @@ _KNOWN_SUBTOKENS = 5000
 
 @dataclass(frozen=True)
 class Names:
-    """`vocabulary` holds the training set's sub-tokens, commonest first, then `UNKNOWN` and last `END`."""
+    """The names to predict. `vocabulary` has the commonest sub-tokens in training, `UNKNOWN` and `END`."""
 
     texts: np.ndarray
     vocabulary: np.ndarray

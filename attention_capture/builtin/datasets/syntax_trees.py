@@ -12,7 +12,7 @@ _DEEPEST = 20
 
 @dataclass(frozen=True)
 class Tree:
-    """`edges` is (count, 2), parent before child. `tokens` are the nodes with an attribute, depth first."""
+    """A syntax tree. `edges` is (count, 2), parent first. `tokens` are its nodes with an attribute."""
 
     types: np.ndarray
     attributes: np.ndarray

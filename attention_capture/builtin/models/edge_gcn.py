@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 
 class EdgeGcn(nn.Module):
-    """With h = Wx and d = 1 + degree: relu(h_i + root) / d_i + the sum of relu(h_j + We_ij) / sqrt(d_i d_j).
+    """A GCN layer that adds edge features to its messages.
 
+    With h = Wx and d = 1 + degree: relu(h_i + root) / d_i + the sum of relu(h_j + We_ij) / sqrt(d_i d_j).
     Message m carries `edge_attr[edge_rows[m]]`.
     """
 

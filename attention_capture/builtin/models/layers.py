@@ -18,10 +18,8 @@ class GraphInput(nn.Module):
 
     def __init__(self, config: Config, dataset: Dataset, device: torch.device) -> None:
         super().__init__()
-        linear, positions = (
-            nn.Linear(dataset.features.shape[1], config.width),
-            dataset.positions(*config.encoding),
-        )
+        linear = nn.Linear(dataset.features.shape[1], config.width)
+        positions = dataset.positions(*config.encoding)
         self.weight = nn.Parameter(linear.weight.detach().T.contiguous())  # (features, width)
         self.bias = linear.bias
         self.positions = None if positions is None else nn.Linear(positions.shape[1], config.width)

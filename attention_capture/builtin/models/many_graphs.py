@@ -1,6 +1,7 @@
 """Any variant on batches of small graphs: an embedding, the variant's layers, a readout and an MLP."""
 
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from ..batches import Batch
 from ..config import Config
+from ..datasets.sets import SetOfGraphs
 from .dropout import dropout
 from .layers import ConstantAttention, MultiHeadAttention
 from .padded import PaddedScope
@@ -32,20 +34,14 @@ def _embedding(largest: np.ndarray, width: int) -> nn.Module:
     return CategoryEmbedding(largest, width) if largest.dtype.kind in "iu" else nn.Linear(len(largest), width)
 
 
-class Shapes(Protocol):
-    """What a model must know of its data. A `SetOfGraphs` says what these are."""
+@dataclass(frozen=True)
+class Shapes:
+    """What a model must know of its data, where the `SetOfGraphs` that says so is not at hand."""
 
-    @property
-    def largest_features(self) -> np.ndarray: ...
-
-    @property
-    def largest_edge_features(self) -> np.ndarray | None: ...
-
-    @property
-    def outputs(self) -> int: ...
-
-    @property
-    def is_node_task(self) -> bool: ...
+    largest_features: np.ndarray
+    largest_edge_features: np.ndarray | None
+    outputs: int
+    is_node_task: bool
 
 
 class PaperLayer(nn.Module):
@@ -66,7 +62,7 @@ class PaperLayer(nn.Module):
 
 
 class ManyGraphModel(nn.Module):
-    def __init__(self, config: Config, data: Shapes, device: torch.device) -> None:
+    def __init__(self, config: Config, data: SetOfGraphs | Shapes, device: torch.device) -> None:
         super().__init__()
         self.config, self.device, self.is_node_task = config, device, data.is_node_task
         width, (encoding, encoding_width) = config.width, config.encoding

@@ -31,7 +31,7 @@ def _update_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) ->
 
 
 class _OfStandardised(torch.autograd.Function):
-    """`linear((parts - mean) * scale)`. Its gradient allows for mean and scale being those of the parts."""
+    """A linear map of `(parts - mean) * scale`, whose gradient allows for those being the parts' own."""
 
     @staticmethod
     def forward(

@@ -115,7 +115,7 @@ def _mix(logits: Tensor, values: Tensor, rate: float) -> Tensor:
 
 
 class _MixWithDropout(torch.autograd.Function):
-    """`dropout(softmax(logits)) @ values`, in fewer passes over the weights than autograd would make."""
+    """Attention with dropout, in fewer passes over the weights than autograd would make."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, values: Tensor, rate: float) -> Tensor:

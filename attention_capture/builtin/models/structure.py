@@ -64,7 +64,7 @@ class Subgraphs:
 
 
 class Structure:
-    """`edge_rows` gives each input edge's row of the edge states, where like edges share one."""
+    """A graph as the base GNN needs it. `edge_rows` gives each edge's row of the edge states."""
 
     def __init__(
         self, graph: InputGraph, k: int, device: torch.device, edge_rows: np.ndarray | None = None
@@ -109,11 +109,8 @@ class Structure:
         receivers, neighbors = np.hstack(ways).astype(np.int64)
         first = np.unique(receivers * self.graph.size + neighbors, return_index=True)[1]
         edges = first % max(1, given.shape[1])
-        return (
-            receivers[first],
-            neighbors[first],
-            edges if self._edge_rows is None else self._edge_rows[edges],
-        )
+        rows = edges if self._edge_rows is None else self._edge_rows[edges]
+        return receivers[first], neighbors[first], rows
 
     def _tensor(self, values: object) -> Tensor:
         return torch.tensor(np.asarray(values), dtype=torch.long, device=self._device)

@@ -17,7 +17,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.text import counted
 
 from ...devices import require_device
-from ...replaying.batch import Batch, Taps
+from ...replaying.batch import RerunBatch, Taps
 from ...replaying.choices import chosen_heads, chosen_keys
 from ...replaying.rerun import Rerun
 from ..config import Config
@@ -88,7 +88,7 @@ class RebuiltModel(Rerun):
     def __init__(self, record: Record, device: str) -> None:
         self._config, self._metric = _saved_config(record), record.provenance.get("metric", "accuracy")
         self._one_graph: SavedGraph | None = None
-        batches: Sequence[Batch]
+        batches: Sequence[RerunBatch]
         model: torch.nn.Module
         with seeded(0):
             if "features/shape" in record.arrays:
@@ -156,8 +156,9 @@ class RebuiltModel(Rerun):
         """
         return self.influence_rows(chosen_nodes(nodes, self._graph.names, keep_order=True), seed=0)
 
-    def _influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
-        return self._one_graph.influence(nodes) if self._one_graph else super()._influence_rows(nodes, seed)
+    @torch.inference_mode(False)
+    def influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
+        return self._one_graph.influence(nodes) if self._one_graph else super().influence_rows(nodes, seed)
 
     @torch.no_grad()
     def _logits(
@@ -185,7 +186,7 @@ class RebuiltModel(Rerun):
         if self._one_graph:
             split = graph.node_data["split"]
         else:
-            split = np.repeat(graph.sample_data["split"], np.diff(graph.sample_starts, append=graph.size))
+            split = np.repeat(graph.sample_data["split"], graph.sample_sizes)
         return graph.node_data["label"], graph.node_data["prediction"], split
 
     def _as_saved(self, predictions: np.ndarray) -> np.ndarray:

@@ -67,8 +67,8 @@ def _dataset(record: Record, config: Config) -> Dataset:
     features = sparse.csr_array(tuple(parts[:3]), tuple(parts[3]))
     features.check_format()
     classes, codes = np.unique(labels[is_labelled(labels)]), np.full(len(labels), -1)
-    last_bias = "weights/classify.2.bias" if config.variant == "sat" else "weights/classify.bias"
-    [outputs] = record.arrays[last_bias].shape
+    last = "classify" if "weights/classify.bias" in record.arrays else "classify.2"
+    [outputs] = record.arrays[f"weights/{last}.bias"].shape
     if len(classes) != outputs:  # a class may have no node
         classes = np.arange(outputs)
     codes[is_labelled(labels)] = classes.searchsorted(labels[is_labelled(labels)])

@@ -21,7 +21,7 @@ from ..batches import Batch
 from ..config import Config
 from ..datasets.graph_set import METRICS
 from ..datasets.positional import encode_positions
-from ..models.many_graphs import ManyGraphModel
+from ..models.many_graphs import ManyGraphModel, Shapes
 
 _PAIRS_A_BATCH = 2**18  # about 250 molecules
 
@@ -37,16 +37,8 @@ def set_model(record: Record, config: Config, device: str) -> ManyGraphModel:
     of_edges = _largest(record, "edge_features", "embed_edges") if "edge_features" in record.arrays else None
     of_nodes, metric = _largest(record, "node_features", "embed"), record.provenance["metric"]
     require_choice("metric", metric, (*METRICS, "f1"))
-    shapes = _Shapes(of_nodes, of_edges, outputs, metric == "balanced_accuracy")
+    shapes = Shapes(of_nodes, of_edges, outputs, metric == "balanced_accuracy")
     return ManyGraphModel(config, shapes, torch.device(device))
-
-
-@dataclass(frozen=True)
-class _Shapes:
-    largest_features: np.ndarray
-    largest_edge_features: np.ndarray | None
-    outputs: int
-    is_node_task: bool
 
 
 def _largest(record: Record, name: str, module: str) -> np.ndarray:
@@ -59,7 +51,7 @@ def _largest(record: Record, name: str, module: str) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Inputs:
+class _SavedInputs:
     """Some graphs end to end. Where the model reads out through [CLS], each ends in that token."""
 
     graph: InputGraph
@@ -68,7 +60,7 @@ class _Inputs:
     edge_features: np.ndarray | None
     positions: np.ndarray | None
 
-    def of(self, kept: np.ndarray) -> "_Inputs":
+    def of(self, kept: np.ndarray) -> "_SavedInputs":
         """The nodes where `kept` is true, and the edges among them. A graph with none of them is left out."""
         graph, numbers = self.graph, np.cumsum(kept) - 1
         assert graph.edges is not None
@@ -77,7 +69,7 @@ class _Inputs:
         offsets = np.append(0, np.cumsum(sizes[sizes > 0]))
         edges = numbers[graph.edges[:, kept_edges]]
         node_data = {name: column[kept] for name, column in graph.node_data.items() if name != "prediction"}
-        return _Inputs(
+        return _SavedInputs(
             InputGraph(int(kept.sum()), edges, graph.direction, node_data, offsets=offsets),
             self.is_token[kept],
             self.features[kept],
@@ -85,7 +77,7 @@ class _Inputs:
             None if self.positions is None else self.positions[kept],
         )
 
-    def encoded_again(self, config: Config) -> "_Inputs":
+    def encoded_again(self, config: Config) -> "_SavedInputs":
         """With the positions of the graphs as they are now, since the old ones describe removed nodes too."""
         if self.positions is None:
             return self
@@ -95,7 +87,7 @@ class _Inputs:
 
 
 class SavedBatch:
-    def __init__(self, model: ManyGraphModel, inputs: _Inputs, nodes: slice, samples: slice) -> None:
+    def __init__(self, model: ManyGraphModel, inputs: _SavedInputs, nodes: slice, samples: slice) -> None:
         self._model, self._inputs, self.nodes, self.samples = model, inputs, nodes, samples
 
     def run(self, change: Change, taps: Taps) -> Outputs:
@@ -131,7 +123,7 @@ class SavedBatch:
     def _whole(self) -> Batch:
         return self._as_batch(self._inputs)
 
-    def _as_batch(self, inputs: _Inputs) -> Batch:
+    def _as_batch(self, inputs: _SavedInputs) -> Batch:
         def tensor(values: np.ndarray | None) -> Any:
             if values is None:
                 return None
@@ -148,14 +140,14 @@ class SavedBatch:
 
 def saved_batches(record: Record, model: ManyGraphModel) -> list[SavedBatch]:
     graph, arrays = record.graph, record.arrays
-    everything = _Inputs(
+    everything = _SavedInputs(
         graph,
         graph.node_data.get("extra_token", np.zeros(graph.size, bool)),
         arrays["node_features"][...],
         arrays["edge_features"][...] if "edge_features" in arrays else None,
         arrays["positional_encoding"][...] if "positional_encoding" in arrays else None,
     )
-    offsets, batches = np.append(graph.sample_starts, graph.size), []
+    offsets, batches = graph.sample_bounds, []
     for samples in split_rows(np.diff(offsets) ** 2, _PAIRS_A_BATCH):
         nodes = slice(int(offsets[samples.start]), int(offsets[samples.stop]))
         kept = np.zeros(graph.size, bool)

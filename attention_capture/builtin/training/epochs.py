@@ -26,8 +26,8 @@ Weights = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
-class Trained:
-    """`attention` and the predictions on `graph` come from one and the same pass."""
+class TrainedModel:
+    """All that a run file gets. `attention` and the predictions on `graph` come from the same pass."""
 
     graph: InputGraph
     attention: list[Described]
@@ -40,7 +40,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Fitted:
-    """`best_weights` are those of `best_epoch`, the first with the best validation score."""
+    """The course of a training, with the weights of the first epoch that had the best validation score."""
 
     losses: np.ndarray
     scores: np.ndarray
@@ -50,7 +50,7 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """With `goes_on`, the training is a stage of a longer one, and leaves its last state for the next."""
+    """Where a training's state is kept. With `goes_on`, its last state stays for a longer training."""
 
     path: Path
     goes_on: bool = False
@@ -103,7 +103,8 @@ def require_finite(outputs: torch.Tensor, config: Config) -> torch.Tensor:
 
 
 def diverged(config: Config, sign: str) -> AttngraphError:
-    return AttngraphError(f"training diverged ({sign}): try a --learning-rate below {config.learning_rate:g}")
+    remedy = f"try a `learning_rate=` below {config.learning_rate:g}"
+    return AttngraphError(f"training diverged ({sign}): {remedy}")
 
 
 def _save(path: Path, model: Any, optimiser: torch.optim.Optimizer, state: dict[str, Any]) -> None:

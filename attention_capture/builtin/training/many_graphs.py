@@ -21,7 +21,7 @@ from ..datasets.subtokens import decoded
 from ..models.many_graphs import ManyGraphModel
 from ..models.scopes import Described
 from ..seeding import seeded
-from .epochs import Checkpoint, Trained, as_arrays, fit, require_finite
+from .epochs import Checkpoint, TrainedModel, as_arrays, fit, require_finite
 from .objectives import ERRORS, loss_of, predictions_of, score_of
 from .saving import SavedGraphs
 
@@ -117,7 +117,7 @@ def train_set(
     device: str = "cpu",
     checkpoint: Checkpoint | None = None,
     folder: Path | None = None,
-) -> Trained:
+) -> TrainedModel:
     """`split` names the graphs whose attention is kept, in a temporary file in `folder`."""
     with seeded(config.seed, device):
         trainer = SetTrainer(ManyGraphModel(config, data, torch.device(device)), data)
@@ -135,7 +135,9 @@ def train_set(
     edges = arrays.pop("edges")
     inputs = arrays if data.names is None else {**arrays, "vocabulary": data.names.vocabulary}
     curve = {"train_loss": fitted.losses, f"val_{data.metric}": fitted.scores}
-    return Trained(graph, saved.attention(), inputs, as_arrays(fitted.best_weights), curve, scores, edges)
+    return TrainedModel(
+        graph, saved.attention(), inputs, as_arrays(fitted.best_weights), curve, scores, edges
+    )
 
 
 def _scores(trainer: SetTrainer) -> dict[str, float]:

@@ -16,7 +16,7 @@ from ..models.large_sat import LargeSatModel
 from ..models.paper import PaperModel
 from ..models.scopes import Described, Scope
 from ..seeding import seeded
-from .epochs import Checkpoint, Fitted, Trained, as_arrays, copy_weights, fit, require_finite
+from .epochs import Checkpoint, Fitted, TrainedModel, as_arrays, copy_weights, fit, require_finite
 
 _LARGEST_ON_ONE_THREAD = 400
 
@@ -31,7 +31,7 @@ def build_model(config: Config, dataset: Dataset, device: str = "cpu") -> Model:
 
 def train(
     config: Config, dataset: Dataset, device: str = "cpu", checkpoint: Checkpoint | None = None
-) -> Trained:
+) -> TrainedModel:
     split = dataset.split(config.seed)
     with seeded(config.seed, device), threads_for(dataset):
         model = build_model(config, dataset, device)
@@ -59,7 +59,7 @@ def train(
     graph = replace(
         model.graph, node_data=side_by_side(dataset.node_data, results), edge_data=dataset.edge_data
     )
-    return Trained(graph, attention, _inputs(config, dataset), as_arrays(weights), curve, scores)
+    return TrainedModel(graph, attention, _inputs(config, dataset), as_arrays(weights), curve, scores)
 
 
 def _inputs(config: Config, dataset: Dataset) -> dict[str, np.ndarray]:

@@ -46,9 +46,7 @@ def _pictures(images: Any) -> list[Image.Image]:
             "images takes the model's pixel values, or PIL images: arrays of finite numbers with 1 or 3 "
             f"channels, not a {type(images).__name__} of shape {tuple(np.shape(images))}"
         )
-    if (
-        pixels.dtype != np.uint8
-    ):  # the model's normalisation is unknown, so the values are spread over 0 to 255
+    if pixels.dtype != np.uint8:  # the model's normalisation is unknown, so they are spread over 0 to 255
         pixels = np.rint(255.0 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)).astype(np.uint8)
     return [Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))]
 

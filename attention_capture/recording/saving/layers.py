@@ -13,7 +13,7 @@ from ..passes import AttentionCall, Pass, SpooledPairs
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class LayerPart:
     """Some queries of a layer. It has several calls where each head is a call of its own."""
 
     calls: list[AttentionCall]
@@ -38,14 +38,14 @@ class Part:
 
 @dataclass(eq=False)
 class RecordedLayer:
-    """It has several parts where a module runs once for each graph, or for each step of generation.
+    """A layer of the run. It has several parts where a module runs for each graph or each generated token.
 
     `after` names the layers that it descends from. `gaps` has each unrecorded module that it descends from,
     with the layers that this one descends from in turn.
     """
 
     name: str
-    parts: list[Part]
+    parts: list[LayerPart]
     after: set[str] = field(default_factory=set)
     gaps: dict[str, set[str]] = field(default_factory=dict)
     stack: str = "main"
@@ -138,7 +138,7 @@ def _layers_of_pass(forward: Pass) -> list[RecordedLayer]:
     return layers
 
 
-def _can_join(layer: RecordedLayer, part: Part) -> bool:
+def _can_join(layer: RecordedLayer, part: LayerPart) -> bool:
     first = layer.parts[0]
     if type(first.nodes) is not type(part.nodes) or first.heads != part.heads:
         return False
@@ -149,7 +149,7 @@ def _can_join(layer: RecordedLayer, part: Part) -> bool:
     )
 
 
-def _parts(forward: Pass) -> list[Part]:
+def _parts(forward: Pass) -> list[LayerPart]:
     groups: list[list[AttentionCall]] = []
     for call in forward.calls:
         siblings = next((group for group in groups if _are_heads(group[0], call, forward)), None)
@@ -157,7 +157,7 @@ def _parts(forward: Pass) -> list[Part]:
             groups.append([call])
         else:
             siblings.append(call)
-    return [Part(group, forward) for group in groups]
+    return [LayerPart(group, forward) for group in groups]
 
 
 def _are_heads(one: AttentionCall, other: AttentionCall, forward: Pass) -> bool:

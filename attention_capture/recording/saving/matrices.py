@@ -13,7 +13,7 @@ from attngraph_store.matrices.samples import by_sample
 from attngraph_store.records.priors import PLAIN_PRIORS, Prior, widest_prior
 
 from ..passes import SHORTEST_FACTORED, Attention, Factors, SpooledPairs
-from .layers import Part, RecordedLayer
+from .layers import LayerPart, RecordedLayer
 from .pieces import Cutter, Share, has_one_prior, in_row_order
 
 
@@ -21,7 +21,7 @@ from .pieces import Cutter, Share, has_one_prior, in_row_order
 class _Weights:
     """A layer's attention in one sample's share of a line."""
 
-    part: Part
+    part: LayerPart
     share: Share
 
     @cached_property
@@ -90,7 +90,7 @@ def layer_matrices(
 
     encodings = {sample: each.encoding for sample, each in whole.items()}
     matrices = joined(heads, lambda head, sample: whole[sample].matrix(head), encodings, pieces)
-    if stated := [each for _, part in parts if (each := part.calls[0].attention.stated_prior)]:
+    if stated := [own for _, part in parts if (own := part.calls[0].attention.stated_prior)]:
         return matrices, widest_prior(stated)
     is_assumed = any(call.attention.is_prior_assumed for _, part in parts for call in part.calls)
     if kinds:

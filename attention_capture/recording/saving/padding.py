@@ -8,10 +8,10 @@ from attngraph_store.support.errors import UsageError
 
 from ...sites import Lines
 from ...tracing.spaces import Spaces, is_node
-from .layers import Part
+from .layers import LayerPart
 
 
-def padded_ids(spaces: Spaces, parts: Sequence[Part], stated: np.ndarray | None) -> np.ndarray:
+def padded_ids(spaces: Spaces, parts: Sequence[LayerPart], stated: np.ndarray | None) -> np.ndarray:
     """The first layer in which an id is a key decides, and self-attention before cross attention."""
     dense = list({id(part.nodes): part for part in reversed(parts) if isinstance(part.nodes, Lines)}.values())
     dense.sort(key=lambda part: (part.nodes.keys is not part.nodes.queries, parts.index(part)))
@@ -33,7 +33,7 @@ def padded_ids(spaces: Spaces, parts: Sequence[Part], stated: np.ndarray | None)
     return padded
 
 
-def _real(spaces: Spaces, part: Part) -> np.ndarray:
+def _real(spaces: Spaces, part: LayerPart) -> np.ndarray:
     """(lines, keys)"""
     call, queries, keys = part.calls[0], part.nodes.queries, part.nodes.keys
     if call.attention.padding is not None:

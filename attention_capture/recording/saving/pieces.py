@@ -14,7 +14,7 @@ from attngraph_store.support.errors import UsageError
 from ...sites import Lines
 from ...spool import Spool
 from ..passes import Attention, Factors, SpooledPairs
-from .layers import Part
+from .layers import LayerPart
 from .layout import Layout
 
 _ACROSS = "the model attends from one graph of its batch to another, so they cannot be split"
@@ -140,7 +140,7 @@ class Cutter:
             )
         return shares
 
-    def on_edges(self, part: Part, nodes: SpooledPairs) -> tuple[SparseRows, SparseRows]:
+    def on_edges(self, part: LayerPart, nodes: SpooledPairs) -> tuple[SparseRows, SparseRows]:
         """The weights and the prior."""
         layout, (rows, columns) = self._layout, nodes.edges.read()
         asking = layout.numbers(nodes.queries)

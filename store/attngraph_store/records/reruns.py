@@ -17,7 +17,7 @@ class Task:
 
     `kind` says what a row holds: the logits of "classes", one logit for each yes-or-no task ("binary"),
     predicted "values", or the last "states" of a model whose predictions are not known. `metric` names
-    `Outcome.score`, and `scored` the part of the split that the accuracy is taken over, or "" for all
+    `Impact.score`, and `scored` the part of the split that the accuracy is taken over, or "" for all
     labels. A built-in model's metric is taken over the same; a replay's own score is not.
     """
 
@@ -61,7 +61,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Impact:
     """What a change does. The arrays have an entry for each node or sample, and NaN where it has no meaning.
 
     `flipped` is 1 where the prediction changes. `fall` is the probability that the first prediction loses.
@@ -91,8 +91,9 @@ class Probes:
 
 @dataclass(frozen=True)
 class HeadGradients:
-    """`importance[layer][head]` is how fast the outputs move as the head's output is scaled.
+    """What one backward pass says of the heads.
 
+    `importance[layer][head]` is how fast the outputs move as the head's output is scaled.
     `readouts` has, for each sample, the one node that its outputs are read from, or -1 if they are pooled.
     """
 
@@ -111,7 +112,7 @@ class Rerunnable(Protocol):
 
     def last_states(self) -> "Rerunnable | None": ...
 
-    def outcome(self, change: Change) -> Outcome: ...
+    def outcome(self, change: Change) -> Impact: ...
 
     def likeness_order(self) -> np.ndarray | None: ...
 
