@@ -23,6 +23,7 @@ PARTS = {
     "fitted-sets": "fitted:graph_tasks",
     "fitted-texts": "fitted:language_models",
     "verify": "fitted:duration",
+    "calibration": "calibration:run",
     "calibration-verify": "calibration_verify:run",
     "gpt2-sink": "sinks:gpt2",
     "vit-tokens": "sinks:vit",

@@ -1,23 +1,18 @@
 """The rules that say in which layers a finding lives, and when an aggregate has collapsed."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from ..collapse import CLEAR_MOTIF, NEARLY_ALIKE, NOT_ALIKE
 from ..core.graph import Graph
 from ..formats.tables import TableRow
+from ..run import Run
+from ..tables.request import Request
 from . import luck
 
 _CLEAR_MODULARITY = 0.2  # above the prior's
-
-
-class _Finding(NamedTuple):
-    """A layer has it if its measures show it, and its graphs show that this is more than luck."""
-
-    shows: Callable[[TableRow], bool]
-    beats_luck: Callable[..., bool]  # a test of luck.py
 
 
 def _value(record: TableRow, name: str) -> float:
@@ -41,25 +36,32 @@ def _has_references(record: TableRow) -> bool:
     return _value(record, "reference_nodes") >= 0.5  # it may be a mean
 
 
-_FINDINGS = {
-    "reference nodes": _Finding(_has_references, luck.has_favoured_key),
-    "communities": _Finding(_has_communities, luck.has_communities),
-    "attention to the motif": _Finding(_has_motif, luck.favours_motif),
-    "attention to self": _Finding(_has_pattern("self"), luck.favours_self),
-    "local attention": _Finding(_has_pattern("local"), luck.favours_neighbors),
+_SHOWN_BY: dict[str, Callable[[TableRow], bool]] = {
+    "reference nodes": _has_references,
+    "communities": _has_communities,
+    "attention to the motif": _has_motif,
+    "attention to self": _has_pattern("self"),
+    "local attention": _has_pattern("local"),
 }
 
 
 def findings_of(
-    layers: Sequence[TableRow], graphs_of: Callable[[int], Iterable[Graph]], motif: str
+    layers: Sequence[TableRow], run: Run, samples: Sequence[int], request: Request
 ) -> dict[str, list[int]]:
-    """`graphs_of` gives a layer's graph in each sample. `motif` names the attribute that marks the motif."""
-    found: dict[str, list[int]] = {name: [] for name in _FINDINGS}
-    level = luck.LEVEL / len(layers)
+    """A layer has a finding if its measures show it, and its graphs show that this is more than luck."""
+    found: dict[str, list[int]] = {name: [] for name in _SHOWN_BY}
     for record in layers:
-        for name, finding in _FINDINGS.items():
-            options = {"motif": motif} if finding.shows is _has_motif else {}
-            if finding.shows(record) and finding.beats_luck(graphs_of(record["layer"]), level, **options):
+        excess = _value(record, "modularity") - _value(record, "modularity_prior")
+        tests: dict[str, Callable[[Iterable[Graph], float], bool]] = {
+            "reference nodes": luck.has_favoured_key,
+            "communities": partial(luck.has_communities, excess=excess if len(samples) == 1 else None),
+            "attention to the motif": partial(luck.favours_motif, motif=request.options["motif"]),
+            "attention to self": luck.favours_self,
+            "local attention": luck.favours_neighbors,
+        }
+        for name, shows in _SHOWN_BY.items():
+            graphs = luck.layer_in_samples(run, samples, record["layer"], request.combine_heads)
+            if shows(record) and tests[name](graphs, luck.LEVEL / len(layers)):
                 found[name].append(record["layer"])
     return {name: numbers for name, numbers in found.items() if numbers}
 
@@ -68,9 +70,7 @@ def hidden_layers(whole: TableRow, layers: Sequence[TableRow], findings: dict[st
     """Where the aggregate's rows are nearly all alike: the layers that show more."""
     if not _value(whole, "row_diversity") <= NEARLY_ALIKE:
         return []
-    lacking = {
-        layer for name, found in findings.items() if not _FINDINGS[name].shows(whole) for layer in found
-    }
+    lacking = {layer for name, found in findings.items() if not _SHOWN_BY[name](whole) for layer in found}
     return [
         record["layer"]
         for record in layers

@@ -20,10 +20,11 @@ from ..core.sampled import rows_to_look_at
 from ..measures.communities import communities
 from ..measures.motifs import readout_token
 from ..measures.shuffling import null_draw
+from ..measures.sinks import is_reference
 from ..run import Run
 
 LEVEL = 0.05  # the chance of a false finding of one kind, which the layers share
-_MOST_SAMPLES = 32
+_MOST_SAMPLES, _MOST_KEYS = 32, 32
 _TILTS = 2.0 ** np.arange(-1, 7)  # the best one depends on how sharp the rows are, so all are averaged
 _LEAST_GAP, _MOST_DRAWS, _MOST_DRAWN_NODES = 0.05, 16, 768  # in modularity, and of the null
 _SPREAD_OF_MODULARITY = 0.35  # times the weights' length over their sum; noise gave 0.13 to 0.32
@@ -43,11 +44,16 @@ def holds_in_any_layer(
     return any(test(layer_in_samples(run, samples, layer), LEVEL / len(layers)) for layer in layers)
 
 
-def has_communities(graphs: Iterable[Graph], level: float) -> bool:
+def has_communities(graphs: Iterable[Graph], level: float, excess: float | None = None) -> bool:
     """Whether modularity is above that of shuffled rows, by 0.05 and by more than the spread of both.
 
     A bound on that spread settles clear cases after one draw. The others take the spread from more draws.
+    `excess` is the modularity above the prior's, if there is one graph. It may spare even the first.
     """
+    if excess is not None:
+        [graph] = graphs = list(graphs)
+        if excess >= _most_lucky_modularity(graph, level):
+            return True
     gaps, variances, nodes = [], {}, 0
     for graph in islice(cycle(graphs), _MOST_DRAWS):
         with suppress(UndefinedError):
@@ -65,6 +71,17 @@ def has_communities(graphs: Iterable[Graph], level: float) -> bool:
     return False
 
 
+def _most_lucky_modularity(graph: Graph, level: float) -> float:
+    """Above the prior's. Noise gains most where each row has one weight, and then less than this."""
+    is_other = ~np.eye(graph.size, dtype=bool)
+    weights, prior = (densify(each.rows(slice(None))) * is_other for each in (graph, graph.prior))
+    expected = prior * (weights.sum(axis=1) * reciprocal(prior.sum(axis=1)))[:, None]
+    # A sink is no part of the noise.
+    expected *= np.where(is_reference(graph), weights.sum(axis=0) * reciprocal(expected.sum(axis=0)), 1)
+    length = np.linalg.norm(weights - expected) / weights.sum()
+    return _LEAST_GAP + length * (np.sqrt(graph.size) - _SPREAD_OF_MODULARITY * special.ndtri(level))
+
+
 def _variance_of_modularity(graph: Graph) -> float:
     """Each weight falls within a community or outside, so sharp rows and few rows make it vary most."""
     weights = values_of(without_diagonal(graph.rows(slice(None)), slice(None))).astype(np.float64)
@@ -77,11 +94,10 @@ def has_favoured_key(graphs: Iterable[Graph], level: float) -> bool:
     def evidence(graph: Graph) -> np.ndarray:
         rows = rows_to_look_at(graph.size)
         weights, prior = _shares(graph, rows, rows[:, None] != np.arange(graph.size))
-        by_key = [
-            tilt * weights.sum(axis=0) - np.log1p(prior * _tilted(weights, tilt)[:, None]).sum(axis=0)
-            for tilt in _TILTS
-        ]
-        return special.logsumexp(by_key, axis=1) - np.log(graph.size)
+        drawn = weights.sum(axis=0)
+        keys = np.argsort(prior.sum(axis=0) - drawn)[:_MOST_KEYS]  # leaving keys out only lowers the evidence
+        means = np.log1p(_tilted(weights)[:, :, None] * prior[:, keys]).sum(axis=1)
+        return special.logsumexp(np.outer(_TILTS, drawn[keys]) - means, axis=1) - np.log(graph.size)
 
     return _is_enough(evidence, graphs, level)
 
@@ -130,15 +146,21 @@ def _evidence_for(is_target: np.ndarray, weights: np.ndarray, prior: np.ndarray)
     """exp(tilt * the weight on the targets) over its mean if each target drew one of its row's weights."""
     targets = np.count_nonzero(is_target & (prior > 0), axis=1)
     chance = (prior * is_target).sum(axis=1) * reciprocal(targets)
-    means = [targets @ np.log1p(chance * _tilted(weights, tilt)) for tilt in _TILTS]
+    means = np.log1p(chance * _tilted(weights)) @ targets
     return _TILTS * (weights * is_target).sum() - means
 
 
-def _tilted(weights: np.ndarray, tilt: float) -> np.ndarray:
-    return np.expm1(tilt * weights).sum(axis=1)
+def _tilted(weights: np.ndarray) -> np.ndarray:
+    """For each tilt and row, the sum of exp(tilt * weight) - 1. Each tilt is twice the one before."""
+    terms, sums = np.expm1(_TILTS[0] * weights), []
+    for _ in _TILTS:
+        sums.append(terms.sum(axis=1))
+        terms *= terms + 2
+    return np.array(sums)
 
 
 def _shares(graph: Graph, rows: np.ndarray, is_counted: np.ndarray | bool) -> list[np.ndarray]:
     """Those rows of the graph and of its prior, each normalised over the keys that are counted."""
-    blocks = [densify(each.rows(rows)).astype(np.float64) * is_counted for each in (graph, graph.prior)]
+    chosen = slice(None) if len(rows) == graph.size else rows  # a slice is read far faster
+    blocks = [densify(each.rows(chosen)).astype(np.float64) * is_counted for each in (graph, graph.prior)]
     return [block * reciprocal(block.sum(axis=1, keepdims=True)) for block in blocks]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ from ..tables.pieces import Piece
 from ..tables.request import Request
 from ..tables.row import Row
 from ..tables.run_rows import finished_rows, measure_piece
-from . import luck
 from .findings import findings_of, hidden_layers
 
 MEASURES = (
@@ -121,8 +119,7 @@ def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
         whole = row.values
     records = [{"layer": row.labels["layer"]} | _own_values(row) for row in rows]
     records.sort(key=lambda record: record["layer"])
-    graphs_of = partial(luck.layer_in_samples, run, brief.chosen, combine_heads=request.combine_heads)
-    findings = findings_of(records, graphs_of, options["motif"])
+    findings = findings_of(records, run, brief.chosen, request)
     hidden, diversity = hidden_layers(whole, records, findings), whole["row_diversity"]
     return LayerProfile(
         pd.DataFrame(records),
