@@ -25,9 +25,15 @@ def row_terms(
     return np.concatenate([np.array(part, np.float64) for part in parts], axis=-1)
 
 
-def share_extremes(part: int = 0, whole: int = 1) -> Extremes:
-    """For a share, in which one term is a part of another."""
-    return lambda graph, terms: _rows_with(terms, part, terms[whole].mean())
+@dataclass(frozen=True)
+class Share:
+    """The extremes of a measure in which one term is a part of another."""
+
+    part: int = 0
+    whole: int = 1
+
+    def __call__(self, graph: Graph, terms: np.ndarray) -> Sequence[np.ndarray]:
+        return _rows_with(terms, self.part, terms[self.whole].mean())
 
 
 def entropy_extremes(graph: Graph, terms: np.ndarray) -> Sequence[np.ndarray]:
@@ -55,13 +61,17 @@ class ByRow:
     terms: Callable[[Graph], np.ndarray]
     reason: str
     combine: Callable[[np.ndarray], Any] = lambda totals: totals[0] / totals[1]
-    extremes: Extremes = field(default_factory=share_extremes)
+    extremes: Extremes = field(default_factory=Share)
 
     def __call__(self, graph: Graph) -> Any:
         with np.errstate(all="ignore"):
             value = self.combine(self.terms(graph).sum(axis=-1))
         require(np.isfinite(value), self.reason)
         return value
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 0.0, 1.0 if isinstance(self.extremes, Share) else np.inf
 
     def interval(self, graph: Graph) -> tuple[float, float]:
         """A 95% interval from the graph's sampled rows (Gaffke 2005).

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..formats.numbers import number
 from ..formats.page import Page
-from ..formats.tables import records_of, render_table
+from ..formats.tables import TableRow, records_of, render_table
 from ..seeds.contrast import NO_LIKE_SAMPLES
 
 _MOST_ROWS = 40
@@ -37,7 +37,7 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
         [
             *(str(record[name]) for name in (*labels, "measure")),
             *(number(record[name]) for name in ("first", "second")),
-            f"{number(record['difference'])} [{number(record['low'])}, {number(record['high'])}]",
+            _difference(record),
             _p(record["p_adjusted"]),
             number(record["difference_prior"]),
             _p(record["p_beyond_prior"]),
@@ -46,6 +46,11 @@ def render_contrast(table: pd.DataFrame, form: str, attribute: str) -> str:
     ]
     headings = [*labels, "measure", str(first), str(second), "difference", "p", "prior", "p beyond\nit"]
     return Page(headings, rows, above, below).render(form)
+
+
+def _difference(record: TableRow) -> str:
+    interval = "" if record["low"] is None else f" [{number(record['low'])}, {number(record['high'])}]"
+    return number(record["difference"]) + interval
 
 
 def _p(value: float | None) -> str:

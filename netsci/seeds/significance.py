@@ -102,10 +102,11 @@ def difference_of(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Dif
         return Difference(change)
     rounding = _ROUNDING * max(np.abs(first).max(), np.abs(second).max())
     if (np.ptp(second - first) if paired else np.ptp(first) + np.ptp(second)) <= rounding:
-        # With no spread t is infinite, though counts can tie by luck. The permutation test's p still holds.
-        least = least_p(len(first), len(second), paired)
-        bound = change if least <= LEVEL else np.nan
-        return Difference(change, bound, bound, 1.0 if abs(change) <= rounding else least)
+        # With no spread there is no interval, and t is infinite, though counts can tie by luck. The
+        # permutation test's p still holds.
+        return Difference(
+            change, p=1.0 if abs(change) <= rounding else least_p(len(first), len(second), paired)
+        )
     samples = [second - first] if paired else [first, second]
     variances = [sample.var(ddof=1) / len(sample) for sample in samples]  # of their means
     degrees = sum(variances) ** 2 / sum(v**2 / (len(s) - 1) for v, s in zip(variances, samples, strict=True))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..measures.by_row import ByRow
 from ..measures.column import Column
 from .intervals import BatchTotals
 from .row import Row
@@ -108,8 +109,13 @@ class RunningMean:
 
     def add_derived(self, mean: Row, columns: Sequence[Column]) -> Row:
         """A word that follows from other columns is taken from their means, since a vote would hide it where
-        most rows lack one of those."""
+        most rows lack one of those. An interval is cut to the values that its measure can have."""
         for column in columns:
+            if isinstance(column.measure, ByRow):
+                least, most = column.measure.limits
+                for name in (name + bound for name in column.names for bound in BOUNDS):
+                    if mean.values.get(name) is not None:
+                        mean.values[name] = min(max(mean.values[name], least), most)
             votes = self._totals.get(column.name, _Total()).votes
             if column.of_means is not None and (word := column.of_means(mean.values, votes)) is not None:
                 mean.values[column.name] = word

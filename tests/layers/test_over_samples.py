@@ -53,8 +53,9 @@ def test_one_sample_has_no_interval_and_the_text_shows_that_of_many(attngraph):
     assert "self_loop_mass_low" not in netsci.metrics(run, only="self_loops", where={"target": 1})
     run.save("run.h5")
     shown = attngraph("report", "run.h5", "--only", "self_loops", "--jobs", 1).out
+    assert "0.300 [0, 1.000]" in shown and "~" not in shown
     # The standard error is 0.1528 and t is 4.303. Skew adds 19 / (6 * 3**0.5) * 2 / 3**0.25 = 2.778 to t.
-    assert "0.300 [-0.782, 1.382]" in shown and "~" not in shown
+    assert np.ravel(interval_of_mean(np.c_[[0.1, 0.2, 0.6]])) == pytest.approx([-0.782, 1.382], abs=1e-3)
 
 
 def test_groups_of_one_size_differ_as_by_welch(attngraph):
