@@ -23,6 +23,7 @@ from netsci.formats.tables import records_of
 from netsci.measures import columns_of
 from netsci.measures.by_row import ByRow
 from netsci.measures.confidence import interval_of_mean
+from netsci.multilayer import luck
 from netsci.report.html.findings import recovery_verdict
 from netsci.seeds.contrast import group_tests, strata_of
 from netsci.seeds.distance import distances
@@ -141,9 +142,12 @@ def words(kind, rng, planted):
 
 
 def lifetimes(kind, rng, planted):
-    layers = [noise(kind, rng, planted * effect) for effect in (5 * key(), 4 * together())]
-    found = netsci.persistence(run_of(kind, layers)).beyond_luck
-    return {f"`layers`: a {name} lasts": name in found for name in ("community", "reference node")}
+    """The tests behind the sentences of `layers`, and the page's on reference nodes."""
+    run = run_of(kind, [noise(kind, rng, planted * effect) for effect in (5 * key(), 4 * together())])
+    tests = {"a community lasts": luck.has_communities, "a node draws far more": luck.has_favoured_key}
+    return {
+        f"sentence: {name}": luck.holds_in_any_layer(test, run, [0], [0, 1]) for name, test in tests.items()
+    }
 
 
 @cache

@@ -69,7 +69,7 @@ def render_comparison(result: Comparison, form: str) -> str:
     above.append(f"Aggregate: {result.aggregate}.")
     pairing = "paired by seed, as the splits are shared" if result.paired else "not paired"
     legend = f"Differences are second minus first, {pairing}. "
-    legend += "*: p is at most 0.05, for the measures after Holm's correction."
+    legend += "*: p is at most 0.05, for the measures after correcting for their number."
     headings = ["measure", "first", "second", "difference", "95% interval", "p"]
     return Page(headings, rows, [*above, *verdict(result)], [legend]).render(form)
 

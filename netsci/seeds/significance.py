@@ -40,10 +40,10 @@ def differences(
     if paired or not needs_both.any():
         return table
     values, some = values[:, needs_both], table[needs_both]
-    sums = np.abs(_regrouped_sums(values, is_second, strata))
-    p, adjusted = _regrouping_p(sums)
     # What is left once the difference is taken out shows how far regrouping alone moves it.
-    rest = np.abs(_regrouped_sums(values - np.outer(is_second, some["difference"]), is_second, strata))
+    both = np.hstack([values, values - np.outer(is_second, some["difference"])])
+    sums, rest = np.hsplit(np.abs(_regrouped_sums(both, is_second, strata)), 2)
+    p, adjusted = _regrouping_p(sums)
     reach = np.quantile(rest, 1 - LEVEL, axis=0) * (1 / first[needs_both] + 1 / second[needs_both])
     table.loc[needs_both] = some.assign(
         low=np.minimum(some["low"], some["difference"] - reach),
