@@ -148,7 +148,7 @@ def load_results(source: SavedFile | None) -> Verification:
         raise UnusableResultsError(str(error)) from error
     except RunFileError as error:
         raise UnusableResultsError(
-            f"{str(error).partition(': ')[0]}: delete it, or verify with --overwrite"
+            f"{str(error).rpartition(': ')[0]}: delete it, or verify with --overwrite"
         ) from error
     if record.run != source.digest:
         raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")

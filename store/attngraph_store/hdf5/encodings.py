@@ -110,7 +110,8 @@ def read_heads(
     stored = _StoredSamples(file, group, count, graph, encodings, bounds)
     if graph.samples == 1:
         return [stored.matrix(head, 0) for head in range(count)]
-    return by_sample(graph.sample_bounds, count, stored.matrix, encodings, rest)
+    packed = stored.weights if isinstance(stored.weights, Packed) else None
+    return by_sample(graph.sample_bounds, count, stored.matrix, encodings, rest, packed)
 
 
 def read_hop_bias(file: RunFile, group: str) -> np.ndarray:
@@ -140,8 +141,9 @@ class _StoredSamples:
             return Packed(values, count, rows, np.broadcast_to(columns, len(rows)))
 
         self._encodings, self._sizes, self._bias = encodings, graph.sample_sizes, None
+        self.weights: Packed | list[Sliceable] = []
         if (sizes := _sizes(encodings, _DENSE, graph)).any():
-            self._weights = unpack("weights", sizes, sizes, bounds)
+            self.weights = unpack("weights", sizes, sizes, bounds)
         if (sizes := _sizes(encodings, _FACTORED, graph)).any():
             width = max(1, math.prod(file.array(f"{group}/queries").shape) // (count * int(sizes.sum())))
             self._queries, self._keys = (unpack(name, sizes, width, FINITE) for name in ("queries", "keys"))
@@ -153,7 +155,7 @@ class _StoredSamples:
     def matrix(self, head: int, sample: int) -> Matrix:
         encoding = self._encodings[sample]
         if encoding == "dense":
-            return DenseMatrix(self._weights[sample], head)
+            return DenseMatrix(self.weights[sample], head)
         if encoding in PLAIN_PRIORS:
             return PLAIN_PRIORS[encoding](int(self._sizes[sample]))
         is_causal = encoding == "factored_causal"

@@ -1,6 +1,7 @@
 """Attention over many samples, each of which keeps the form that suits it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,21 +12,26 @@ from .matrix import DenseMatrix, Matrix, Rows, Sliceable
 _READ_WHOLE = 2**20  # entries; a sample of up to this many is read once for all its heads
 
 
+@dataclass(eq=False)
 class BySample(Matrix):
     """One head over many samples, as a block-diagonal matrix. `by_sample` makes those of a layer.
 
     Sample s has the nodes from `bounds[s]` up to `bounds[s + 1]`, and `encodings[s]` names its form as
     docs/format.md does. The sparse samples lie together in `rest`, whose other rows are empty. `read(s)`
-    gives any other sample, with its nodes numbered from 0.
+    gives any other sample, with its nodes numbered from 0. Where a layer's dense samples are `packed`, this
+    is their head number `head`.
     """
 
+    bounds: np.ndarray
+    encodings: Sequence[str]
+    read: Callable[[int], Matrix]
+    rest: Matrix | None
+    packed: "Packed | None"
+    head: int
     is_sparse = True
 
-    def __init__(
-        self, bounds: np.ndarray, encodings: Sequence[str], read: Callable[[int], Matrix], rest: Matrix | None
-    ) -> None:
-        self.size = int(bounds[-1])
-        self.bounds, self.encodings, self.read, self.rest = bounds, encodings, read, rest
+    def __post_init__(self) -> None:
+        self.size = int(self.bounds[-1])
 
     def row_counts(self) -> np.ndarray:
         sizes = np.diff(self.bounds)
@@ -58,10 +64,14 @@ def by_sample(
     read: Callable[[int, int], Matrix],
     encodings: Sequence[str] | None = None,
     rest: Sequence[Matrix] = (),
+    packed: "Packed | None" = None,
 ) -> list[Matrix]:
     """The heads of a layer, from `read(head, sample)`. By default every sample is dense."""
     encodings = encodings or ["dense"] * (len(bounds) - 1)
-    return [BySample(bounds, encodings, partial(read, h), rest[h] if rest else None) for h in range(heads)]
+    return [
+        BySample(bounds, encodings, partial(read, h), rest[h] if rest else None, packed, h)
+        for h in range(heads)
+    ]
 
 
 def alone(head: Matrix, sample: int) -> Matrix | None:
@@ -81,7 +91,7 @@ class Packed:
     """An array of (heads, rows, columns) for each sample, all flattened and laid end to end in `values`."""
 
     def __init__(self, values: Sliceable, heads: int, rows: np.ndarray, columns: np.ndarray) -> None:
-        self._values, self._heads, self._rows, self._columns = values, heads, rows, columns
+        self._values, self.heads, self._rows, self._columns = values, heads, rows, columns
         self._starts = heads * np.append(0, np.cumsum(rows * columns))
         self._last_read = -1, np.empty(0)
 
@@ -90,7 +100,7 @@ class Packed:
         if number == sample:
             return array
         start, stop = self._starts[sample : sample + 2].tolist()
-        shape = self._heads, int(self._rows[sample]), int(self._columns[sample])
+        shape = self.heads, int(self._rows[sample]), int(self._columns[sample])
         if stop - start > _READ_WHOLE:
             return _Unflattened(self._values, start, shape)
         array = self._values[start:stop].reshape(shape)
@@ -101,7 +111,7 @@ class Packed:
 def packed_squares(values: Sliceable, bounds: np.ndarray, heads: int) -> list[Matrix]:
     """The heads of a layer of dense samples, whose weights are laid out as in `Packed`."""
     packed = Packed(values, heads, np.diff(bounds), np.diff(bounds))
-    return by_sample(bounds, heads, lambda head, sample: DenseMatrix(packed[sample], head))
+    return by_sample(bounds, heads, lambda head, sample: DenseMatrix(packed[sample], head), packed=packed)
 
 
 class _Unflattened:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..support.errors import UsageError
 from .matrix import Matrix, on_one_pattern
-from .samples import alone, sparse_part
+from .samples import BySample, Packed, alone, sparse_part
 
 
 class Squares:
@@ -15,8 +15,11 @@ class Squares:
     def __init__(self, heads: Sequence[Matrix], bounds: np.ndarray, samples: Sequence[int]) -> None:
         self._bounds, self._heads = bounds, len(heads)
         self._dense: dict[int, np.ndarray] = {}
+        packed = _packed_together(heads)
         for sample in samples:
-            if (first := alone(heads[0], sample)) is not None:
+            if packed is not None and isinstance(weights := packed[sample], np.ndarray) and weights.size:
+                self._dense[sample] = weights
+            elif (first := alone(heads[0], sample)) is not None:
                 own = [first, *filter(None, (alone(head, sample) for head in heads[1:]))]
                 self._dense[sample] = np.array([matrix.rows(slice(None)) for matrix in own])
         if len(self._dense) < len(samples):
@@ -51,3 +54,11 @@ class Squares:
         entries = slice(int(indptr[0]), int(indptr[-1]))
         self._first_node, self._indptr, self._columns = int(nodes.start), indptr - indptr[0], columns[entries]
         self._values = np.array([read(entries) for read in values])
+
+
+def _packed_together(heads: Sequence[Matrix]) -> Packed | None:
+    """What gives a dense sample's heads in one array, if these are all its heads in their order."""
+    packed = heads[0].packed if isinstance(heads[0], BySample) else None
+    numbers = [head.head for head in heads if isinstance(head, BySample) and head.packed is packed]
+    is_whole = packed is not None and packed.heads == len(heads) and numbers == list(range(len(heads)))
+    return packed if is_whole else None

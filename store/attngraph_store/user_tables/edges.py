@@ -25,7 +25,7 @@ _WITH_A_ROLE = {"sample", "weight", *(end for pair in _ENDS for end in pair)}  #
 
 @dataclass(frozen=True)
 class EdgeTable:
-    """`ends` are the names of the columns with the sources and the targets."""
+    """A user's table of edges. `ends` names the columns with the sources and the targets."""
 
     cells: Cells
     ends: Sequence[str]

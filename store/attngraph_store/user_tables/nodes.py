@@ -26,7 +26,7 @@ _READ_AS_NUMBERS = {"token_id", "patch_row", "patch_column"}  # by the measures 
 
 @dataclass(frozen=True)
 class NodeTable:
-    """`id`, `label` and `split` are the names of the columns that serve as such."""
+    """A user's table of nodes. `id`, `label` and `split` name the columns that serve as such."""
 
     cells: Cells
     choices: TableChoices
