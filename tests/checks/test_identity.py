@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import netsci
+from attention_capture import record
 
 RELEASED = Path(__file__).parents[1] / "release"
 
@@ -110,6 +112,23 @@ def test_runs_may_state_different_settings():
         "kind",
     ]
     assert table.depth.tolist() == [3, pd.NA, pd.NA]
+
+
+def test_a_recording_and_an_import_state_it_too(tmp_path, attngraph):
+    model, x = torch.nn.MultiheadAttention(4, 1).eval(), torch.ones(3, 4).cumsum(0)
+    with record(model) as recording:
+        model(x, x, x)
+    with pytest.raises(netsci.UsageError, match="'heads' in `meta=` is a column"):
+        recording.save(tmp_path / "a.h5", meta={"heads": 1})
+    meta = {"lr": torch.tensor(0.5), "opt": "adam", "self_loop_mass": 2}
+    recording.save(tmp_path / "a.h5", name="own", seed=np.int64(1), epoch=5, meta=meta)
+    np.save(tmp_path / "b.npy", weights(0.3))
+    flags = ["--name", "own", "--seed", 2, "--epoch", 5, "--meta", "lr=0.5", "--meta", "opt=adam"]
+    attngraph("import", tmp_path / "b.npy", "-o", tmp_path / "b.h5", *flags)
+    table = netsci.metrics([tmp_path / "a.h5", tmp_path / "b.h5"], only="self_loops")
+    rows = table[["name", "seed", "epoch", "lr", "opt"]].to_numpy().tolist()
+    assert rows == [["own", seed, 5, 0.5, "adam"] for seed in (1, 2)]
+    assert (table.input_self_loop_mass[0], table.self_loop_mass[0] < 1) == (2, True)
 
 
 def test_every_label_of_a_table_is_refused_as_a_setting():
