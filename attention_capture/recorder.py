@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.hdf5.writer import write_record
+from attngraph_store.records.identity import stated
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.text import by_reason
 
@@ -99,6 +101,10 @@ class Recording:
         direction: str | None = None,
         edge_data: Mapping[str, Any] | None = None,
         images: Any = None,
+        name: str | None = None,
+        seed: int | None = None,
+        epoch: int | None = None,
+        meta: Mapping[str, Any] | None = None,
         overwrite: bool = False,
     ) -> Path:
         """Write one run file, with a sample for each graph, sentence or image and the padding removed.
@@ -124,12 +130,17 @@ class Recording:
                 value for each edge, or a list of them for each pass.
             images: A picture for each sample, to draw its attention over. The model's own `pixel_values` line
                 up with its patches, whatever was cropped. A list of those or of PIL images will do too.
+            name: What the model is called. Runs that state a seed, and agree in `name`, `epoch` and `meta`,
+                are the seeds of one model.
+            seed: The seed that the model was trained with.
+            epoch: The epoch or step that it had reached.
+            meta: Its other settings, such as `{"lr": 0.01}`. Each becomes a column of the tables.
             overwrite: Whether to replace a file that is there.
 
         Returns:
             The path.
         """
-        watcher = self._watcher
+        watcher, identity = self._watcher, stated(name, seed, epoch, meta)
         watcher.require_attention()
         if offering_layers(self._model) and any(
             each is not None for each in (edge_index, batch, attention_mask, direction)
@@ -144,6 +155,7 @@ class Recording:
             run = assemble(self._spaces, watcher.keeper.spool, told, self._model, self._tokenizer, given)
             run = with_images(with_edge_data(run, edge_data), images)
             _warn(found.left_out, found.warnings, stacklevel=3)
+            run = replace(run, provenance={**identity, **run.provenance})
             write_record(run, Path(path), overwrite=overwrite)
         self._saved_to, self._saved_layouts = Path(path), found.layouts
         return Path(path)

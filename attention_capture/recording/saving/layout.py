@@ -20,7 +20,10 @@ from .samples import NodeIndex, samples_of
 
 @dataclass(eq=False)
 class Layout:
-    """`ids`, `samples` and `sequences` have an entry for each node. Samples and sequences count from 0."""
+    """The nodes and layers of one pass, or of the passes of one generation.
+
+    `ids`, `samples` and `sequences` have an entry for each node. Samples and sequences count from 0.
+    """
 
     passes: Sequence[Pass]
     layers: list[RecordedLayer]
