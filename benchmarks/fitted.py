@@ -48,7 +48,9 @@ def graphs(folder):
 def graph_tasks(folder):
     rows = []
     for variant, readout in (("sat", "mean"), ("sat", "cls"), ("dl", "mean")):
-        config = attention_capture.Config(variant=variant, readout=readout, epochs=20, seed=1)
+        config = attention_capture.Config(
+            variant=variant, readout=readout, layers=2, heads=2, epochs=40, seed=1
+        )
         path = attention_capture.capture("mutag", config, folder / f"fitted-{readout}", split="all")
         model = attention_capture.rebuild(path)
         found = errors(path, model.last_states(), seen=128, unseen=128)

@@ -112,7 +112,7 @@ def _deletion_page(results: Results) -> Page:
         below.append("fall: the probability that the predicted class loses.")
     if table.p.notna().any():
         columns.append(("p", _cells(table.p)))
-        below.append("p: the chance that as many random nodes have such an effect, for each row alone.")
+        below.append("p: the chance that as many random nodes have as large an effect, for each row alone.")
     if results._task.is_replayed:
         below.append("A node is removed by masking it as a key and setting its embedded input to zero.")
     return _page(columns, ["The nodes that each ranking puts first, removed from each sample:"], below)

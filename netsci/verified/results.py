@@ -144,7 +144,7 @@ class Results:
         if not self.is_of_samples or self._evidence.possible_rows:
             return "no prediction has a gradient"
         if self._fit is not None:
-            return "verify measured only the readout's row: verify it again"
+            return "these older results hold only the readout's row, so verify the run again"
         return "verify measured only the readout's row, and found no last node states before the readout"
 
     @property
