@@ -67,10 +67,12 @@ class Evidence:
     def margin(self) -> float:
         """How far below `MOST_MISPLACED` the mean of these rows must be, to show that all rows' mean is.
 
-        Shares with a mean m have a variance of at most m (1 - m), however they are spread.
+        Shares with a mean m have a variance of at most m (1 - m), however they are spread. That
+        is the variance of a count, so half a row is added, as usual where a normal curve stands for one.
         """
         unmeasured = (self.possible_rows - self.rows) / max(1, self.possible_rows - 1)
-        return _NORMAL_QUANTILE * (MOST_MISPLACED * (1 - MOST_MISPLACED) * unmeasured / self.rows) ** 0.5
+        error = (MOST_MISPLACED * (1 - MOST_MISPLACED) / self.rows) ** 0.5
+        return (_NORMAL_QUANTILE * error + 0.5 / self.rows) * unmeasured**0.5
 
 
 @dataclass(frozen=True, kw_only=True)

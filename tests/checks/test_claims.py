@@ -186,7 +186,7 @@ def test_planted_nodes_get_a_small_p():
 
 @pytest.mark.parametrize("kind", ["narrow", "skewed", "all or nothing"])
 def test_an_error_just_over_a_quarter_is_seldom_trusted_and_a_small_one_is(kind):
-    assert max(calibration.trust_rate(kind, rows, 0.251, 1000) for rows in (2, 32, 128)) <= 0.07
+    assert max(calibration.trust_rate(kind, rows, 0.251, 1000) for rows in (2, 9, 32, 128)) <= 0.07
     assert calibration.trust_rate(kind, 128, 0.08, 100) > 0.95
 
 
