@@ -11,6 +11,7 @@ PARTS = {
     "analysis": "analysis:run",
     "many": "many_graphs:run",
     "memory": "many_graphs:memory",
+    "storage": "storage:run",
     "recording": "recording:run",
     "sparse": "sparse_run:run",
     "capture": "scale:capture",

@@ -72,7 +72,7 @@ class _Window:
     def pairs(self) -> int:
         return int(self.spans[1].sum())
 
-    def prior(self, heads: int) -> Prior:
+    def prior(self) -> Prior:
         if self.pairs == _Window(self.graph, self.graph.size, self.graph.size).pairs:
             return Prior("uniform")
         if not self.ahead and self.pairs == _Window(self.graph, self.graph.size, 0).pairs:
@@ -80,7 +80,7 @@ class _Window:
         _require_room(self.pairs)
         first, counts = self.spans
         indptr = np.append(0, counts.cumsum())
-        return _even_over(indptr, np.arange(self.pairs) + np.repeat(first - indptr[:-1], counts), heads)
+        return _even_over(indptr, np.arange(self.pairs) + np.repeat(first - indptr[:-1], counts))
 
 
 @dataclass(frozen=True)
@@ -131,12 +131,12 @@ class _Zeros:
 
     def prior_of(self, pattern: sparse.csr_array) -> Prior:
         if pattern.nnz == self.window.pairs:
-            return self.window.prior(len(self.heads))
-        return _even_over(pattern.indptr, pattern.indices, len(self.heads))
+            return self.window.prior()
+        return _even_over(pattern.indptr, pattern.indices)
 
     def prior(self, *, recurs: bool) -> Prior:
         """`recurs` is true if another layer's fullest head has the same zeros as this one's."""
-        fullest, heads = self.summary.fullest, len(self.heads)
+        fullest = self.summary.fullest
         everything = _Window(self.graph, self.graph.size, self.graph.size)
         if fullest.weights == everything.pairs:
             return Prior("uniform")
@@ -146,7 +146,7 @@ class _Zeros:
             return Prior("graph")
         if self._is_confirmed(recurs):
             if fullest.weights == self.window.pairs:
-                return self.window.prior(heads)
+                return self.window.prior()
             # With underflow, heads lose different weights, and keep some that are nearly as small.
             most_doubt = _MOST_DOUBT * min(fullest.weights, self.window.pairs - fullest.weights)
             if (
@@ -157,7 +157,7 @@ class _Zeros:
         if is_on_graph:
             return Prior("graph")
         behind, ahead = (self._edge(reach) for reach in (self.summary.behind, self.summary.ahead))
-        return _Window(self.graph, behind, ahead if self.window.ahead else 0).prior(heads)
+        return _Window(self.graph, behind, ahead if self.window.ahead else 0).prior()
 
     def _is_confirmed(self, recurs: bool) -> bool:
         """Whether anything suggests that the fullest head's zeros are not its own choice."""
@@ -220,7 +220,7 @@ def _require_room(pairs: int) -> None:
     require_memory(_BYTES_A_PAIR * pairs, "reading a mask from the zeros", "state it with `mask=`")
 
 
-def _even_over(indptr: np.ndarray, keys: np.ndarray, heads: int) -> Prior:
+def _even_over(indptr: np.ndarray, keys: np.ndarray) -> Prior:
     counts = np.diff(indptr)
     shares = np.repeat((1 / np.maximum(counts, 1)).astype(np.float32), counts)
-    return Prior("stored", heads=[SparseMatrix(indptr, keys.astype(np.int32), shares[None], 0)] * heads)
+    return Prior("stored", heads=[SparseMatrix(indptr, keys.astype(np.int32), shares[None], 0)])
