@@ -4,15 +4,18 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from attngraph_store.hdf5.description import facts
 from attngraph_store.hdf5.reader import StrPath, read_record
 from attngraph_store.hdf5.writer import write_record
-from attngraph_store.records.schema import Record
+from attngraph_store.matrices.matrix import Sliceable
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.schema import Layer, Record, SavedFile
 from attngraph_store.support.errors import (
     UndefinedError,
     UsageError,
@@ -78,7 +81,7 @@ class Run:
         self, record: Record, path: Path | None = None, memory: float | str = DEFAULT_MEMORY
     ) -> None:
         self.path = path
-        self._record, self._memory = record, parse_size(memory)
+        self._record, self.memory = record, parse_size(memory)
         self._verification: Verification | None = None
         self._sequences: dict[str, Run] = {}
         self._collapses: dict[tuple[object, ...], Collapse | None] = {}
@@ -91,9 +94,7 @@ class Run:
         return f"<Run {name}: {self.size} nodes, {self.samples} graph(s), heads by layer {list(self.heads)}>"
 
     def _repr_html_(self) -> str:
-        return Page(
-            ["Run", self.path.name if self.path else "in memory"], [*facts(self._record).items()]
-        ).html()
+        return Page(["Run", self.path.name if self.path else "in memory"], [*self.facts().items()]).html()
 
     if not TYPE_CHECKING:  # or every misspelt name would pass the type check
 
@@ -146,14 +147,18 @@ class Run:
         self._verification = self._verification or load_results(self._record.source)
         return self._verification
 
-    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+    def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Write the run to a file, which appears whole or not at all.
 
         Args:
             path: The .h5 file.
             overwrite: Replace a file that exists.
+
+        Returns:
+            The file's path.
         """
         write_record(self._record, Path(path), overwrite=overwrite)
+        return Path(path)
 
     def graph(
         self,
@@ -186,7 +191,7 @@ class Run:
         if not self.layers:
             raise UndefinedError(NO_LAYERS)
         check_aggregate(aggregate, combine_heads, residual)
-        numbers = self._layer_numbers(layer, aggregate)
+        numbers = self.chain(layer, aggregate)
         if head is not None:
             if len(numbers) > 1:
                 raise UsageError("a head belongs to one layer: choose the layer too")
@@ -194,13 +199,13 @@ class Run:
         if sample is not None:
             sample = require_index("sample", sample, self.samples)
         elif self.samples > 1:
-            raise UsageError(f"this run holds {self.samples} samples: choose one with --sample")
+            raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
         if aggregate == AUTO:
-            aggregate = "mean" if (self._whole or self)._collapse(numbers, combine_heads) else "product"
-        run = self._sample(sample or 0)._sequence(self._sequence_of(numbers))
+            aggregate = "mean" if self.whole.collapse(numbers, combine_heads) else "product"
+        run = self.only_sample(sample or 0).only_sequence(self.sequence_of(numbers))
         selection = run._select(numbers, head, combine_heads, residual)
         built = aggregates.build(aggregate, selection)
-        identity = self._identity()
+        identity = self.labels()
         provenance = {
             **{name: identity[name] for name in ("file", "dataset", "variant", "seed", "epoch", "direction")},
             "sample": sample if self._sample_number is None else self._sample_number,
@@ -247,7 +252,7 @@ class Run:
             `layer` (d, which is 0 at the input) and `node` (i). Edges lead one depth down. One that is
             `residual` joins a node to itself, and its `weight` includes the node's attention to itself.
         """
-        layers = self._layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+        layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
         return as_igraph(unrolled_network(layers, residual, keep, reverse, "igraph"))
 
     def export(
@@ -279,11 +284,57 @@ class Run:
         Returns:
             The share of a layer's attention that the kept edges hold, as a mean over the layers.
         """
-        layers = self._layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+        layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
         build = partial(unrolled_network, layers, residual, keep, reverse)
         return write_network(build, (len(layers) + 1) * layers[0].size, path, overwrite)
 
-    def _layer_graphs(
+    # What the rest of netsci needs of a run. The user docs do not show these, so they may change.
+
+    @property
+    def input_graph(self) -> InputGraph:
+        """The nodes of all samples, with their attributes and any edges."""
+        return self._record.graph
+
+    @property
+    def stored_layers(self) -> Sequence[Layer]:
+        return self._record.layers
+
+    @property
+    def arrays(self) -> Mapping[str, Sliceable]:
+        """What else was saved, such as images or the model's inputs."""
+        return self._record.arrays
+
+    @property
+    def saved_file(self) -> SavedFile | None:
+        return self._record.source
+
+    @property
+    def seed(self) -> int | None:
+        return self._record.seed
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self._record.settings
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the recorder said about the run."""
+        return self._record.warnings
+
+    @property
+    def whole(self) -> "Run":
+        """The run with all samples and sequences, of which this may be a part."""
+        return self._whole or self
+
+    def facts(self) -> dict[str, str]:
+        """What `attngraph info` says."""
+        return facts(self._record)
+
+    def reopened(self, memory: float | str | None = None) -> "Run":
+        """The same run with nothing computed, and perhaps another bound on memory."""
+        return Run(self._record, self.path, memory or self.memory)
+
+    def layer_graphs(
         self,
         layer: int | Iterable[int] | None,
         sample: int | None,
@@ -301,7 +352,7 @@ class Run:
         share_memory(graphs)
         return [graph.prior for graph in graphs] if prior else graphs
 
-    def _collapse(
+    def collapse(
         self, layers: tuple[int, ...], combine_heads: str = "mean", samples: Sequence[int] | None = None
     ) -> Collapse | None:
         """Set if the default aggregate of this chain is its mean, going by `samples` or else by all."""
@@ -312,7 +363,9 @@ class Run:
             few = samples_to_test(samples or range(self.samples), self._record.graph)
 
             def product_in(sample: int) -> ProductOf:
-                graph = partial(self._sample(sample).graph, aggregate="product", combine_heads=combine_heads)
+                graph = partial(
+                    self.only_sample(sample).graph, aggregate="product", combine_heads=combine_heads
+                )
                 return lambda chosen: graph(layer=chosen)
 
             self._collapses[key] = find_collapse(layers, lambda: map(product_in, few))
@@ -322,7 +375,7 @@ class Run:
         self, numbers: tuple[int, ...], head: int | None, combine_heads: str, residual: float
     ) -> Selection:
         """The run holds one graph."""
-        nodes, workspace = self._record.graph, Workspace(self._memory, self.size)
+        nodes, workspace = self._record.graph, Workspace(self.memory, self.size)
         if nodes.edges is not None:
             nodes.hops.cache_bytes = workspace.memory // 16
         return Selection(
@@ -335,30 +388,36 @@ class Run:
             sample=self._sample_number or 0,
             nodes=nodes,
             workspace=workspace,
-            verification=self._required_verification,
+            verification=self.required_verification,
         )
 
-    def _required_verification(self) -> Verification:
+    def keep_results(self, results: Verification, beside: SavedFile) -> None:
+        """From now on the run stands for that file, which may be a link, so that reopening it finds them."""
+        self._record, self._verification = replace(self._record, source=beside), results
+
+    def required_verification(self) -> Verification:
         try:
             return self.verification
         except UndefinedError as reason:
             raise UndefinedError(f"{self.path or self}: {reason}") from None
 
-    def _with_weights(self, samples: np.ndarray, aggregate: str) -> list[int]:
+    def samples_with(self, samples: np.ndarray, aggregate: str) -> list[int]:
         """Those of these samples that have the aggregate. Influence is measured in some samples only."""
         if aggregate != "influence" or self.samples == 1:
             return samples.tolist()
-        starts, rows = self._record.graph.sample_starts, self._required_verification().rows
+        starts, rows = self._record.graph.sample_starts, self.required_verification().rows
         measured = np.intersect1d(samples, starts.searchsorted(rows, side="right") - 1)
         if not len(measured):
-            raise UndefinedError("verify measured no influence in these samples: raise its --rows")
+            raise UndefinedError("verify measured no influence in these samples: raise its `rows=`")
         return measured.tolist()
 
-    def _sample(self, sample: int) -> "Run":
+    def only_sample(self, sample: int) -> "Run":
+        """One sample as a run of its own."""
         record = self._record.sample(sample)
         return self if record is self._record else self._part(record, sample)
 
-    def _sequence(self, name: str | None) -> "Run":
+    def only_sequence(self, name: str | None) -> "Run":
+        """The nodes of one sequence, such as the decoder's, or all for None. The run holds one sample."""
         if name is None:
             return self
         if name not in self._sequences:
@@ -366,18 +425,17 @@ class Run:
         return self._sequences[name]
 
     def _part(self, record: Record, sample: int | None) -> "Run":
-        part = Run(record, self.path, self._memory)
-        part._whole, part._sample_number = self._whole or self, sample
+        part = Run(record, self.path, self.memory)
+        part._whole, part._sample_number = self.whole, sample
         return part
 
-    def _sequence_of(self, numbers: tuple[int, ...]) -> str | None:
+    def sequence_of(self, numbers: tuple[int, ...]) -> str | None:
         """The sequence that all these layers run over, or None for all nodes."""
         sequence, *others = {self._record.layers[number].sequence for number in numbers}
         return None if others else sequence
 
-    def _layer_numbers(
-        self, layer: int | Iterable[int] | None, aggregate: str = "product"
-    ) -> tuple[int, ...]:
+    def chain(self, layer: int | Iterable[int] | None, aggregate: str = "product") -> tuple[int, ...]:
+        """The chosen layers' numbers, once it is seen that the aggregate can take them together."""
         chosen = range(self.layers) if layer is None else listed_layers(layer)
         numbers = tuple(require_index("layer", number, self.layers) for number in chosen)
         if not numbers or list(numbers) != sorted(set(numbers)):
@@ -389,7 +447,7 @@ class Run:
             raise UsageError(f"these layers are not one chain: choose the layers {' or '.join(chains)}")
         return numbers
 
-    def _identity(self) -> dict[str, Any]:
+    def labels(self) -> dict[str, Any]:
         """The columns that say which run a table's row is about."""
         provenance, graph = self._record.provenance, self._record.graph
         config, scores = provenance.get("config", {}), provenance.get("scores", {})
@@ -413,6 +471,16 @@ class Run:
             "metric": metric,
             "test_score": scores.get(f"test_{metric}"),
         }
+
+
+RunSource: TypeAlias = Run | StrPath
+
+
+def as_run(run: RunSource) -> Run:
+    """For a function that takes one run, or its file."""
+    if not isinstance(run, Run | str | PathLike):
+        raise UsageError(f"give a run or the path of its file, not a {type(run).__name__}")
+    return run if isinstance(run, Run) else load(run)
 
 
 def listed_layers(layer: int | Iterable[int]) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from attngraph_store.hdf5.reader import StrPath, find_run_files, read_record
+from attngraph_store.hdf5.reader import find_run_files, read_record
 from attngraph_store.matrices.factored import FactoredMatrix
 from attngraph_store.matrices.matrix import Matrix
 from attngraph_store.records.input_graph import InputGraph
@@ -18,10 +18,9 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 
 from .core.combining import blend
 from .core.workspace import DEFAULT_MEMORY
-from .run import Run
+from .run import Run, RunSource
 from .verified.file import saved_results_path
 
-RunSource: TypeAlias = Run | StrPath
 OnError: TypeAlias = Callable[[str, Exception], None] | None
 NO_SEED = "runs that state no seed are not pooled: if a folder's are one model's, pass `as_seeds=True`"
 
@@ -40,12 +39,12 @@ class RunHandle:
     def is_verified(self) -> bool:
         if not isinstance(self.source, Run):
             return saved_results_path(self.folder / self.source) is not None
-        file = self.source._record.source  # a link, if the results were kept in another folder
+        file = self.source.saved_file  # a link, if the results were kept in another folder
         return file is not None and saved_results_path(file.path) is not None
 
     def open(self, memory: float | str | None = None) -> Run:
         if isinstance(self.source, Run):
-            return Run(self.source._record, self.source.path, memory or self.source._memory)
+            return self.source.reopened(memory)
         path = self.source if Path.cwd() == self.folder else self.folder / self.source
         return Run(read_record(path), self.source, memory or DEFAULT_MEMORY)
 
@@ -78,7 +77,7 @@ def group_seeds(
     for handle in handles:
         try:
             run = handle.open()
-            provenance, seed = run._record.provenance, run._record.seed
+            provenance, seed = run.provenance, run.seed
             key: object = handle
             if seed is not None:
                 key = _configuration_key(run), run.heads, provenance.get("name", provenance.get("model"))
@@ -111,8 +110,8 @@ def report_failure(name: str, error: Exception, on_error: OnError) -> None:
 
 def _configuration_key(run: Run) -> tuple[object, ...]:
     """Equal for runs that state the same of themselves, but for their seed."""
-    provenance = run._record.provenance
-    options = {**provenance.get("config", {}), **run._record.settings}.items()
+    provenance = run.provenance
+    options = {**provenance.get("config", {}), **run.settings}.items()
     stated = frozenset((name, value) for name, value in options if value is not None and name != "seed")
     return stated, *(provenance.get(part) for part in ("name", "dataset", "data_digest", "epoch", "split"))
 
@@ -131,23 +130,22 @@ def average_runs(runs: RunSource | Iterable[RunSource]) -> Run:
     if len({_configuration_key(run) for run in runs}) > 1:
         raise UsageError("only runs that differ in nothing but their seed can be averaged")
     group_seeds(handles)  # refuses a seed that comes twice
-    records = [run._record for run in runs]
-    graph = _common_graph([record.graph for record in records])
+    graph = _common_graph([run.input_graph for run in runs])
     if len({run.heads for run in runs}) > 1:
         raise UsageError("runs with different numbers of layers or heads cannot be averaged")
-    layers = [_mean_layer(same, graph) for same in zip(*(record.layers for record in records), strict=True)]
-    provenances = [record.provenance for record in records]
+    layers = [_mean_layer(same, graph) for same in zip(*(run.stored_layers for run in runs), strict=True)]
+    provenances = [run.provenance for run in runs]
     provenance = _common(provenances)
     for table in ("config", "settings"):
         provenance[table] = _common([part.get(table, {}) for part in provenances])
-    provenance["averaged_seeds"] = [record.seed for record in records]
+    provenance["averaged_seeds"] = [run.seed for run in runs]
     scores = [part.get("scores", {}) for part in provenances]
     provenance["scores"] = {
         name: float(np.mean([each[name] for each in scores]))
         for name in scores[0]
         if all(name in each for each in scores)
     }
-    return Run(Record(graph, layers, provenance), memory=runs[0]._memory)
+    return Run(Record(graph, layers, provenance), memory=runs[0].memory)
 
 
 def _common(tables: Sequence[Any]) -> dict[str, Any]:
@@ -165,7 +163,9 @@ def _common_graph(graphs: Sequence[InputGraph]) -> InputGraph:
     ]
     differing = shapes[0].keys() - _common(shapes).keys()
     if "offsets" in differing:
-        raise UsageError("these runs hold different graphs: to save the same ones, capture with --split all")
+        raise UsageError(
+            'these runs hold different graphs: to save the same ones, capture with `split="all"`'
+        )
     if differing:
         raise UsageError(f"these runs are not on one graph: they differ in {' and '.join(sorted(differing))}")
     tables = {

@@ -20,7 +20,7 @@ def build(selection: Selection) -> Aggregated:
     inside = (start <= results.rows) & (results.rows < start + size)
     rows = results.rows[inside] - start
     if not len(rows):
-        raise UndefinedError(f"verify measured no influence in sample {selection.sample}: raise its --rows")
+        raise UndefinedError(f"verify measured no influence in sample {selection.sample}: raise its `rows=`")
     weights = truth.weights
     if truth.samples > 1:
         weights = Induced(weights, np.arange(start, start + size))

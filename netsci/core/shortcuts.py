@@ -15,6 +15,7 @@ from attngraph_store.support.resources import format_size
 from .blocks import entries_at, row_of_each_entry
 from .even import Even, Formula
 from .graph import Graph
+from .sampled import Guarded, Sampled, affordable_kind
 from .source import MatrixSource
 from .stack import Stack
 
@@ -53,6 +54,25 @@ def read_through(kind: type[MatrixSource], graph: Graph) -> Graph:
     return Graph(source_of(graph), prior, graph.origin, graph.provenance)
 
 
+def affordable_view(graph: Graph) -> Graph:
+    """The graph as a report can afford to read it."""
+    kind = affordable_kind(graph._one_matrix.lazy)
+    return graph if kind is MatrixSource else read_through(kind, graph)
+
+
+def sampled_rows(graph: Graph) -> int:
+    """How many rows stand for all, or 0 if the graph is not sampled."""
+    return len(graph._source.seen_rows) if isinstance(graph._source, Sampled) else 0
+
+
+def sampled_instead(graph: Graph) -> Graph | None:
+    """For a guarded graph, once a measure has asked it for all pairs."""
+    source = graph._source
+    return (
+        Graph(source.sampled, None, graph.origin, graph.provenance) if isinstance(source, Guarded) else None
+    )
+
+
 def share_memory(graphs: Sequence[Graph]) -> None:
     """Put graphs that are in memory together under the first one's bound."""
     for graph in graphs:
@@ -75,7 +95,7 @@ def even_rows(graph: Graph) -> Even | None:
 def require_bytes_a_node(graph: Graph, each: int, work: str) -> None:
     """For a method whose own arrays outgrow a large sparse graph."""
     if each * graph.size > max(graph._one_matrix.workspace.memory, _ALWAYS_AFFORDABLE):
-        raise UndefinedError(f"at this size, {work} needs --memory {format_size(each * graph.size)}")
+        raise UndefinedError(f"at this size, {work} needs `memory=` of {format_size(each * graph.size)}")
 
 
 def hops_of_entries(graph: Graph, rows: Rows, block: sparse.csr_array) -> np.ndarray | None:

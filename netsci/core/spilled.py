@@ -11,7 +11,7 @@ from scipy import sparse
 from attngraph_store.matrices.matrix import Matrix, Rows
 from attngraph_store.support.errors import AttngraphError
 
-MOVE_TEMPORARY_FILES = "set TMPDIR to a larger disk, or raise --memory"
+MOVE_TEMPORARY_FILES = "set TMPDIR to a larger disk, or raise `memory=`"
 SPARSE_ENTRY = np.dtype([("weight", np.float64), ("column", np.int64)])
 
 

@@ -29,7 +29,7 @@ class Workspace:
     def require_room(self, nodes: int, *, is_sparse: bool) -> None:
         least = (_BYTES_A_SPARSE_NODE if is_sparse else BYTES_A_NODE) * nodes
         if least > max(self.memory, _NEGLIGIBLE):
-            remedy = "raise it with --memory" if least <= self._affordable else "this job is given no more"
+            remedy = "raise it with `memory=`" if least <= self._affordable else "this job is given no more"
             raise TooLargeError(
                 f"analysing {nodes} nodes needs at least {format_size(least)}, and the bound is "
                 f"{format_size(self.memory)}: {remedy}"

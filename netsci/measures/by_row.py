@@ -93,4 +93,4 @@ def require_all_rows(graph: Graph) -> None:
     if graph.provenance.get("readout_only"):
         raise UndefinedError("the influence on a prediction about a whole graph is one row, the readout's")
     if graph.provenance.get("sampled_rows"):
-        raise UndefinedError("it needs the influence on all nodes, which verify --rows measures")
+        raise UndefinedError("it needs the influence on all nodes, which verify measures with enough `rows=`")

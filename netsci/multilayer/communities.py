@@ -8,13 +8,13 @@ from attngraph_store.support.errors import require_count
 
 from ..catalog import check_from_zero
 from ..core.graph import Graph
-from ..run import Run
+from ..run import RunSource, as_run
 from ..solvers.partition import numbered_by_size
 from .partition import find_layer_partition
 
 
 def layer_communities(
-    run: Run,
+    run: RunSource,
     sample: int | None = None,
     coupling: float = 1.0,
     resolution: float = 1.0,
@@ -30,7 +30,7 @@ def layer_communities(
     community from one layer to the next.
 
     Args:
-        run: The run.
+        run: The run, or its file.
         sample: Which graph, in a run of many.
         coupling: What staying is worth, where a node's attention in one layer is 1. At 0 the layers are
             partitioned apart. The higher it is, the longer a change must last to show.
@@ -47,7 +47,8 @@ def layer_communities(
     >>> layer_communities(from_arrays([pairs, np.full((4, 4), 0.25), pairs])).tolist()
     [[0, 0, 1, 1], [0, 0, 1, 1], [0, 0, 1, 1]]
     """
-    return partition_layers(run._layer_graphs(layer, sample, prior=prior), coupling, resolution, seed)
+    run = as_run(run)
+    return partition_layers(run.layer_graphs(layer, sample, prior=prior), coupling, resolution, seed)
 
 
 def partition_layers(layers: Sequence[Graph], coupling: float, resolution: float, seed: int) -> np.ndarray:

@@ -9,14 +9,14 @@ import pandas as pd
 from attngraph_store.support.errors import UndefinedError, UsageError
 
 from ..measures import columns_of
-from ..run import NO_LAYERS, Run
+from ..run import NO_LAYERS, Run, RunSource, as_run
 from ..tables.metrics import metrics
 from ..tables.request import Request
 from .redundancy import ALIKE, groups_within, head_distances
 
 
 def head_roles(
-    run: Run,
+    run: RunSource,
     *,
     layer: int | Iterable[int] | None = None,
     max_distance: float = ALIKE,
@@ -28,7 +28,7 @@ def head_roles(
     variation), averaged over rows and then samples. A larger graph gives 1024 seeded rows.
 
     Args:
-        run: The run.
+        run: The run, or its file.
         layer: One layer, or several of one chain in rising order. By default, all.
         max_distance: Every two heads of a group are at most this far apart. They are of one chain.
         where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.
@@ -39,6 +39,7 @@ def head_roles(
         `nearest_head` of `nearest_layer` is `nearest_distance` away, and their priors are
         `nearest_distance_prior` apart. `prior_distance` is the head's distance from its own prior.
     """
+    run = as_run(run)
     if not run.layers:
         raise UndefinedError(NO_LAYERS)
     if not 0 <= max_distance <= 1:

@@ -12,7 +12,7 @@ from attngraph_store.support.progress import track
 
 from ..core.graph import Graph
 from ..measures.sinks import is_reference
-from ..run import Run
+from ..run import RunSource, as_run
 from ..solvers.partition import modularity
 from . import luck
 from .communities import partition_layers
@@ -41,7 +41,7 @@ class Persistence:
 
 
 def persistence(
-    run: Run,
+    run: RunSource,
     sample: int | None = None,
     coupling: float = 1.0,
     resolution: float = 1.0,
@@ -54,7 +54,7 @@ def persistence(
     """Follow the communities of `layer_communities`, and each layer's reference nodes, through the layers.
 
     Args:
-        run: The run.
+        run: The run, or its file.
         sample: One graph of a run of many. By default, each in turn.
         coupling: As for `layer_communities`.
         resolution: As for `layer_communities`.
@@ -67,10 +67,11 @@ def persistence(
         The tables `by_layer` and `lifetimes`. Where no node attends to another, as in a graph of one node,
         the values on communities are null.
     """
+    run = as_run(run)
     samples = range(run.samples) if sample is None else [require_index("sample", sample, run.samples)]
     by_layer, lifetimes = [], []
     for number in track(samples, "following layers"):
-        layers = run._layer_graphs(layer, number)
+        layers = run.layer_graphs(layer, number)
         numbers = [graph.origin.layers[0] for graph in layers]
         columns: dict[str, Any] = {"sample": number, "layer": numbers}
         for weights, suffix, graphs in (

@@ -16,7 +16,7 @@ from ..core.shortcuts import read_through
 from ..formats.tables import TableRow
 from ..measures import columns_of
 from ..measures.column import Column
-from ..run import NO_LAYERS, Run
+from ..run import NO_LAYERS, Run, RunSource, as_run
 from ..study import RunHandle
 from ..tables.measuring import measure_row
 from ..tables.pieces import Piece
@@ -55,7 +55,7 @@ class LayerProfile:
 
 
 def layer_profile(
-    run: Run,
+    run: RunSource,
     *,
     layer: int | Iterable[int] | None = None,
     aggregate: str = AUTO,
@@ -68,7 +68,7 @@ def layer_profile(
     `metrics(run, by="layer")` measures all.
 
     Args:
-        run: The run.
+        run: The run, or its file.
         layer: Several layers of one chain, in rising order. By default, all.
         aggregate: The aggregate to test, as for `Run.graph`. "auto" tests the product, as its choice does.
         residual: The weight of the identity in rollout.
@@ -82,24 +82,25 @@ def layer_profile(
     >>> found.collapsed, found.findings
     (True, {'reference nodes': [1]})
     """
+    run = as_run(run)
     if not run.layers:
         raise UndefinedError(NO_LAYERS)
-    layers = run._layer_numbers(layer, aggregate)
+    layers = run.chain(layer, aggregate)
     request = Request.of(layer=layers, aggregate=aggregate, residual=residual, where=where)
     if request.aggregate != "product" or len(layers) < FEWEST_LAYERS:
         return profile_of(run, request, {})
-    profile, collapse = profile_of(run, request, {}), run._collapse(layers, samples=request.samples(run))
+    profile, collapse = profile_of(run, request, {}), run.collapse(layers, samples=request.samples(run))
     hidden = [] if collapse is None else collapse.hidden_layers
     return replace(profile, hidden_layers=hidden, collapsed=bool(hidden))
 
 
 def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
     """`request` names the layers. `whole` is the report's row on their aggregate, if there is one."""
-    sizes = run._record.graph.sample_sizes
+    sizes = run.input_graph.sample_sizes
     samples = np.array(request.samples(run))
     if sizes[samples].max() > LARGEST_EXACT:
         raise TooLargeError(
-            f"past {LARGEST_EXACT} nodes the layers are not profiled: report --by layer does that"
+            f'past {LARGEST_EXACT} nodes the layers are not profiled: a report with `by="layer"` does that'
         )
     few = few_samples(samples, sizes, _MOST_SAMPLES)
     notes = [f"means of {len(few)} seeded samples of {len(samples)}"] if len(few) < len(samples) else []
@@ -164,7 +165,7 @@ def _rows(run: Run, brief: _Brief) -> list[Row]:
 def _rows_from_some_rows(run: Run, brief: _Brief) -> list[Row]:
     options = {**brief.options, "min_excess": max(brief.options["min_excess"], LEAST_EXCESS_IN_SOME_ROWS)}
     columns: Sequence[Column] = [column for column in brief.columns if not column.passes]
-    alone, rows = run._sample(brief.chosen[0]), []
+    alone, rows = run.only_sample(brief.chosen[0]), []
     for part in brief.parts(run):
         rows.append(measure_row(read_through(Glimpse, brief.graph(alone, part)), columns, options, ()))
         rows[-1].labels = part.labels

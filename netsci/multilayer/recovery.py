@@ -17,7 +17,7 @@ from attngraph_store.support.resources import format_size
 from ..core.graph import Graph
 from ..measures.confidence import interval_of_mean
 from ..measures.ties import TIE
-from ..run import Run
+from ..run import Run, RunSource, as_run
 from .truth import by_sample, read_truth, true_edges
 
 SCORES = ("f1", "average_precision")
@@ -54,7 +54,7 @@ class HeadRecovery:
 
 
 def head_recovery(
-    run: Run,
+    run: RunSource,
     truth: Any = None,
     *,
     sample: int | None = None,
@@ -68,7 +68,7 @@ def head_recovery(
     """Score every head's heaviest entries against a true graph. Extra tokens such as [CLS] are left out.
 
     Args:
-        run: The run.
+        run: The run, or its file.
         truth: A graph whose edges lead from query to key: a square array, sparse matrix, igraph or networkx
             graph, or a DataFrame or file whose `source` and `target` hold the nodes' ids, or else their
             indices. For many samples, a list of graphs, a dict by sample, or one table with a column
@@ -85,10 +85,11 @@ def head_recovery(
     Returns:
         The table of `heads`, the `best`, and its `held_out` score, on samples that did not pick it.
     """
+    run = as_run(run)
     require_choice("score", score, SCORES)
     rules = _Rules(symmetrise, apc, require_count("min_separation", min_separation, 0))
     if isinstance(truth, str | PathLike):
-        truth = read_truth(Path(truth), run._record.graph.names)
+        truth = read_truth(Path(truth), run.input_graph.names)
     seed, given = require_count("the seed", seed, 0), by_sample(truth, run.samples, sample)
     scored, chances = [], []
     for number in track(list(given), "scoring heads"):
@@ -144,7 +145,7 @@ def _require_room(graph: Graph) -> None:
     if needed > graph.storage.room:
         raise TooLargeError(
             f"ranking all pairs of {graph.size} nodes needs about {format_size(needed)}, and the bound "
-            f"leaves {format_size(graph.storage.room)}: raise it with --memory"
+            f"leaves {format_size(graph.storage.room)}: raise it with `memory=`"
         )
 
 
@@ -162,11 +163,11 @@ def _scores_of_heads(graph: Graph, rules: _Rules, pairs: np.ndarray, is_true: np
             known[matrix] = _ranked(rules.applied(weights)[pairs], is_true, zero_is_edge=rules.apc)
         return known[matrix]
 
-    record = cast(Run, graph.origin.run)._record
+    run = cast(Run, graph.origin.run)
     return [
         (scores(head), scores(prior))
-        for layer in (record.layers[number] for number in graph.origin.layers)
-        for head, prior in zip(layer.heads, layer.prior.matrices(layer.heads, record.graph), strict=True)
+        for layer in (run.stored_layers[number] for number in graph.origin.layers)
+        for head, prior in zip(layer.heads, layer.prior.matrices(layer.heads, run.input_graph), strict=True)
     ]
 
 

@@ -32,10 +32,10 @@ def head_distances(run: Run, layers: tuple[int, ...], samples: Sequence[int]) ->
     """Each sample counts the same. The heads are those of `layers`, in their order."""
     totals: list[np.ndarray] = []
     for sample in track(samples, "comparing heads"):
-        record = run._sample(sample)._sequence(run._record.layers[layers[0]].sequence)._record
-        chosen = [record.layers[number] for number in layers]
+        alone = run.only_sample(sample).only_sequence(run.stored_layers[layers[0]].sequence)
+        chosen = [alone.stored_layers[number] for number in layers]
         heads = [head for layer in chosen for head in layer.heads]
-        priors = [prior for layer in chosen for prior in layer.prior.matrices(layer.heads, record.graph)]
+        priors = [prior for layer in chosen for prior in layer.prior.matrices(layer.heads, alone.input_graph)]
         found = _of_sample(heads, priors)
         totals = [total + part for total, part in zip(totals, found, strict=True)] if totals else found
     return HeadDistances(*(total / len(samples) for total in totals))

@@ -14,7 +14,7 @@ from attngraph_store.support.progress import log
 
 from ..core.blocks import values_of, with_values
 from ..measures.ties import TIE
-from ..run import Run
+from ..run import Run, RunSource, as_run
 from .steps import fitted_steps, rollout_steps
 
 _WITH_ROUTES = ("rollout", "fitted")
@@ -23,7 +23,7 @@ Path = tuple[int, ...]
 
 
 def routes(
-    run: Run,
+    run: RunSource,
     query: int | str,
     key: int | str,
     count: int = 5,
@@ -38,7 +38,7 @@ def routes(
     The rollout's entry is a sum over paths, each of which takes one step a layer. The search is exact.
 
     Args:
-        run: The run.
+        run: The run, or its file.
         query: The node that attends, by index, by name or by its text as a token.
         key: The node that is attended to.
         count: How many paths.
@@ -60,6 +60,7 @@ def routes(
     >>> routes(run, 2, 0)[["nodes", "heads", "share", "weight"]].values.tolist()
     [[(2, 1, 0), (0, 0), 1.0, 0.25]]
     """
+    run = as_run(run)
     count = require_count("the count of routes", count)
     require_choice("aggregate for routes", aggregate, _WITH_ROUTES)
     graph = run.graph(layer=layer, sample=sample, aggregate=aggregate, residual=residual)

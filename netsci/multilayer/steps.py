@@ -49,8 +49,8 @@ def rollout_steps(run: Run, numbers: tuple[int, ...], residual: float) -> list[S
     """`run` holds one graph."""
     steps = []
     for number in numbers:
-        layer = run._record.layers[number]
-        prior = blend(layer.prior.matrices(layer.heads, run._record.graph))
+        layer = run.stored_layers[number]
+        prior = blend(layer.prior.matrices(layer.heads, run.input_graph))
         weights = np.full(len(layer.heads), (1 - residual) / len(layer.heads))
         mixed, mixed_prior = WithResidual(blend(layer.heads), residual), WithResidual(prior, residual)
         steps.append(Step(number, mixed, mixed_prior, layer.heads, weights, residual, normalises=True))
@@ -64,7 +64,7 @@ def fitted_steps(run: Run, numbers: tuple[int, ...]) -> list[Step]:
         raise UndefinedError(f"there are no fitted routes: {run.verification.why_unmeasured}")
     for number, weights in zip(fit.layers, fit.weights, strict=True):
         if number in numbers:
-            layer, nodes = run._record.layers[number], run._record.graph
+            layer, nodes = run.stored_layers[number], run.input_graph
             [matrix], [prior] = (fit.mixtures({number: layer}, nodes, of_prior=of) for of in (False, True))
             by_channel = dict(zip(channel_names(layer, nodes), weights, strict=True))
             heads = np.array([by_channel[f"head {head}"] for head in range(len(layer.heads))])

@@ -52,7 +52,7 @@ class AlluvialRow:
         run, numbers = cast(Run, graph.origin.run), graph.origin.layers
         if len(numbers) == 1:
             raise UndefinedError("the graph has only one layer")
-        layers = run._layer_graphs(numbers, None)
+        layers = run.layer_graphs(numbers, None)
         courses = {
             "Attention": Course.of(layers, choices.coupling),
             "Prior": Course.of([layer.prior for layer in layers], choices.coupling),

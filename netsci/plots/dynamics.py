@@ -39,7 +39,7 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
     models = [rows for rows in models if rows.epoch.nunique() > 1]
     if not models:
         raise UndefinedError(
-            "no model was saved at several epochs: capture --at-epochs does that, "
+            "no model was saved at several epochs: capture does that with `at_epochs=`, "
             "and your own runs must state their `name=` and `epoch=`"
         )
     if any(rows.epoch.duplicated().any() for rows in models):

@@ -202,7 +202,7 @@ def save_figure(figure: "Figure", path: Path, *, overwrite: bool) -> None:
 
 def _title(graph: Graph) -> str:
     origin, made = graph.origin, graph.provenance
-    run = cast(Run, origin.run)._identity()
+    run = cast(Run, origin.run).labels()
     name = run["name"] or made["dataset"] or run["model"] or (made["file"] and Path(made["file"]).stem)
     words = [name, (made["variant"] or "").upper(), f"{run['layers']}L{run['heads']}H"]
     if run.get("k") is not None:

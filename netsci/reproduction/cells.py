@@ -30,11 +30,11 @@ class GridCell:
 
 def measure_configuration(memory: float | str, handles: Sequence[RunHandle]) -> GridCell:
     runs = [handle.open(memory) for handle in handles]
-    identity = runs[0]._identity()
+    identity = runs[0].labels()
     _require_protocol(runs[0])
     values = {
         "runs": len(runs),
-        **_mean_and_spread("accuracy", [r._identity()["test_accuracy_best_val"] for r in runs]),
+        **_mean_and_spread("accuracy", [r.labels()["test_accuracy_best_val"] for r in runs]),
     }
     if identity["variant"] in (
         "dlb",
@@ -66,7 +66,7 @@ def _mean_and_spread(name: str, values: Sequence[float]) -> dict[str, float | No
 
 
 def _require_protocol(run: Run) -> None:
-    found = run._identity()
+    found = run.labels()
     wanted = {**_RECIPE, "direction": "in" if found["variant"] == "sc" else "out"}
     differences = [
         f"{name} {found.get(name)}, not {value}" for name, value in wanted.items() if found.get(name) != value

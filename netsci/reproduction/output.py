@@ -58,7 +58,7 @@ def reproduce(
     grid = list(published("results")[KEY].itertuples(index=False, name=None))
     groups = {}
     for group in group_seeds(find_runs(runs), on_error):
-        identities = {handle: handle.open()._identity() for handle in group}
+        identities = {handle: handle.open().labels() for handle in group}
         chosen = tuple(handle for handle in group if _is_wanted(identities[handle], where or {}))
         if chosen and (key := tuple(identities[chosen[0]][name] for name in KEY)) in grid:
             groups[chosen] = key

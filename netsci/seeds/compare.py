@@ -55,7 +55,7 @@ def compare(
     groups = _on_shared_splits([_one_model(side, as_seeds, memory) for side in (first, second)])
     runs, counts = [*groups[0], *groups[1]], (len(groups[0]), len(groups[1]))
     require_one_graph(runs)
-    digests = [run._record.source.digest if run._record.source else id(run._record) for run in runs]
+    digests = [run.saved_file.digest if run.saved_file else id(run.stored_layers) for run in runs]
     for run, digest in zip(runs, digests, strict=True):
         if (same := runs[digests.index(digest)]) is not run:
             raise UsageError(f"the same run is given twice, as {same.path or same} and {run.path or run}")
@@ -81,7 +81,7 @@ def compare(
         note = str(reason)
     one_name, other_name = group_names([group[0] for group in groups])
     metric, found = (
-        runs[0]._identity()["metric"],
+        runs[0].labels()["metric"],
         _differences(table, counts[0], paired, measures or {}),
     )
     names = one_name, other_name
@@ -111,7 +111,7 @@ def _on_shared_splits(groups: list[list[Run]]) -> list[list[Run]]:
 
 def _seed_and_split(run: Run) -> str:
     """Empty if the run states no seed."""
-    graph, seed = run._record.graph, run._identity()["seed"]
+    graph, seed = run.input_graph, run.labels()["seed"]
     split = graph.node_data.get("split", graph.sample_data.get("index", np.empty(0)))
     return "" if seed is None else f"{seed} {split.tolist()}"
 

@@ -12,7 +12,7 @@ from attngraph_store.support.progress import track
 from ..catalog import AUTO
 from ..measures.column import Column
 from ..measures.own import OwnMeasures
-from ..run import NO_LAYERS, Run
+from ..run import NO_LAYERS, Run, RunSource, as_run
 from ..study import RunHandle
 from ..tables.choosing import choose_aggregate
 from ..tables.keywords import takes_measure_options
@@ -27,7 +27,7 @@ NO_LIKE_SAMPLES = "the groups have too few samples of like size to tell them fro
 
 @takes_measure_options
 def contrast(
-    run: Run,
+    run: RunSource,
     attribute: str | Sequence[Any] | np.ndarray,
     values: Sequence[Any] | None = None,
     *,
@@ -42,7 +42,7 @@ def contrast(
     """How attention differs between two groups of samples, such as mutagens and other molecules.
 
     Args:
-        run: A run of many graphs or sentences.
+        run: A run of many graphs or sentences, or its file.
         attribute: What tells the groups apart: a name of `Run.sample_data` such as "target"; "correct", for
             whether `prediction` equals `target`; or your own list with a value for each sample.
         values: Its value in the first group and in the second. By default the two that it has, in order.
@@ -61,6 +61,7 @@ def contrast(
         difference under the prior. `p_beyond_prior` is the adjusted p among samples of like size, once each
         one's prior is subtracted. Where the groups share no size it is null, and `notes` says so.
     """
+    run = as_run(run)
     if not run.layers:
         raise UndefinedError(NO_LAYERS)
     require_choice("level", by, ("run", "layer", "head"))
@@ -116,7 +117,7 @@ def _groups(column: np.ndarray, values: Sequence[Any] | None) -> tuple[np.ndarra
         own for value in wanted for own in present if own == value or str(own) == value or _spells(own, value)
     ]
     if len(wanted) != 2 or len(pair) != 2 or pair[0] == pair[1]:
-        raise UsageError(f"choose two different values of the attribute with --values: it has {listed}")
+        raise UsageError(f"choose two different values of the attribute with `values=`: it has {listed}")
     return np.select([pd.Series(column).isin([own]) for own in pair], [0, 1], -1), pair
 
 
@@ -166,9 +167,9 @@ def strata_of(run: Run, samples: np.ndarray) -> np.ndarray:
     Subtracting the prior is not enough, as noise too departs from its prior by an amount that depends on
     size. Samples that are the only ones of their size are paired with the next such.
     """
-    nodes = run._record.graph
+    nodes = run.input_graph
     sizes = [nodes.sample_sizes[samples]]
-    follows_edges = any(layer.prior.kind not in ("uniform", "causal") for layer in run._record.layers)
+    follows_edges = any(layer.prior.kind not in ("uniform", "causal") for layer in run.stored_layers)
     if nodes.edges is not None and follows_edges:
         owners = nodes.sample_starts.searchsorted(nodes.edges[0], side="right") - 1
         sizes.append(np.bincount(owners, minlength=run.samples)[samples])

@@ -14,11 +14,11 @@ Group = tuple[RunHandle, ...]
 
 
 def require_one_graph(runs: Sequence[Run]) -> None:
-    first = runs[0]._record
+    first = runs[0]
     for run in runs[1:]:
-        digest, graph = run._record.provenance.get("data_digest"), run._record.graph
-        same_nodes = graph.size == first.graph.size and (graph.names == first.graph.names).all()
-        same_edges = same_nodes and _edge_set(graph.edges) == _edge_set(first.graph.edges)
+        digest, graph = run.provenance.get("data_digest"), run.input_graph
+        same_nodes = graph.size == first.input_graph.size and (graph.names == first.input_graph.names).all()
+        same_edges = same_nodes and _edge_set(graph.edges) == _edge_set(first.input_graph.edges)
         if not same_edges and (digest is None or digest != first.provenance.get("data_digest")):
             raise UsageError(f"{runs[0].path or runs[0]} and {run.path or run} are not on the same graph")
 
@@ -31,13 +31,13 @@ def listed_groups(groups: Sequence[Group]) -> str:
     """For a message that there are too many, with the remedy if some state no seed."""
     runs = [group[0].open() for group in groups]
     alone = [run for group, run in zip(groups, runs, strict=True) if len(group) == 1]
-    remedy = f" ({NO_SEED})" if any(run._record.seed is None for run in alone) else ""
+    remedy = f" ({NO_SEED})" if any(run.seed is None for run in alone) else ""
     return "; ".join(group_names(runs)) + remedy
 
 
 def group_names(runs: Sequence[Run]) -> list[str]:
     """For one run of each group: its model, and whatever else tells it from the others."""
-    identities = [run._identity() for run in runs]
+    identities = [run.labels() for run in runs]
     for run, identity in zip(runs, identities, strict=True):
         identity["folder"] = run.path and str(run.path.parent)
     names = [

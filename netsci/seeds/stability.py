@@ -90,7 +90,7 @@ def _measure(choices: dict[str, Any], memory: float | str | None, group: Group) 
     runs = [handle.open(memory) for handle in group]
     require_one_graph(runs)
     if len({run.sample_data.get("index", np.empty(0)).tobytes() for run in runs}) > 1:
-        raise UsageError("these seeds saved different graphs of the set: capture them with --split all")
+        raise UsageError('these seeds saved different graphs of the set: capture them with `split="all"`')
     references, tops, prior_tops, partitions, prior_partitions = [], [], [], [], []
     ceilings, rows, from_prior, between = [], [], [], []
     for run in track(runs, "measuring seeds"):
@@ -109,10 +109,10 @@ def _measure(choices: dict[str, Any], memory: float | str | None, group: Group) 
                 prior_partitions.append(found.membership)
     with suppress(UndefinedError):
         between = distances(rows)[np.triu_indices(len(rows), 1)].tolist()
-    identity = runs[0]._identity()
+    identity = runs[0].labels()
     row = Row({name: identity[name] for name in ("name", "dataset", "variant", "layers", "heads", "epoch")})
     if identity["variant"] is None:  # a built-in model's many options are in its configuration's name
-        row.labels |= {name: value for name, value in runs[0]._record.settings.items() if value is not None}
+        row.labels |= {name: value for name, value in runs[0].settings.items() if value is not None}
     if len(runs) == 1 and identity["seed"] is None:
         row.remarks.append(NO_SEED)
     row.labels |= {"runs": len(runs), "aggregate": choices["aggregate"]}

@@ -72,11 +72,11 @@ def _of_one_class(chain: Chain, count: int) -> np.ndarray:
                 break
         if not fits_dense:
             raise UndefinedError(
-                f"{NOT_CONVERGED}; the direct method needs --memory {format_size(3 * dense_bytes)}"
+                f"{NOT_CONVERGED}; the direct method needs `memory=` of {format_size(3 * dense_bytes)}"
             )
     if not fits_dense:
         raise TooLargeError(
-            f"{count} eigenvalues need --memory {format_size(3 * dense_bytes)}: or ask for fewer"
+            f"{count} eigenvalues need `memory=` of {format_size(3 * dense_bytes)}: or ask for fewer"
         )
     from scipy import linalg
 

@@ -45,5 +45,5 @@ def _is_deep(handle: RunHandle) -> bool:
 def _collapses(request: Request, job: Job) -> list[Collapse]:
     run = open_together(job, request.memory)
     samples = request.samples(run)
-    found = (run._collapse(part.layers, request.combine_heads, samples) for part in request.parts(run))
+    found = (run.collapse(part.layers, request.combine_heads, samples) for part in request.parts(run))
     return [collapse for collapse in found if collapse is not None]

@@ -14,14 +14,13 @@ from attngraph_store.support.resources import cores, format_size
 
 from ..catalog import AGGREGATES
 from ..core.graph import Graph
-from ..core.sampled import LARGEST_EXACT, AllPairsError, Guarded, Sampled, affordable_kind
-from ..core.shortcuts import formula_of, read_through
-from ..core.source import MatrixSource
+from ..core.sampled import LARGEST_EXACT, AllPairsError
+from ..core.shortcuts import affordable_view, formula_of, sampled_instead, sampled_rows
 from ..measures.by_row import ByRow, require_all_rows
 from ..measures.column import Column
 from .row import Row
 
-_ALL_PAIRS = "left out at this size, as it takes passes over all pairs of nodes; --exact makes them"
+_ALL_PAIRS = "left out at this size, as it takes passes over all pairs of nodes; `exact=True` makes them"
 _SMALLEST_THREADED, _BYTES_A_PAIR_FOR_TWO = 1000, 64
 # Rough rates of two cores, for saying what an exact answer would cost.
 _SECONDS_TO_COMPUTE_AN_ENTRY, _SECONDS_TO_READ_AN_ENTRY, _FLOPS = 5e-9, 2e-9, 1.5e11
@@ -31,14 +30,13 @@ def measure_row(
     graph: Graph, columns: Sequence[Column], options: Mapping[str, Any], always_exact: Collection[str]
 ) -> Row:
     """On a graph too large to form, columns that `always_exact` does not name are estimated or left out."""
-    kind = affordable_kind(graph._one_matrix.lazy)
-    affordable = graph if kind is MatrixSource else read_through(kind, graph)
+    affordable = affordable_view(graph)
 
     def measure(column: Column, name: str) -> _Outcome:
         source = graph if column.name in always_exact else affordable
         subject = source if name == column.name else source.prior
         try:
-            if source is affordable and kind is Sampled and column.passes:
+            if column.passes and sampled_rows(source):
                 raise UndefinedError(_cost_of_exact(graph, columns))
             return _outcome(column, subject, {option: options[option] for option in column.options})
         except UndefinedError as reason:
@@ -81,13 +79,12 @@ def _outcome(column: Column, graph: Graph, keywords: Mapping[str, Any]) -> _Outc
     try:
         value = _plain(measure(graph, **keywords))
     except AllPairsError:
-        if column.passes or not isinstance(graph._source, Guarded):
+        if column.passes or (sampled := sampled_instead(graph)) is None:
             raise UndefinedError(_ALL_PAIRS) from None
-        return _outcome(column, Graph(graph._source.sampled, None, graph.origin, graph.provenance), keywords)
-    is_sampled = isinstance(source := graph._source, Sampled)
-    rows = len(source.seen_rows) if isinstance(source, Sampled) else graph.provenance.get("sampled_rows")
+        return _outcome(column, sampled, keywords)
+    rows = sampled_rows(graph) or graph.provenance.get("sampled_rows")
     if rows and isinstance(measure, ByRow):
-        if is_sampled and measure.terms(graph).shape[-1] > rows:
+        if sampled_rows(graph) and measure.terms(graph).shape[-1] > rows:
             return _Outcome(value)  # a formula or the one pass gave all rows
         return _Outcome(value, interval=measure.interval(graph), rows=rows)
     return _Outcome(value)
@@ -126,9 +123,7 @@ def _plain(value: Any) -> Any:
 
 def _cost_of_exact(graph: Graph, columns: Sequence[Column]) -> str:
     if graph.storage.is_sparse:
-        return (
-            "left out, as the product of these sparse layers fills in; choose fewer layers, or pass --exact"
-        )
+        return "left out, as the product of these sparse layers fills in; choose fewer layers, or pass `exact=True`"
     origin, entries = graph.origin, graph.size**2
     heads = sum(origin.run.heads[layer] for layer in origin.layers)
     products = len(origin.layers) - 1 if AGGREGATES[graph.provenance["aggregate"]].multiplies else 0
@@ -137,4 +132,4 @@ def _cost_of_exact(graph: Graph, columns: Sequence[Column]) -> str:
     seconds *= 2  # for the prior
     time = f"{seconds / 3600:.0f} hours" if seconds > 7200 else f"{seconds / 60:.0f} minutes"
     disk = format_size((3 if products else 2) * 4 * entries)
-    return f"left out at this size; --exact would take roughly {time} and {disk} of temporary disk"
+    return f"left out at this size; `exact=True` would take roughly {time} and {disk} of temporary disk"

@@ -64,7 +64,7 @@ def node_table(graph: Graph, *, measures: OwnMeasures | None = None) -> pd.DataF
 
 def nodes_of_all_samples(run: Run, measures: OwnMeasures | None = None, **options: Any) -> pd.DataFrame:
     """`node_table` for each graph of a run, one below the other. `options` are those of `Run.graph`."""
-    samples = run._with_weights(np.arange(run.samples), options.get("aggregate", AUTO))
+    samples = run.samples_with(np.arange(run.samples), options.get("aggregate", AUTO))
     tables = {
         sample: node_table(run.graph(sample=sample, **options), measures=measures)
         for sample in track(samples, "measuring samples")

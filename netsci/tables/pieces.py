@@ -50,12 +50,12 @@ def pieces_of(request: Request, handles: tuple[RunHandle, ...], run: Run) -> lis
 
 def chunks_of(run: Run, samples: np.ndarray, parts: int) -> list[np.ndarray]:
     """Samples that lie near each other, so that their weights can be read at once."""
-    most_entries = min(_CHUNK_ENTRIES, run._memory // 32)
+    most_entries = min(_CHUNK_ENTRIES, run.memory // 32)
     span = slice(samples[0], samples[-1] + 1)
     entries = np.zeros(span.stop - span.start, np.int64)
-    starts = run._record.graph.sample_starts[span]
-    nodes = slice(starts[0], starts[-1] + run._record.graph.sample_sizes[samples[-1]])
-    for layer in run._record.layers if len(samples) > 1 else ():
+    starts = run.input_graph.sample_starts[span]
+    nodes = slice(starts[0], starts[-1] + run.input_graph.sample_sizes[samples[-1]])
+    for layer in run.stored_layers if len(samples) > 1 else ():
         for heads in (layer.heads, layer.prior.heads):
             if heads:
                 entries += len(heads) * np.add.reduceat(heads[0].row_counts()[nodes], starts - starts[0])
@@ -67,9 +67,9 @@ def chunks_of(run: Run, samples: np.ndarray, parts: int) -> list[np.ndarray]:
 
 def _seconds(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
     """For each sample."""
-    entries, columns = run._record.graph.sample_sizes.astype(float) ** 2, request.columns
+    entries, columns = run.input_graph.sample_sizes.astype(float) ** 2, request.columns
     if run.samples == 1 and run.layers:
-        entries[0] = run._record.layers[0].heads[0].row_counts().sum()
+        entries[0] = run.stored_layers[0].heads[0].row_counts().sum()
     seconds = entries * len(columns) * _SECONDS_AN_ENTRY_A_COLUMN
     if "communities" in request.families:
         seconds += np.minimum(entries, _MOST_EDGES_IN_LEIDEN) * _SECONDS_AN_EDGE_IN_LEIDEN

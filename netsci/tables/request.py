@@ -93,8 +93,8 @@ class Request:
         return replace(self, verified=any(handle.is_verified for handle in handles))
 
     def for_run(self, run: Run) -> "Request":
-        nodes = run._record.graph
-        is_causal = any(layer.prior.kind == "causal" for layer in run._record.layers)
+        nodes = run.input_graph
+        is_causal = any(layer.prior.kind == "causal" for layer in run.stored_layers)
         return replace(self, ordered=has_order(nodes.edges is not None, is_causal, nodes.node_data))
 
     @property
@@ -137,7 +137,7 @@ class Request:
         }
 
     def samples(self, run: Run) -> list[int]:
-        return run._with_weights(matching(self.where, run.sample_data, run.samples), self.aggregate)
+        return run.samples_with(matching(self.where, run.sample_data, run.samples), self.aggregate)
 
     def parts(self, run: Run) -> Iterator[Part]:
         if not run.layers:
@@ -148,16 +148,16 @@ class Request:
         is_one_graph = AGGREGATES[self.aggregate].spans_chains and self.by not in ("layer", "head")
         if self.layer is not None or is_one_graph:
             chains = [self.layer]
-        for chain in (run._layer_numbers(layers, self.aggregate) for layers in chains):
-            stacks = dict.fromkeys(run._record.layers[layer].stack for layer in chain)
+        for chain in (run.chain(layers, self.aggregate) for layers in chains):
+            stacks = dict.fromkeys(run.stored_layers[layer].stack for layer in chain)
             stack: dict[str, Any] = {"stack": " and ".join(stacks)}
-            if (sequence := run._sequence_of(chain)) is not None:
-                stack["nodes"] = np.count_nonzero(run._record.graph.node_data["sequence"] == sequence)
+            if (sequence := run.sequence_of(chain)) is not None:
+                stack["nodes"] = np.count_nonzero(run.input_graph.node_data["sequence"] == sequence)
             if self.by not in ("layer", "head"):
                 yield Part(stack | {"aggregated_layers": ",".join(map(str, chain))}, chain)
                 continue
             for layer in chain:
-                labels = stack | {"layer": layer, "layer_name": run._record.layers[layer].name}
+                labels = stack | {"layer": layer, "layer_name": run.stored_layers[layer].name}
                 if self.by == "layer":
                     yield Part(labels, (layer,))
                 else:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from attngraph_store.records.input_graph import free_name
-from attngraph_store.records.schema import Record
 from attngraph_store.support.progress import track
 
 from ..catalog import AGGREGATES
@@ -89,8 +88,8 @@ def finished_rows(results: dict[int, PartResult], request: Request) -> list[Row]
 
 def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: int) -> list[PartResult]:
     # The recorder cannot refuse a setting that has a measure's name, and measures are added over time.
-    taken = measured_names(request.columns).intersection(run._record.settings)
-    identity = {free_name(name, taken): value for name, value in run._identity().items()}
+    taken = measured_names(request.columns).intersection(run.settings)
+    identity = {free_name(name, taken): value for name, value in run.labels().items()}
     identity["samples"] = samples
     scores = {name: identity.pop(name) for name in SCORES}
     method = {"average_seeds": identity["runs"] > 1} | request.method
@@ -100,30 +99,30 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
     results = []
     for part in parts:
         heading = Row(identity | part.labels, scores)
-        priors = [run._record.layers[layer].prior for layer in part.layers]
+        priors = [run.stored_layers[layer].prior for layer in part.layers]
         if assumed := {prior.kind for prior in priors if prior.assumed}:
             heading.remarks.append(_NO_MASK if assumed == {"uniform"} else _MASK_FROM_ZEROS)
         if part.layers and not AGGREGATES[request.aggregate].needs_verify:
-            heading.remarks += _remarks_on_messages(run._record)
-        heading.remarks += [f"warning: {text}" for text in run._record.warnings]
+            heading.remarks += _remarks_on_messages(run)
+        heading.remarks += [f"warning: {text}" for text in run.warnings]
         mean = RunningMean(identifiers, BatchTotals(samples)) if is_mean else None
         results.append(PartResult(heading, method, mean))
     return results
 
 
-def _remarks_on_messages(record: Record) -> list[str]:
-    provenance = record.provenance
+def _remarks_on_messages(run: Run) -> list[str]:
+    provenance = run.provenance
     if "config" in provenance:
         is_sat = provenance["config"].get("variant") == "sat" and provenance["config"].get("k") != 0
         return [_MESSAGES] if is_sat else []
     if provenance.get("message_passing"):
         return [_MESSAGES]
     # The recorder knows PyG's layers, but not messages that are passed by hand.
-    is_recorded_on_graph = "left_out" in provenance and record.graph.edges is not None
-    has_global_layer = any(layer.prior.kind == "uniform" for layer in record.layers)
+    is_recorded_on_graph = "left_out" in provenance and run.input_graph.edges is not None
+    has_global_layer = any(layer.prior.kind == "uniform" for layer in run.stored_layers)
     return [_MESSAGES_IF_ANY] if is_recorded_on_graph and has_global_layer else []
 
 
 def _sample_labels(run: Run, sample: int) -> dict[str, Any]:
-    table = run._record.graph.sample_data
+    table = run.input_graph.sample_data
     return {"sample": sample} | {f"sample_{name}": column.item(sample) for name, column in table.items()}

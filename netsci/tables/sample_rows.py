@@ -48,7 +48,7 @@ def rows_of_samples(
 def _one_by_one(
     request: Request, run: Run, parts: Sequence[Part], sample: int, columns: Sequence[Column]
 ) -> list[Row]:
-    alone, rows = run._sample(sample), []
+    alone, rows = run.only_sample(sample), []
     last_key, last_prior = None, None
     for part in track(parts, "measuring layers and heads"):
         graph, key = request.graph(alone, part), _prior_key(request, run, part)
@@ -61,7 +61,7 @@ def _one_by_one(
 
 def _prior_key(request: Request, run: Run, part: Part) -> list[Any] | None:
     """Equal for parts whose priors are equal. None if that cannot be told without reading them."""
-    layers = [run._record.layers[number] for number in part.layers]
+    layers = [run.stored_layers[number] for number in part.layers]
     if request.options["without_references"] or AGGREGATES[request.aggregate].needs_verify:
         return None
     if any(layer.prior.kind in ("own", "stored") or layer.is_cross for layer in layers):

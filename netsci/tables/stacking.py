@@ -41,7 +41,7 @@ class _Stacked(Matrix):
 
 def can_stack(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
     """True for the samples whose graphs are measured in stacks."""
-    layers = run._record.layers
+    layers = run.stored_layers
     if run.samples == 1:  # a sparse graph stays sparse, as it does when it is taken alone
         is_worth_it = len(parts) > 1 and not any(head.is_sparse for layer in layers for head in layer.heads)
     else:
@@ -50,7 +50,7 @@ def can_stack(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
     has_one_set_of_nodes = bool(layers) and all(
         layer.sequence is None and not layer.is_cross for layer in layers
     )
-    return (run._record.graph.sample_sizes <= LARGEST_STACKED) & (
+    return (run.input_graph.sample_sizes <= LARGEST_STACKED) & (
         is_worth_it and is_plain and has_one_set_of_nodes
     )
 
@@ -62,24 +62,24 @@ def stacks_of(
 
     `samples` rise, and all that lies from the first to the last is read.
     """
-    record, sizes = run._record, run._record.graph.sample_sizes
-    squares_of = partial(Squares, bounds=record.graph.sample_bounds, samples=samples.tolist())
+    sizes = run.input_graph.sample_sizes
+    squares_of = partial(Squares, bounds=run.input_graph.sample_bounds, samples=samples.tolist())
     used = {layer for part in parts for layer in part.layers}
     read = range(run.layers) if "similarity" in request.families else sorted(used)
-    heads = {number: squares_of(record.layers[number].heads) for number in read}
-    stored = [number for number in used if record.layers[number].prior.heads]
-    priors = {number: squares_of(record.layers[number].prior.heads) for number in stored}
-    entries = min(_STACK_ENTRIES, run._memory // 256)
+    heads = {number: squares_of(run.stored_layers[number].heads) for number in read}
+    stored = [number for number in used if run.stored_layers[number].prior.heads]
+    priors = {number: squares_of(run.stored_layers[number].prior.heads) for number in stored}
+    entries = min(_STACK_ENTRIES, run.memory // 256)
     graphs_a_sample = max(len(parts), sum(run.heads[number] for number in read) // 4)
     for alike in _alike(run, samples):
         size = int(sizes[alike[0]])
         at_once = max(1, entries // size**2)
         for batch in _split(alike, at_once // graphs_a_sample):
-            inputs = InputStack.of(record.graph, batch, size)
+            inputs = InputStack.of(run.input_graph, batch, size)
             weights = {number: squares.of_samples(batch.tolist()) for number, squares in heads.items()}
             stored_priors = {n: squares.of_samples(batch.tolist()) for n, squares in priors.items()}
             layers = {
-                number: _layer(record.layers[number], weights[number], stored_priors.get(number), inputs)
+                number: _layer(run.stored_layers[number], weights[number], stored_priors.get(number), inputs)
                 for number in used
             }
             for _, group in groupby(range(len(parts)), lambda place: _is_causal(run, parts[place])):
@@ -91,10 +91,10 @@ def stacks_of(
 
 def _alike(run: Run, samples: np.ndarray) -> list[np.ndarray]:
     """Grouped by their size and the places of their extra tokens."""
-    nodes, groups = run._record.graph, dict[object, list[int]]()
+    nodes, groups = run.input_graph, dict[object, list[int]]()
     extra = nodes.node_data.get("extra_token", np.empty(0, bool))
     places = zip(
-        nodes.sample_starts[samples].tolist(), run._record.graph.sample_sizes[samples].tolist(), strict=True
+        nodes.sample_starts[samples].tolist(), run.input_graph.sample_sizes[samples].tolist(), strict=True
     )
     for sample, (start, size) in zip(samples.tolist(), places, strict=True):
         groups.setdefault((size, extra[start : start + size].tobytes()), []).append(sample)
@@ -106,7 +106,7 @@ def _split(items: np.ndarray, most: int) -> list[np.ndarray]:
 
 
 def _is_causal(run: Run, part: Part) -> bool:
-    return all(run._record.layers[number].prior.kind == "causal" for number in part.layers)
+    return all(run.stored_layers[number].prior.kind == "causal" for number in part.layers)
 
 
 def _layer(layer: Layer, weights: np.ndarray, stored_prior: np.ndarray | None, inputs: InputStack) -> Layer:
@@ -148,7 +148,7 @@ def _stack(
             sample=0,
             nodes=nodes,
             workspace=workspace,
-            verification=run._required_verification,
+            verification=run.required_verification,
         )
         built = aggregates.build(request.aggregate, selection)
         weights[place] = built.weights.block(slice(None))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from attngraph_store.records.schema import Record
+
 from .measuring import normalised
 from .samples import POOLED, MeasuredRows, Sample, Samples
 from .training import Trained
@@ -73,7 +75,8 @@ def _fitted_blind(sample: Sample, queries: np.ndarray, trained: Trained, folds: 
     rows = np.empty((len(queries), sample.run.size))
     for fold in np.unique(folds):
         fit = trained.blind[fold]
-        matrix = fit.matrix(sample.run._record, sample.nodes, sample.workspace, of_prior=trained.of_prior)
+        record = Record(sample.graph, sample.run.stored_layers)
+        matrix = fit.matrix(record, sample.nodes, sample.workspace, of_prior=trained.of_prior)
         rows[folds == fold] = sample.matrix_rows(matrix, queries[folds == fold])
     return rows
 

@@ -9,7 +9,7 @@ from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.records.reruns import Change, Rerunnable
 from attngraph_store.support.errors import UsageError, require_count
 
-from ..run import Run
+from ..run import RunSource, as_run
 from ..verified.file import link_run, require_place_for_results, save_results, table
 from ..verified.results import Evidence, TrueInfluence
 from ..verified.verification import Verification
@@ -22,7 +22,7 @@ from .training import train_both
 
 
 def verify(
-    run: Run,
+    run: RunSource,
     model: Rerunnable,
     *,
     rows: int | None = None,
@@ -33,7 +33,7 @@ def verify(
     """Test a run against its model, fit an aggregate to it, and save the results beside the run's file.
 
     Args:
-        run: A run that was loaded from its file.
+        run: A run's file, or the `Run` that was loaded from it.
         model: Its model, from `attention_capture.rebuild` or from the `replay` of its recording.
         rows: How many rows of true influence are measured, over all samples. A row is a node, or a whole
             graph if predictions are about graphs. By default all graphs, all of up to 512 nodes, or else 128.
@@ -46,7 +46,8 @@ def verify(
     Returns:
         The `Verification`, which `run.verification` gives from then on.
     """
-    source = run._record.source
+    run = as_run(run)
+    source = run.saved_file
     if not isinstance(model, Rerunnable):
         raise UsageError(
             "verify takes what attention_capture.rebuild or recording.replay gives, "
@@ -114,6 +115,5 @@ def verify(
     )
     model.require_unchanged()  # as by a `score` that trains it
     save_results(results, source)
-    # From now on the run stands for its link, if it got one, so that all that reopens it finds the results.
-    run._record, run._verification = replace(run._record, source=source), results
+    run.keep_results(results, source)
     return results

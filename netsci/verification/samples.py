@@ -32,11 +32,11 @@ class Sample:
 
     @property
     def graph(self) -> InputGraph:
-        return self.run._record.graph
+        return self.run.input_graph
 
     @property
     def workspace(self) -> Workspace:
-        return Workspace(self.run._memory, self.run.size)
+        return Workspace(self.run.memory, self.run.size)
 
     @property
     def is_extra_token(self) -> np.ndarray:
@@ -47,7 +47,7 @@ class Sample:
 
     def places(self, graph: Graph) -> np.ndarray:
         """The graph's nodes within the sample: all of them, or those of its layers' sequence."""
-        sequence = self.run._record.layers[graph.origin.layers[0]].sequence
+        sequence = self.run.stored_layers[graph.origin.layers[0]].sequence
         if sequence is None:
             return np.arange(self.run.size)
         return np.flatnonzero(self.graph.node_data["sequence"] == sequence)
@@ -73,11 +73,11 @@ class Samples:
 
     def __init__(self, run: Run, output_nodes: np.ndarray) -> None:
         self.run, self.chain = run, _main_chain(run, output_nodes)
-        self.offsets = np.append(run._record.graph.sample_starts, run.size)
+        self.offsets = np.append(run.input_graph.sample_starts, run.size)
 
     def __getitem__(self, number: int) -> Sample:
         nodes = slice(*map(int, self.offsets[number : number + 2]))
-        return Sample(number, self.run._sample(number), nodes, self.chain)
+        return Sample(number, self.run.only_sample(number), nodes, self.chain)
 
     @cached_property
     def default_aggregate(self) -> str:
@@ -94,12 +94,11 @@ class Samples:
 
 def _main_chain(run: Run, output_nodes: np.ndarray) -> list[int]:
     """Of the chains of self-attention among the nodes that have outputs, the longest; then the later."""
-    record = run._record
 
     def rank(chain: list[int]) -> tuple[bool, bool, int, int]:
-        first = record.layers[chain[0]]
+        first = run.stored_layers[chain[0]]
         is_theirs = first.sequence is None or bool(
-            output_nodes[record.graph.node_data["sequence"] == first.sequence].any()
+            output_nodes[run.input_graph.node_data["sequence"] == first.sequence].any()
         )
         return not first.is_cross, is_theirs, len(chain), chain[-1]
 

@@ -68,8 +68,8 @@ def train(
     if len(used) < 2:
         return None
     folds = _folds(measured.samples, used, rng)
-    record = samples.run._record
-    names = [channel_names(record.layers[number], record.graph) for number in order]
+    run = samples.run
+    names = [channel_names(run.stored_layers[number], run.input_graph) for number in order]
     numbers = np.unique(measured.samples[used]).tolist()
     examples = _examples(samples, measured, probes, order, names, numbers, of_prior)
 
@@ -115,7 +115,7 @@ def _examples(
     kind = HeldLayer if held else StreamedLayer
 
     def example_of(sample: Sample) -> Example:
-        layers, rows, workspace = sample.run._record.layers, measured.of(sample), sample.workspace
+        layers, rows, workspace = sample.run.stored_layers, measured.of(sample), sample.workspace
         return Example(
             [
                 kind(Channels.of(layers[number], sample.graph, of_prior=of_prior), workspace)

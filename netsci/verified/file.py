@@ -79,7 +79,7 @@ def require_place_for_results(source: SavedFile, *, overwrite: bool) -> None:
     try:
         require_writable(path)
     except AttngraphError as error:
-        raise AttngraphError(f"{error}. Name another folder with -o (in Python, folder=)") from error
+        raise AttngraphError(f"{error}. Name another folder with `folder=`") from error
     _require_no_other_owner(path, source)
     if overwrite:
         return
@@ -148,7 +148,7 @@ def load_results(source: SavedFile | None) -> Verification:
         raise UnusableResultsError(str(error)) from error
     except RunFileError as error:
         raise UnusableResultsError(
-            f"{str(error).rpartition(': ')[0]}: delete it, or verify with --overwrite"
+            f"{str(error).rpartition(': ')[0]}: delete it, or verify with `overwrite=True`"
         ) from error
     if record.run != source.digest:
         raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")

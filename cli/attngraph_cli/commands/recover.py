@@ -46,7 +46,7 @@ def recover(
     loaded = netsci.load(run, memory=memory)
     found = netsci.head_recovery(
         loaded,
-        None if truth is None else read_truth(truth, loaded._record.graph.names, edge_columns),
+        None if truth is None else read_truth(truth, loaded.input_graph.names, edge_columns),
         sample=sample,
         layer=options.layer_range(layer),
         symmetrise=symmetrise,

@@ -29,6 +29,7 @@ def verify(
         Option(
             "-o",
             "--output",
+            "--folder",
             metavar="DIR",
             help="Keep the results here, beside links to the runs. Give this folder to later commands.",
         ),
@@ -71,8 +72,8 @@ def verify(
             replace = True
         if not replace:
             raise AttngraphError(f"{saved_results_path(path)} was made with other --rows: pass --overwrite")
-        assert run._record.source is not None
-        require_place_for_results(run._record.source, overwrite=True)  # before the model is rebuilt
+        assert run.saved_file is not None
+        require_place_for_results(run.saved_file, overwrite=True)  # before the model is rebuilt
         results = netsci.verify(
             run, attention_capture.rebuild(path, device=device), rows=rows, overwrite=True
         )

@@ -33,7 +33,7 @@ def image_row(graph: Graph, choices: Choices) -> PanelRow:
     panels = shadings(graph, choices.show, query, 0)
     photo = photo_of(whole_run(graph), graph.provenance["sample"] or 0, grid, choices.image)
     if photo is None:
-        log.warning("no image was saved with the run, so the patches are drawn alone: --image gives one")
+        log.warning("no image was saved with the run, so the patches are drawn alone: `image=` gives one")
     patches = Patches(grid, None if photo is None else np.asarray(photo))
     top = max(_LEAST_TOP, *(np.nanquantile(patches.values(panel), _BRIGHTEST) for panel in panels))
     note = subject(choices.show, texts, panels, "patch") + baselines(panels)

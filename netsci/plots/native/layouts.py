@@ -41,7 +41,7 @@ class Skeleton:
 
 def skeleton_of(run: Run, sample: int, coordinates: Any = None) -> Skeleton:
     """Of all the sample's nodes."""
-    nodes = run._record.graph.sample(sample)
+    nodes = run.input_graph.sample(sample)
     if nodes.edges is None and coordinates is None:
         raise UndefinedError(NO_INPUT_GRAPH)
     atoms = np.flatnonzero(~is_extra(nodes))
@@ -81,15 +81,15 @@ def _spacing(places: np.ndarray) -> float:
 def _bond_orders(run: Run, sample: int, nodes: InputGraph) -> np.ndarray | None:
     if "bond_order" in nodes.edge_data:
         return pd.to_numeric(nodes.edge_data["bond_order"], errors="coerce")
-    record, dataset = run._record, str(run._record.provenance.get("dataset"))
+    dataset = str(run.provenance.get("dataset"))
     known = _BOND_ORDERS.get("ogbg-mol" if dataset.startswith("ogbg-mol") else dataset)
     if (
         known is None
-        or "edge_features" not in record.arrays
-        or not len(own := record.graph.sample_edges(sample))
+        or "edge_features" not in run.arrays
+        or not len(own := run.input_graph.sample_edges(sample))
     ):
         return None
-    kinds = record.arrays["edge_features"][own.min() : own.max() + 1][own - own.min(), 0]
+    kinds = run.arrays["edge_features"][own.min() : own.max() + 1][own - own.min(), 0]
     return (
         np.array(known)[kinds]
         if np.isin(kinds, range(len(known))).all() and kinds.dtype.kind == "i"

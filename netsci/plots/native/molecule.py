@@ -31,7 +31,7 @@ _SMALLEST_TEXT, _ARROW = 3.5, "#54278F"
 def molecule_row(graph: Graph, choices: Choices) -> PanelRow:
     run, sample = whole_run(graph), graph.provenance["sample"] or 0
     whole = skeleton_of(run, sample, choices.coordinates)
-    numbers = numbers_in_sample(graph, run._record.graph.sample(sample))
+    numbers = numbers_in_sample(graph, run.input_graph.sample(sample))
     kept = np.isin(whole.bonds, numbers).all(axis=1)
     skeleton = Skeleton(whole.places[numbers], numbers.searchsorted(whole.bonds[kept]), whole.orders[kept])
     motif = graph.node_data.get("motif", np.zeros(graph.size)) == 1

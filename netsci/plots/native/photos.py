@@ -51,7 +51,7 @@ def photo_of(run: Run, sample: int, grid: Grid, given: Any) -> "Image | None":
     from PIL import Image
 
     if given is None:
-        saved = run._record.arrays.get("images")
+        saved = run.arrays.get("images")
         return None if saved is None else Image.fromarray(saved[sample : sample + 1][0])
     photo, (rows, columns) = _opened(given), grid.shape
     if abs(photo.width * rows / (photo.height * columns) - 1) > _SAME_SHAPE:

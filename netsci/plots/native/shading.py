@@ -104,7 +104,7 @@ _OF_PREDICTION = "True influence on the prediction"
 def _influence(graph: Graph, queries: np.ndarray, most_pairs: int) -> Shading:
     """Of the whole model. Where `verify` did not measure all these rows, the fitted aggregate stands in."""
     run, sample = whole_run(graph), graph.provenance["sample"] or 0
-    results, measured, nodes = run.verification, measured_rows(run, sample), run._record.graph.sample(sample)
+    results, measured, nodes = run.verification, measured_rows(run, sample), run.input_graph.sample(sample)
     numbers = numbers_in_sample(graph, nodes)
     rows = numbers[queries]
     remark = "Influence is of the whole model, by its gradients."

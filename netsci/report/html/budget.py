@@ -43,7 +43,7 @@ def contents_of(
     run: Run, request: Request, choices: Choices, samples: Sequence[int], opening: View, room: int
 ) -> Contents:
     """The first sample gets its aggregates, layers, heads and routes, in this order. Then come the others."""
-    wanted, sizes = samples[:MOST_SAMPLES], run._record.graph.sample_sizes.astype(float)
+    wanted, sizes = samples[:MOST_SAMPLES], run.input_graph.sample_sizes.astype(float)
     scene = Scene(run, wanted[0], request, choices, opening)
     floors = [floor for floor in _FLOORS if floor <= max(FINEST_FLOOR, 1.3 / sizes[wanted[0]])]
     views = _views_that_fit(scene, [opening, *views_of(run, request)], floors[-1], room)
@@ -56,7 +56,7 @@ def contents_of(
         if len(contents.parcels[0]) * times_first <= room:
             break
     # A picture and coordinates that the user gave belong to the first sample.
-    is_of_all = coordinate_attributes(choices.coordinates, run._record.graph)
+    is_of_all = coordinate_attributes(choices.coordinates, run.input_graph)
     choices = Choices(coordinates=choices.coordinates if is_of_all else None)
     used = len(contents.parcels[0])
     for sample in track(wanted[1:], "packing samples"):
@@ -140,7 +140,7 @@ def left_out(contents: Contents, run: Run, request: Request, samples: int, noun:
         names.append(f"{counted(len(heads), 'head')} of {layers_text(sorted(set(heads)))}")
     if names:
         yield f"It has no pictures of: {'; '.join(names)}. --layer chooses what it holds."
-    largest = int(np.max(run._record.graph.sample_sizes[contents.samples]))
+    largest = int(np.max(run.input_graph.sample_sizes[contents.samples]))
     if contents.floor > FINEST_FLOOR and any(view.head is not None for view in contents.views):
         yield f"Of single heads, a share under {percent(contents.floor)} is shown only as being under that."
     if largest > LARGEST_WHOLE:

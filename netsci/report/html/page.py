@@ -72,7 +72,7 @@ def html_report(
     flags = {name: value for name, value in of_one_run.items() if value is not None}
     if len(jobs) > 1:
         if flags:
-            raise UsageError(f"--{next(iter(flags))} is for the page on one run, and this is a study")
+            raise UsageError(f"`{next(iter(flags))}=` is for the page on one run, and this is a study")
         sections, data = study_page(measured)
         return _render(
             f"A study of {sum(map(len, jobs))} runs", _signed(sections, sources, request, {}), data, []

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from attngraph_store.hdf5.description import facts
 from attngraph_store.support.errors import UndefinedError, UsageError, require_index
 from attngraph_store.support.resources import format_size
 
@@ -56,7 +55,7 @@ class RunPage:
     def __init__(self, run: Run, measured: Measured, sample: int | None) -> None:
         table, request = measured.table(), measured.request
         self._run, self._table, self._request = run, table, request
-        self._records, self._noun = records_of(table), noun_of(run._record.graph)
+        self._records, self._noun = records_of(table), noun_of(run.input_graph)
         self._samples = _samples_in_order(run, request, sample)
         self._parts = list(request.parts(run))
         [self._by_layer] = look_at_layers(measured).values()
@@ -65,7 +64,7 @@ class RunPage:
 
     @property
     def title(self) -> str:
-        record, provenance = self._records[0], self._run._record.provenance
+        record, provenance = self._records[0], self._run.provenance
         whole = {"file": None, "nodes": self._run.size} if len(self._records) > 1 else {"file": None}
         title = describe_run(record | whole, self._noun)[0]
         if model_name(record):
@@ -75,8 +74,8 @@ class RunPage:
 
     def sections(self) -> Iterator[Section]:
         run, several = self._run, len(self._records) > 1
-        if run._record.warnings:
-            yield Section("Warnings from the recording", points=run._record.warnings)
+        if run.warnings:
+            yield Section("Warnings from the recording", points=run.warnings)
         chains = [f": {record['stack']} layers" if several else "" for record in self._records]
         found = [self._found(place, chain) for place, chain in enumerate(chains)]
         yield found[0]
@@ -90,7 +89,7 @@ class RunPage:
             if (profile := self._by_layer[place].profile) is not None:
                 tables.append(replace(profile_page(profile), below=[]))
             yield Section(f"Measures{chain}", tables=tables, folded=place > 0, explained=True)
-        yield Section("Provenance", tables=[Page(["", ""], [*facts(run._record).items()])])
+        yield Section("Provenance", tables=[Page(["", ""], [*run.facts().items()])])
 
     def parcels(
         self, handles: Sequence[RunHandle], choices: Choices, size: int, taken: int, executor: Executor | None
@@ -102,7 +101,7 @@ class RunPage:
         run, (request, instead) = self._run, self._drawn()
         if not run.layers:
             return {}, []
-        if run._record.graph.sample_sizes[self._samples[0]] > LARGEST_EXACT and not request.exact:
+        if run.input_graph.sample_sizes[self._samples[0]] > LARGEST_EXACT and not request.exact:
             reason = f"They are left out past {LARGEST_EXACT:,} nodes, unless --exact is given."
             self._figures = [Section("Pictures", [reason])]
             return {}, []
@@ -150,7 +149,7 @@ class RunPage:
         """A large graph's 1% is many rows' worth, which luck does not reach. Influence is no layer's."""
         run = self._run
         if (
-            run._record.graph.sample_sizes[self._samples].min() > LARGEST_WHOLE
+            run.input_graph.sample_sizes[self._samples].min() > LARGEST_WHOLE
             or self._request.aggregate == "influence"
         ):
             return True
@@ -169,7 +168,7 @@ class RunPage:
 
     @cached_property
     def _texts_by_name(self) -> dict[str, str]:
-        nodes = self._run._record.graph
+        nodes = self._run.input_graph
         first = nodes.sample(0) if "token_role" in nodes.node_data else None
         texts = {} if first is None else dict(zip(first.names, texts_of(first), strict=True))
         if "text" in nodes.node_data:
@@ -208,7 +207,7 @@ class RunPage:
         return {"key": view.key, "error": percent(results.scores_by_aggregate["fitted"]["distance"])}
 
     def _sample_name(self, sample: int) -> str:
-        everything = self._run._record.graph
+        everything = self._run.input_graph
         nodes = everything.sample(sample)
         is_named = self._noun in ("sentence", "sample") and "name" in nodes.node_data
         words = " ".join(texts_of(nodes)[:_WORDS_OF_A_SAMPLE]) if is_named else f"{nodes.size} nodes"

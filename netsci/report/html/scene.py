@@ -41,8 +41,8 @@ class Scene:
 
     def __init__(self, run: Run, sample: int, request: Request, choices: Choices, opening: View) -> None:
         self._run, self._sample, self._request, self._coupling = run, sample, request, choices.coupling
-        self.alone = run._sample(sample)
-        self._nodes = nodes = self.alone._record.graph
+        self.alone = run.only_sample(sample)
+        self._nodes = nodes = self.alone.input_graph
         self._last_prior: tuple[Any, Graph] | None = None
         self._packed_priors: dict[Any, dict[str, Any]] = {}
         graph = opening.graph(self.alone, request)
@@ -91,7 +91,7 @@ class Scene:
 
     def _sharing_prior(self, view: View, graph: AttentionGraph) -> tuple[AttentionGraph, Any]:
         """The heads of a layer mostly have one prior, which is then computed once. Its key is None if not."""
-        layer = self.alone._record.layers[view.layers[0]]
+        layer = self.alone.stored_layers[view.layers[0]]
         if (
             view.aggregate
             or layer.prior.kind in ("own", "stored")
@@ -109,7 +109,7 @@ class Scene:
         courses = {}
         for chain in chains_of(self._run, self._request):
             with suppress(UndefinedError):
-                layers = self.alone._layer_graphs(chain, None, self._request.combine_heads)
+                layers = self.alone.layer_graphs(chain, None, self._request.combine_heads)
                 own = Course.of(layers, self._coupling)
                 prior = Course.of([layer.prior for layer in layers], self._coupling)
                 courses[chain] = numbers_in_sample(layers[0], self._nodes), own, prior

@@ -40,7 +40,7 @@ def spaces_of(
     run: Run, sample: int, graph: Graph, groups: np.ndarray | None, choices: Choices
 ) -> dict[str, Any]:
     """`graph` and its communities, the `groups`, shape a network's layout, which stays for every view."""
-    nodes, spaces = run._record.graph.sample(sample), dict[str, Any]()
+    nodes, spaces = run.input_graph.sample(sample), dict[str, Any]()
     if "patch_row" in nodes.node_data or choices.image is not None:
         spaces["image"] = _image(run, sample, Grid.of(nodes), choices.image)
     is_named = "name" in nodes.node_data or run.samples > 1

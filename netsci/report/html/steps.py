@@ -39,7 +39,7 @@ def packed_steps(alone: Run, choice: dict[str, Any], residual: float, start: int
     """For `scripts/routes.js`. Of a large graph, a page can hold only an example: some routes to `start`."""
     graph = alone.graph(layer=choice["layers"], aggregate=choice["aggregate"], residual=residual)
     run, layers = cast(Run, graph.origin.run), graph.origin.layers
-    nodes = numbers_in_sample(graph, alone._record.graph).tolist()
+    nodes = numbers_in_sample(graph, alone.input_graph).tolist()
     if graph.size <= LARGEST_WHOLE:
         is_fitted = choice["aggregate"] == "fitted"
         steps = fitted_steps(run, layers) if is_fitted else rollout_steps(run, layers, residual)

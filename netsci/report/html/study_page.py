@@ -142,7 +142,7 @@ def _matrices(groups: Sequence[RowsByRun], request: Request, names: Sequence[str
     drawn = []
     for name, (job, part) in zip(names, track(rows[:_MOST_MATRICES], "drawing matrices"), strict=False):
         run = open_together(job, request.memory)
-        alone = run._sample(request.samples(run)[0])
+        alone = run.only_sample(request.samples(run)[0])
         if run.layers and alone.size <= LARGEST_EXACT:
             graph = request.graph(alone, list(request.parts(run))[part])
             drawn.append(

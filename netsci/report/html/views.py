@@ -85,7 +85,7 @@ def views_of(run: Run, request: Request) -> list[View]:
 
 def described(view: View, run: Run, request: Request) -> dict[str, Any]:
     """For `scripts/selection.js`."""
-    layer, label = run._record.layers[view.layers[0]], view.name
+    layer, label = run.stored_layers[view.layers[0]], view.name
     if len(run.stacks) > 1 and not (view.aggregate and AGGREGATES[view.aggregate].spans_chains):
         label += f" ({'cross' if layer.is_cross else layer.stack[-24:]})"
     if view.aggregate is None:

@@ -17,7 +17,7 @@ def refuse_existing(path: Path) -> None:
     if path.exists():
         clear_leftovers(path)  # a writer may have been killed just after it gave the file its name
         raise AttngraphError(
-            f"{path} exists already: choose another name, or pass --overwrite (in Python, overwrite=True)"
+            f"{path} exists already: choose another name, or pass `overwrite=True`"
         )
 
 
