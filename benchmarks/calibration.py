@@ -19,15 +19,15 @@ from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
 from netsci.core.sampled import Sampled
 from netsci.core.shortcuts import read_through
+from netsci.findings.measures import recovery_verdict
 from netsci.formats.tables import records_of
+from netsci.layers import luck
 from netsci.measures import columns_of
 from netsci.measures.by_row import ByRow
 from netsci.measures.confidence import interval_of_mean
-from netsci.multilayer import luck
-from netsci.report.html.findings import recovery_verdict
-from netsci.seeds.contrast import group_tests, strata_of
-from netsci.seeds.distance import distances
-from netsci.seeds.significance import LEVEL, differences, distance_p
+from netsci.statistics.contrast import group_tests, strata_of
+from netsci.statistics.distance import distances
+from netsci.statistics.significance import LEVEL, differences, distance_p
 
 from .measuring import show
 

@@ -13,9 +13,9 @@ from scipy.linalg import block_diag
 
 import netsci
 from attngraph_store.records.reruns import Impact, Probes, Task
-from netsci.verification.deletion import RANKINGS, Case, removals_against_chance
-from netsci.verification.knockouts import masked_against_random
-from netsci.verified.results import MOST_MISPLACED, Evidence
+from netsci.causal.deletion import RANKINGS, Case, removals_against_chance
+from netsci.causal.knockouts import masked_against_random
+from netsci.runs.results.tables import MOST_MISPLACED, Evidence
 
 from .measuring import show
 

@@ -10,10 +10,10 @@ import torch
 
 import attention_capture
 import netsci
-from netsci.verification.agreement import agreement
-from netsci.verification.measuring import measure_nodes, probe
-from netsci.verification.samples import MeasuredRows, Samples
-from netsci.verification.training import train, train_both
+from netsci.causal.agreement import agreement
+from netsci.causal.fitting import train, train_both
+from netsci.causal.influence import measure_nodes, probe
+from netsci.causal.samples import MeasuredRows, Samples
 
 from .measuring import show
 from .sentences import pretrained, sentences
@@ -115,7 +115,7 @@ def errors(path, model, seen, unseen):
         "no probes": refitted(None),
     }
     if run.graph(sample=0, layer=0).has_input_graph:
-        with mock.patch("netsci.fitting.channels._may_pass_messages", return_value=False):
+        with mock.patch("netsci.runs.results.channels._may_pass_messages", return_value=False):
             found["no message channels"] = refitted(probes)
     return found
 

@@ -1,9 +1,13 @@
 # The public names. __init__.py imports each from its module when it is first used.
 
+from .causal.verify import verify
 from .errors import AttngraphError, MeasureError, RunFileError, TooLargeError, UndefinedError, UsageError
-from .graph import AttentionGraph
-from .importing.arrays import from_arrays
-from .importing.importer import import_attention
+from .layers.communities import layer_communities
+from .layers.heads import head_roles
+from .layers.persistence import persistence
+from .layers.profile import layer_profile
+from .layers.recovery import head_recovery
+from .layers.routes import routes
 from .measures.centrality import (
     concentration,
     hubs_and_authorities,
@@ -23,26 +27,22 @@ from .measures.self_loops import self_loop_mass
 from .measures.similarity import similarity
 from .measures.sinks import reference_nodes
 from .measures.spectra import laplacian_spectrum, singular_values, spectrum, stable_rank
-from .multilayer.communities import layer_communities
-from .multilayer.heads import head_roles
-from .multilayer.persistence import persistence
-from .multilayer.profile import layer_profile
-from .multilayer.recovery import head_recovery
-from .multilayer.routes import routes
-from .plots.dynamics import plot_dynamics
-from .plots.figures import plot
-from .report.html.page import html_report
+from .measuring.metrics import metrics
+from .measuring.nodes import node_table
+from .present.figures.dynamics import plot_dynamics
+from .present.figures.figures import plot
+from .present.page.page import html_report
 from .reproduction.output import reproduce
-from .run import Run, load
-from .seeds.compare import compare
-from .seeds.comparison import Comparison
-from .seeds.contrast import contrast
-from .seeds.stability import stability
-from .study import average_runs
-from .tables.metrics import metrics
-from .tables.nodes import node_table
-from .verification.checks import verify
-from .verified.verification import Verification
+from .runs.graph import AttentionGraph
+from .runs.importing.arrays import from_arrays
+from .runs.importing.importer import import_attention
+from .runs.results.verification import Verification
+from .runs.run import Run, load
+from .runs.study import average_runs
+from .statistics.compare import compare
+from .statistics.comparison import Comparison
+from .statistics.contrast import contrast
+from .statistics.stability import stability
 
 __all__ = [
     "AttentionGraph",

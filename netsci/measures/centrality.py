@@ -12,12 +12,12 @@ from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.shortcuts import even_rows
 from ..core.undefined import NO_ATTENTION, require
-from ..solvers.pagerank import solve_pagerank
-from ..solvers.singular import gram_eigenpairs
 from .by_row import ByRow, entropy_extremes, require_all_rows, row_terms
 from .column import Column
 from .cross import is_key, require_same_nodes
 from .sinks import REFERENCE_COUNT, REFERENCE_NAMES, require_attention
+from .solvers.pagerank import solve_pagerank
+from .solvers.singular import gram_eigenpairs
 
 _TIE = 1e-6  # relative
 

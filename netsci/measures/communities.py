@@ -13,12 +13,12 @@ from ..catalog import check_from_zero
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.undefined import NO_INPUT_GRAPH, require
-from ..solvers.libraries import METHODS
-from ..solvers.partition import find_partition, modularity, numbered_by_size, partition_of_input
 from .by_row import require_all_rows
 from .column import Column
 from .cross import require_same_nodes
 from .labels import UNLABELLED, class_codes
+from .solvers.libraries import METHODS
+from .solvers.partition import find_partition, modularity, numbered_by_size, partition_of_input
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from attngraph_store.support.errors import UndefinedError, require_count
 from ..core.blocks import reciprocal
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
-from ..solvers.eigenvalues import leading_eigenvalues, leading_moduli
-from ..solvers.krylov import symmetric_eigenpairs
-from ..solvers.singular import gram_eigenpairs, solve_stable_rank
 from .by_row import require_all_rows
 from .column import Column
 from .cross import require_same_nodes
+from .solvers.eigenvalues import leading_eigenvalues, leading_moduli
+from .solvers.krylov import symmetric_eigenpairs
+from .solvers.singular import gram_eigenpairs, solve_stable_rank
 
 
 @dataclass(frozen=True)

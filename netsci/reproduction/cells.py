@@ -10,9 +10,9 @@ from ..measures.homophily import homophily
 from ..measures.labels import class_codes
 from ..measures.locality import nonneighbor_ratio
 from ..measures.recovery import structure_recovery
-from ..plots.figures import Sheet
-from ..run import Run
-from ..study import RunHandle, average_runs
+from ..present.figures.figures import Sheet
+from ..runs.run import Run
+from ..runs.study import RunHandle, average_runs
 
 FIGURES = ("neighbors", "hops", "heads", "layers", "matrices")
 _RECIPE = {"epoch": 99, "width": 128, "dropout": 0.5, "learning_rate": 0.001}

@@ -16,8 +16,8 @@ from attngraph_store.support.own_files import replacing_own, require_own
 
 from ..core.workspace import DEFAULT_MEMORY
 from ..formats.tables import to_csv
-from ..plots.figures import Sheet, save_figure
-from ..study import OnError, RunSource, find_runs, group_seeds, report_failure
+from ..present.figures.figures import Sheet, save_figure
+from ..runs.study import OnError, RunSource, find_runs, group_seeds, report_failure
 from .cells import FIGURES, GridCell, measure_configuration
 from .comparison import KEY, compare, published
 from .pages import summary_page, table_pages

@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 import attention_capture as ac
 import netsci
 from examples import graph_of, planted_blocks
-from netsci.plots.native.crowding import uncrowded
+from netsci.present.figures.native.crowding import uncrowded
 
 WORDS = ["the", "$cat^$", "sat", "down"]
 

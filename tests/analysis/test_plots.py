@@ -5,7 +5,7 @@ from scipy import sparse
 
 import netsci
 from examples import attention, graph_of
-from netsci.plots.figures import KINDS
+from netsci.present.figures.figures import KINDS
 
 
 def rendered(figure):

@@ -11,7 +11,10 @@ import netsci
 from attngraph_store.hdf5.writer import write_record
 from attngraph_store.support.errors import TooLargeError
 from examples import factored_record
-from netsci.report.pages import report_page
+from netsci.measuring.metrics import measure_runs
+from netsci.measuring.request import Request
+from netsci.present.text.report import render_report
+from netsci.runs.study import find_runs
 
 
 def numbers(table):
@@ -59,8 +62,8 @@ def test_a_sampled_report_is_exact_in_its_columns_and_covers_the_truth_in_its_ro
     families = "self_loops,centrality,locality"
     exact = netsci.metrics(run, only=families).iloc[0]
     monkeypatch.setattr("netsci.core.sampled.LARGEST_EXACT", 100)
-    table = netsci.metrics(run)
-    row = table.iloc[0]
+    measured = measure_runs(find_runs(run), Request.of())
+    row = measured.table().iloc[0]
     assert row.reference_node_names == exact.reference_node_names
     assert set(row.reference_node_names.split(", ")) >= {"7", "11"}
     assert (row.gini, row.top10_share, row.top_node) == pytest.approx(
@@ -71,9 +74,9 @@ def test_a_sampled_report_is_exact_in_its_columns_and_covers_the_truth_in_its_ro
         assert row[f"{name}_low"] < exact[name] < row[f"{name}_high"]
         assert row[name] != exact[name]
     assert pd.isna(row.modularity)
-    assert "--exact would take" in row.notes
+    assert "`exact=True` would take" in row.notes
     assert all(
-        f"{row.row_entropy:.3f} " in report_page(table).render(form).split("~", 1)[1]
+        f"{row.row_entropy:.3f} " in render_report(measured, form).split("~", 1)[1]
         for form in ("text", "markdown")
     )
     assert netsci.metrics(run, only=families, exact=True).row_entropy[0] == exact.row_entropy

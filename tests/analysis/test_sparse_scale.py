@@ -124,7 +124,7 @@ def test_a_product_that_fills_in_is_estimated_by_a_report(monkeypatch):
     monkeypatch.setattr("netsci.core.sampled.LARGEST_EXACT", 100)
     monkeypatch.setattr("netsci.core.sampled.MOST_SPARSE_ENTRIES", 100_000)
     monkeypatch.setattr("netsci.core.sampled.LARGEST_WHOLE", 100)
-    monkeypatch.setattr("netsci.collapse.LARGEST_WHOLE", 100)
+    monkeypatch.setattr("netsci.runs.collapse.LARGEST_WHOLE", 100)
     monkeypatch.delattr("netsci.core.source.compute_once")
     row = netsci.metrics(run, only=families).iloc[0]
     assert row.row_entropy_low < expected.row_entropy < row.row_entropy_high

@@ -76,6 +76,6 @@ def test_a_causal_matrix_has_its_diagonal_for_eigenvalues():
 
 
 def test_values_that_did_not_converge_are_not_reported(monkeypatch):
-    monkeypatch.setattr("netsci.solvers.krylov.MOST_PASSES", 10)
+    monkeypatch.setattr("netsci.measures.solvers.krylov.MOST_PASSES", 10)
     with pytest.raises(netsci.UndefinedError, match="did not converge"):
         netsci.spectrum(graph_of(np.roll(np.eye(1500), 1, axis=1), as_sparse=True, memory="10MB"))

@@ -16,7 +16,7 @@ from attngraph_store.matrices.matrix import SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
-from netsci.tables import pieces, sample_rows, stacking
+from netsci.measuring import pieces, sample_rows, stacking
 
 SHAPES = (*examples.SHAPES, "nothing", "identity", "uniform", "sink")
 
@@ -165,18 +165,18 @@ def test_memory_does_not_grow_with_the_samples(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("mask", [None, "graph"])
 def test_a_second_thread_changes_no_number_of_a_large_graph(mask, monkeypatch):
-    monkeypatch.setattr("netsci.tables.measuring._SMALLEST_THREADED", 60)
+    monkeypatch.setattr("netsci.measuring.graph_row._SMALLEST_THREADED", 60)
     rng = np.random.default_rng(0)
     allowed = (rng.random((60, 60)) < 0.1) | np.eye(60, dtype=bool)
     weights = rng.random((2, 2, 60, 60)) ** 8 * (allowed if mask else 1)
     weights /= weights.sum(axis=-1, keepdims=True)
     tables, threads = [], []
     monkeypatch.setattr(
-        "netsci.tables.measuring.ThreadPoolExecutor",
+        "netsci.measuring.graph_row.ThreadPoolExecutor",
         lambda count: threads.append(count) or ThreadPoolExecutor(count),
     )
     for cores in (1, 2):
-        monkeypatch.setattr("netsci.tables.measuring.cores", lambda cores=cores: cores)
+        monkeypatch.setattr("netsci.measuring.graph_row.cores", lambda cores=cores: cores)
         run = netsci.from_arrays(weights, adjacency=allowed, mask=mask)
         tables.append(netsci.metrics(run))
         assert len(threads) == cores - 1

@@ -19,7 +19,10 @@ from attention_capture.builtin.training.objectives import score_of
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.support.errors import UsageError
 from examples import graph_set
-from netsci.report.pages import report_page
+from netsci.measuring.metrics import measure_runs
+from netsci.measuring.request import Request
+from netsci.present.text.report import render_report
+from netsci.runs.study import find_runs
 
 GRAPHS = graph_set(100)
 DATA = GraphSet.from_pyg("kinds", GRAPHS)
@@ -178,7 +181,7 @@ def test_only_models_that_reach_a_token_without_edges_read_out_through_it():
 
 def test_a_study_says_in_which_training_option_its_rows_differ(tmp_path):
     paths = [capture(DATA, quick(epochs=0, batch_size=size), tmp_path / str(size)) for size in (8, 16)]
-    text = report_page(netsci.metrics(paths, by="config", only="self_loops")).text()
+    text = render_report(measure_runs(find_runs(paths), Request.of(by="config", only="self_loops")), "text")
     assert " batch_size=8 " in text
     assert " batch_size=16 " in text
 

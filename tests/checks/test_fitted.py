@@ -15,13 +15,13 @@ from attngraph_store.hdf5.reader import read_record
 from attngraph_store.records.reruns import Probes
 from attngraph_store.support.errors import UsageError
 from examples import normalised
+from netsci.causal import fitting as training
+from netsci.causal.examples import Example, HeldLayer, StreamedLayer
+from netsci.causal.solver import Objective, flows, solve
 from netsci.core.workspace import Workspace
-from netsci.fitting.calibration import FIRST_COEFFICIENTS
-from netsci.fitting.channels import Channels, Mixture
-from netsci.fitting.examples import Example, HeldLayer, StreamedLayer
-from netsci.fitting.probing import SampleProbes, group_nodes
-from netsci.fitting.solver import Objective, flows, solve
-from netsci.verification import training
+from netsci.runs.results.calibration import FIRST_COEFFICIENTS
+from netsci.runs.results.channels import Channels, Mixture
+from netsci.runs.results.probing import SampleProbes, group_nodes
 
 SIZE, WORKSPACE = 30, Workspace("1GB", 30)
 ATTENTION = np.random.default_rng(0).dirichlet(np.full(SIZE, 0.2), (2, 3, SIZE))  # layers, heads, rows, keys
@@ -101,7 +101,7 @@ def test_no_row_is_scored_by_a_fit_that_saw_it(dl_file, tmp_path, monkeypatch):
         training, "solve", lambda examples, counts: seen.append(examples[0].nodes) or solve(examples, counts)
     )
     monkeypatch.setattr(
-        "netsci.verification.samples.Sample.matrix_rows",
+        "netsci.causal.samples.Sample.matrix_rows",
         lambda _, matrix, queries: scored.append(queries) or matrix.rows(queries),
     )
     path = shutil.copy(dl_file, tmp_path)

@@ -9,8 +9,8 @@ from scipy import special, stats
 
 import netsci
 from examples import planted_blocks
-from netsci.seeds.distance import distances
-from netsci.seeds.significance import difference_of, distance_p
+from netsci.statistics.distance import distances
+from netsci.statistics.significance import difference_of, distance_p
 
 SIZE = 30
 

@@ -15,7 +15,7 @@ import netsci
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import UndefinedError
 from examples import normalised
-from netsci.verification.chance import p_value
+from netsci.causal.chance import p_value
 
 SIZE = 10
 

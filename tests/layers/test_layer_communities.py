@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import examples
 import netsci
-from netsci.multilayer import partition
+from netsci.layers import partition
 
 
 def within_groups(groups, seed=0):

@@ -8,7 +8,7 @@ import pytest
 
 import netsci
 from attngraph_store.user_tables.coordinates import read_coordinates
-from netsci.plots.native.layouts import skeleton_of
+from netsci.present.figures.native.layouts import skeleton_of
 
 PEOPLE, NUMBERS, ATOMS = ["ann", "bob", "eve"], ["1", "2", "3"], ["C", "C", "O"]
 FOLLOWING = 0.85 * np.roll(np.eye(3), 1, axis=1) + 0.05  # 0 -> 1 -> 2 -> 0

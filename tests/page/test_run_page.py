@@ -33,7 +33,7 @@ def test_a_verified_run_has_its_results_heads_and_orders(opened, dl_file, tmp_pa
     path = shutil.copy(dl_file, tmp_path)
     netsci.verify(run := netsci.load(path), ac.rebuild(path), rows=4)
     page = opened(netsci.html_report(path))
-    expect(section(page, "What was found")).to_contain_text("Replacing attention by its prior moves")
+    expect(section(page, "What was found")).to_contain_text("Verified: test accuracy moves")
     expect(section(page, "Do the predictions")).to_contain_text("silence layer 1, head 0")
     page.select_option("#measure", label="gini")
     gini = netsci.concentration(run.graph(layer=1, head=0)).gini

@@ -9,7 +9,7 @@ import pytest
 
 import netsci
 from examples import attention
-from netsci.report.html.findings import findings
+from netsci.findings.measures import measure_sentences
 
 
 def text_of(page):
@@ -25,9 +25,8 @@ def test_a_finding_is_rounded_once_and_has_no_minus_before_zero():
     record = {"samples": 1, "nodes": 183, "aggregate": "product"}
     record |= {"recovery_f1": 0.00664, "recovery_f1_prior": 0.0152, "recovery_chance": 0.0152}
     record |= {"modularity": -1e-17, "modularity_prior": 0.0}
-    record |= {"knockout_prior_change": -1e-5, "knockout_all_heads_change": -0.25}
-    text = " ".join(findings(record, "graph", True, False))
-    assert "F1 0.0066." in text and "modularity 0 " in text and "accuracy by +0.000 " in text
+    text = " ".join(sentence for _, sentence in measure_sentences(record, "graph", []))
+    assert "F1 0.0066." in text and "modularity 0 " in text
 
 
 def test_a_list_of_reference_nodes_says_how_many_more_there_are():

@@ -31,9 +31,9 @@ def compare(
     """Say whether two models on one graph differ by more than their seeds do."""
     import netsci
     from netsci.measures.own import measures_in_files
-    from netsci.seeds.comparison import render_comparison
-    from netsci.seeds.groups import listed_groups
-    from netsci.study import find_runs, group_seeds
+    from netsci.runs.study import find_runs, group_seeds
+    from netsci.statistics.comparison import render_comparison
+    from netsci.statistics.groups import listed_groups
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

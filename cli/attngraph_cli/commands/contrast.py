@@ -35,7 +35,7 @@ def contrast(
     """Compare two groups of a run's graphs or sentences, measure by measure."""
     import netsci
     from netsci.measures.own import measures_in_files
-    from netsci.report.contrast import render_contrast
+    from netsci.present.text.contrast import render_contrast
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

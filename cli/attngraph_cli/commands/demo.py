@@ -19,10 +19,10 @@ def demo(
     """Train all five models on a built-in graph, report, and write the study and one run as HTML."""
     import attention_capture
     import netsci
-    from netsci.report.pages import render_report
-    from netsci.study import find_runs
-    from netsci.tables.metrics import measure_runs
-    from netsci.tables.request import Request
+    from netsci.measuring.metrics import measure_runs
+    from netsci.measuring.request import Request
+    from netsci.present.text.report import render_report
+    from netsci.runs.study import find_runs
 
     pages, failures = ("study.html", "report.html"), Failures()
     require_own(output, pages, overwrite=overwrite)

@@ -20,7 +20,7 @@ def heads(
 ) -> None:
     """Name each head's role, such as previous token or induction, and group the heads that are alike."""
     import netsci
-    from netsci.report.heads import render_heads
+    from netsci.present.text.heads import render_heads
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

@@ -26,7 +26,7 @@ def layers(
 ) -> None:
     """Say in which layers communities and reference nodes are born, and how long they last."""
     import netsci
-    from netsci.report.persistence import render_persistence
+    from netsci.present.text.persistence import render_persistence
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

@@ -22,7 +22,7 @@ def nodes(
     import netsci
     from netsci.formats.tables import render_table
     from netsci.measures.own import measures_in_files
-    from netsci.tables.nodes import nodes_of_all_samples
+    from netsci.measuring.nodes import nodes_of_all_samples
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

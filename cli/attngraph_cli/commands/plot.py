@@ -53,10 +53,10 @@ def plot(
 ) -> None:
     """Draw attention on a text, an image or a molecule, and the paper's kinds of figure, for each run."""
     import netsci
-    from netsci.plots import dynamics
-    from netsci.plots.figures import BANDS, KINDS, Sheet, save_figure
-    from netsci.study import RunHandle, find_runs, group_seeds, open_together
-    from netsci.tables.choosing import shared_aggregate
+    from netsci.measuring.choosing import shared_aggregate
+    from netsci.present.figures import dynamics
+    from netsci.present.figures.figures import BANDS, KINDS, Sheet, save_figure
+    from netsci.runs.study import RunHandle, find_runs, group_seeds, open_together
 
     require_choice("format", form, ("png", "pdf", "svg"))
     kinds = options.words(kind) if kind else [*KINDS, "molecule", *_ONLY_WHERE_THEY_APPLY]

@@ -36,8 +36,8 @@ def recover(
 ) -> None:
     """Score every head against a true graph, such as a parse, and the best one on samples it did not see."""
     import netsci
-    from netsci.multilayer.truth import read_truth
-    from netsci.report.recovery import render_recovery
+    from netsci.layers.truth import read_truth
+    from netsci.present.text.recovery import render_recovery
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

@@ -53,10 +53,10 @@ def report(
     """Measure attention graphs, each beside its baseline. It uses all cores where that pays."""
     import netsci
     from netsci.measures.own import measures_in_files
-    from netsci.report.pages import render_report
-    from netsci.study import find_runs
-    from netsci.tables.metrics import count_pieces, measure_runs
-    from netsci.tables.request import Request
+    from netsci.measuring.metrics import count_pieces, measure_runs
+    from netsci.measuring.request import Request
+    from netsci.present.text.report import render_report
+    from netsci.runs.study import find_runs
 
     form, failures = options.table_format(form, output, "html"), Failures()
     check_output(output, overwrite)

@@ -24,7 +24,7 @@ def routes(
 ) -> None:
     """Show how a key reaches a query: the heaviest paths through the layers."""
     import netsci
-    from netsci.report.routes import render_routes
+    from netsci.present.text.routes import render_routes
 
     form = options.table_format(form, output)
     check_output(output, overwrite)

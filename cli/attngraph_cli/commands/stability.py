@@ -17,7 +17,7 @@ def stability(
 ) -> None:
     """Say whether each model's reference nodes, communities and graph hold from seed to seed."""
     import netsci
-    from netsci.seeds.stability_page import render_stability
+    from netsci.present.text.stability import render_stability
 
     form, failures, layers = options.table_format(form, output), Failures(), options.layer_range(layer)
     check_output(output, overwrite)

@@ -49,14 +49,14 @@ def verify(
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.atomic import clear_leftovers
-    from netsci.verified.file import (
+    from netsci.runs.results.file import (
         UnusableResultsError,
         link_run,
         require_place_for_results,
         results_path,
         saved_results_path,
     )
-    from netsci.verified.pages import render_verification
+    from netsci.runs.results.pages import render_verification
 
     def results_of(path: Path) -> "netsci.Verification":
         run = netsci.load(path, memory=memory)

@@ -16,9 +16,7 @@ from .errors import AttngraphError
 def refuse_existing(path: Path) -> None:
     if path.exists():
         clear_leftovers(path)  # a writer may have been killed just after it gave the file its name
-        raise AttngraphError(
-            f"{path} exists already: choose another name, or pass `overwrite=True`"
-        )
+        raise AttngraphError(f"{path} exists already: choose another name, or pass `overwrite=True`")
 
 
 def require_writable(path: Path) -> None:

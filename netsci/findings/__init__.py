@@ -1,0 +1,1 @@
+"""What a run shows, as data that text and page both say."""

@@ -1,0 +1,78 @@
+"""The rules that say in which layers a finding lives, and when an aggregate has collapsed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..core.graph import Graph
+from ..formats.tables import TableRow
+from ..measuring.request import Request
+from ..runs.collapse import CLEAR_MOTIF, NEARLY_ALIKE, NOT_ALIKE
+from ..runs.run import Run
+from . import luck
+
+_CLEAR_MODULARITY = 0.2  # above the prior's
+
+
+def _value(record: TableRow, name: str) -> float:
+    """NaN where there is none, so that no rule holds."""
+    return np.nan if record.get(name) is None else record[name]
+
+
+def _has_pattern(word: str) -> Callable[[TableRow], bool]:
+    return lambda record: record.get("pattern") == word and record.get("pattern_prior") != word
+
+
+def _has_motif(record: TableRow) -> bool:
+    return _value(record, "motif_share") >= CLEAR_MOTIF * _value(record, "motif_share_prior") > 0
+
+
+def _has_communities(record: TableRow) -> bool:
+    return _value(record, "modularity") >= _value(record, "modularity_prior") + _CLEAR_MODULARITY
+
+
+def _has_references(record: TableRow) -> bool:
+    return _value(record, "reference_nodes") >= 0.5  # it may be a mean
+
+
+_SHOWN_BY: dict[str, Callable[[TableRow], bool]] = {
+    "reference nodes": _has_references,
+    "communities": _has_communities,
+    "attention to the motif": _has_motif,
+    "attention to self": _has_pattern("self"),
+    "local attention": _has_pattern("local"),
+}
+
+
+def findings_of(
+    layers: Sequence[TableRow], run: Run, samples: Sequence[int], request: Request
+) -> dict[str, list[int]]:
+    """A layer has a finding if its measures show it, and its graphs show that this is more than luck."""
+    found: dict[str, list[int]] = {name: [] for name in _SHOWN_BY}
+    for record in layers:
+        excess = _value(record, "modularity") - _value(record, "modularity_prior")
+        tests: dict[str, Callable[[Iterable[Graph], float], bool]] = {
+            "reference nodes": luck.has_favoured_key,
+            "communities": partial(luck.has_communities, excess=excess if len(samples) == 1 else None),
+            "attention to the motif": partial(luck.favours_motif, motif=request.options["motif"]),
+            "attention to self": luck.favours_self,
+            "local attention": luck.favours_neighbors,
+        }
+        for name, shows in _SHOWN_BY.items():
+            graphs = luck.layer_in_samples(run, samples, record["layer"], request.combine_heads)
+            if shows(record) and tests[name](graphs, luck.LEVEL / len(layers)):
+                found[name].append(record["layer"])
+    return {name: numbers for name, numbers in found.items() if numbers}
+
+
+def hidden_layers(whole: TableRow, layers: Sequence[TableRow], findings: dict[str, list[int]]) -> list[int]:
+    """Where the aggregate's rows are nearly all alike: the layers that show more."""
+    if not _value(whole, "row_diversity") <= NEARLY_ALIKE:
+        return []
+    lacking = {layer for name, found in findings.items() if not _SHOWN_BY[name](whole) for layer in found}
+    return [
+        record["layer"]
+        for record in layers
+        if _value(record, "row_diversity") > NOT_ALIKE or record["layer"] in lacking
+    ]

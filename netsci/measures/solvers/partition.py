@@ -1,0 +1,191 @@
+"""Partitions of high directed modularity, for matrices far too dense to hand to a graph library whole.
+
+A library partitions a random, unbiased thinning of the matrix. Nodes are then moved and communities merged
+on the whole matrix, which mends most of what the thinning got wrong.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from ...core.blocks import (
+    diagonal_of,
+    group_totals,
+    row_sums_of,
+    sums_within_groups,
+    values_of,
+    without_diagonal,
+)
+from ...core.caching import cached_per_graph, cached_per_input
+from ...core.graph import Graph
+from ...core.shortcuts import even_rows, require_bytes_a_node, stack_of
+from ...core.stack import Stack
+from ...core.undefined import require
+from ...core.workspace import BYTES_A_NODE
+from .libraries import detect, leiden_of_each
+
+_NO_EDGE = "the input graph has no edge between two nodes"
+_MOST_DIRECT_EDGES = 2**16
+# Thinning keeps between this many edges of a row and twice as many. Its unit of weight is the row's sum over
+# this count, rounded down to a power of two. With a count of 16 or 32, a row that sums to 1 would sit exactly
+# on such a power, and rounding error would choose between two units.
+_DRAWS_A_ROW = 23
+_MOST_REFINED = 64  # communities
+_MOST_SWEEPS, _LEAST_GAIN = 30, 1e-4
+
+
+@cached_per_graph
+def find_partition(graph: Graph, method: str, seed: int, *, resolution: float) -> np.ndarray:
+    if _is_uniform(graph):  # every pair of nodes gains as much from being together, or loses as much
+        is_together = resolution * (graph.size - 1) <= graph.size
+        return np.zeros(graph.size, int) if is_together else np.arange(graph.size)
+    strengths(graph)  # raises if modularity is undefined
+    if stack := stack_of(graph):
+        return stack.per_matrix(leiden_of_each, seed, resolution)
+    require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
+    if graph.storage.entries <= _MOST_DIRECT_EDGES:
+        blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
+        edges = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks)
+        edges.eliminate_zeros()
+        return detect(edges, method, seed, resolution)
+    rng = np.random.default_rng(seed)
+    membership = detect(thinned(graph, rng), method, seed, resolution)
+    for _ in range(2):
+        membership, between = _move_nodes(graph, membership, resolution, rng)
+        merged = detect(between, method, seed, resolution)
+        if len(np.unique(merged)) == len(merged):
+            break
+        membership = merged[membership]
+    return membership
+
+
+def numbered_by_size(groups: np.ndarray) -> np.ndarray:
+    """The same groups, numbered from the largest. Of equal ones, the earlier comes first."""
+    _, first, codes, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    return np.argsort(np.lexsort((first, -sizes)))[codes].reshape(groups.shape)
+
+
+def partition_of_input(graph: Graph) -> np.ndarray:
+    """Leiden's communities of the input graph, which attention plays no part in."""
+    if not (stack := stack_of(graph)):
+        return _partition_of_one_input(graph)
+    require(without_diagonal(graph.adjacency(), slice(None)).any(axis=(1, 2)), _NO_EDGE)
+    return stack.of_samples(_partitions_of_inputs)[stack.sample_of]
+
+
+@cached_per_input
+def _partition_of_one_input(graph: Graph) -> np.ndarray:
+    require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
+    edges = sparse.csr_array(without_diagonal(graph.adjacency(), slice(None)))
+    edges.eliminate_zeros()
+    require(edges.nnz > 0, _NO_EDGE)
+    return detect(edges, "leiden", 0)
+
+
+def _partitions_of_inputs(stack: Stack) -> np.ndarray:
+    return leiden_of_each(stack.inputs.adjacency, 0)
+
+
+def modularity(graph: Graph, membership: np.ndarray) -> np.ndarray:
+    """Leicht and Newman's directed modularity of the matrix with its diagonal zeroed."""
+    if _is_uniform(graph):
+        shares = np.bincount(membership) / graph.size
+        return (shares @ shares - 1) / (graph.size - 1)
+    outgoing, incoming = strengths(graph)
+    total, within = outgoing.sum(axis=-1), np.zeros(())
+    for rows, block in graph.blocks():
+        sums = sums_within_groups(without_diagonal(block, rows), rows, membership)
+        within = within + sums.sum(axis=-1, dtype=np.float64)
+    expected = np.vecdot(outgoing, group_totals(membership, incoming)) / total
+    # One community has exactly 0, where rounding would leave 1e-8.
+    return np.where(membership.any(axis=-1), (within - expected) / total, 0.0)
+
+
+def _is_uniform(graph: Graph) -> bool:
+    """Off the diagonal. Then any split has a modularity below 0."""
+    even = even_rows(graph)
+    return even is not None and not even.is_causal
+
+
+@cached_per_graph
+def strengths(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Out- and in-strength without self-loops. Subtracting the diagonal would lose a faint remainder."""
+    by_block, incoming = [], np.zeros(())
+    for rows, block in graph.blocks():
+        others = without_diagonal(block, rows)
+        by_block.append(row_sums_of(others))
+        incoming = incoming + (np.ones(others.shape[-2], others.dtype) @ others).astype(np.float64)
+    outgoing = np.concatenate(by_block, axis=-1, dtype=np.float64)
+    require(outgoing.any(axis=-1), "no node attends to another")
+    return outgoing, incoming
+
+
+def thinned(graph: Graph, rng: np.random.Generator) -> sparse.csr_array:
+    """Each weight rounded at random to a whole number of its row's unit, a power of two."""
+    outgoing, blocks = strengths(graph)[0], []
+    exponents = np.frexp(outgoing / _DRAWS_A_ROW)[1] - 1
+    units = np.ldexp(1.0, exponents)
+    for rows, block in graph.blocks():
+        others = without_diagonal(block, rows)
+        lengths = (
+            np.full(len(others), graph.size) if isinstance(others, np.ndarray) else np.diff(others.indptr)
+        )
+        # The unit of a faint row may itself be too small for the weights' type, so its exponent is used.
+        draws = np.ldexp(values_of(others), np.repeat(-exponents[rows], lengths))
+        draws += rng.random(len(draws), np.float32)
+        kept = np.flatnonzero(draws >= 1)
+        sources = np.searchsorted(np.cumsum(lengths), kept, side="right")
+        targets = kept % graph.size if isinstance(others, np.ndarray) else others.indices[kept]
+        blocks.append(
+            sparse.csr_array((np.floor(draws[kept]) * units[rows][sources], (sources, targets)), others.shape)
+        )
+    return sparse.vstack(blocks, format="csr")
+
+
+def _move_nodes(
+    graph: Graph, membership: np.ndarray, resolution: float, rng: np.random.Generator
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """Move nodes between the heaviest communities while that gains. Also gives the graph between them."""
+    outgoing, incoming = strengths(graph)
+    total = outgoing.sum()
+    heaviest = np.argsort(-np.bincount(membership, outgoing + incoming), kind="stable")[:_MOST_REFINED]
+    best, best_score, moving_share = membership, -np.inf, 1.0
+    for _ in range(_MOST_SWEEPS):
+        members = membership[:, None] == heaviest
+        worth = worth_of_joining(graph, members, resolution) / total
+        score = worth[members].sum() / 2
+        if score > best_score:
+            best, best_score, choices = membership, score, worth.argmax(axis=1)
+            gains = np.where(members.any(axis=1), worth.max(axis=1) - (worth * members).sum(axis=1), 0)
+        else:  # nodes that move at once can undo each other's gain
+            moving_share /= 2
+        if gains.sum() * moving_share < _LEAST_GAIN:
+            break
+        membership = np.where((gains > 0) & (rng.random(graph.size) < moving_share), heaviest[choices], best)
+    best = np.unique(best, return_inverse=True)[1]
+    return best, _between(graph, best)
+
+
+def worth_of_joining(graph: Graph, members: np.ndarray, resolution: float) -> np.ndarray:
+    """The weight beyond the expected that each node would add to each community, if the others stayed."""
+    outgoing, incoming = strengths(graph)
+    expected = np.outer(outgoing, incoming @ members) + np.outer(incoming, outgoing @ members)
+    expected -= 2 * (outgoing * incoming)[:, None] * members
+    return _links(graph, members) - resolution * expected / outgoing.sum()
+
+
+def _links(graph: Graph, members: np.ndarray) -> np.ndarray:
+    """The weight between each node and each community, in both directions, self-loops apart."""
+    links = np.zeros(members.shape)
+    for rows, block in graph.blocks():
+        indicators = members.astype(block.dtype)
+        links[rows] += block @ indicators - 2 * diagonal_of(block, rows)[:, None] * indicators[rows]
+        links += (indicators[rows].T @ block).T
+    return links
+
+
+def _between(graph: Graph, membership: np.ndarray) -> sparse.csr_array:
+    members = sparse.csr_array((np.ones(graph.size, np.float32), (np.arange(graph.size), membership)))
+    between = sparse.csr_array((members.shape[1],) * 2)
+    for rows, block in graph.blocks():
+        between += sparse.csr_array((members[rows].T @ without_diagonal(block, rows)).astype(float) @ members)
+    return between

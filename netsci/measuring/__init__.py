@@ -1,0 +1,1 @@
+"""Requests, batches and jobs: from runs to the rows of a table."""

@@ -1,0 +1,84 @@
+"""The rows of some samples of a run: in stacks where that is possible, and else graph by graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from attngraph_store.support.progress import track
+
+from ..catalog import AGGREGATES
+from ..core.shortcuts import with_known_prior
+from ..measures.column import Column
+from ..runs.run import NO_LAYERS, Run
+from .graph_row import undefined_row
+from .request import Part, Request
+from .row import Row
+from .stack_rows import measure_stack
+from .stacking import can_stack, stacks_of
+
+
+def rows_of_samples(
+    request: Request, run: Run, parts: Sequence[Part], samples: np.ndarray
+) -> list[list[Row]]:
+    """For each part, a row for each sample."""
+    columns = request.columns
+    if not run.layers:
+        return [[undefined_row(columns, NO_LAYERS) for _ in samples]]
+    rows: dict[tuple[int, int], Row] = {}  # by sample, and place in `parts`
+    stackable = [column for column in columns if column.stacks]
+    others = [column for column in columns if not column.stacks]
+    stacked = samples[can_stack(request, run, parts)[samples]] if stackable else samples[:0]
+    if len(stacked):
+        for stack, its_samples, its_parts in stacks_of(request, run, parts, stacked):
+            places = zip(its_samples.tolist(), its_parts.tolist(), strict=True)
+            rows.update(zip(places, measure_stack(stack, stackable, request.options), strict=True))
+    names = [name for column in columns for name in column.names]
+    for sample in track(samples.tolist(), "measuring samples"):
+        is_stacked = (sample, 0) in rows
+        if is_stacked and not others:
+            continue
+        for place, row in enumerate(
+            _one_by_one(request, run, parts, sample, others if is_stacked else columns)
+        ):
+            rows[sample, place] = _joined(rows[sample, place], row, names) if is_stacked else row
+    return [[rows[sample, place] for sample in samples.tolist()] for place in range(len(parts))]
+
+
+def _one_by_one(
+    request: Request, run: Run, parts: Sequence[Part], sample: int, columns: Sequence[Column]
+) -> list[Row]:
+    alone, rows = run.only_sample(sample), []
+    last_key, last_prior = None, None
+    for part in track(parts, "measuring layers and heads"):
+        graph, key = request.graph(alone, part), _prior_key(request, run, part)
+        if key is not None and key == last_key and last_prior is not None:
+            graph = with_known_prior(graph, last_prior)
+        last_key, last_prior = key, graph.prior
+        rows.append(request.measure(graph, columns))
+    return rows
+
+
+def _prior_key(request: Request, run: Run, part: Part) -> list[Any] | None:
+    """Equal for parts whose priors are equal. None if that cannot be told without reading them."""
+    layers = [run.stored_layers[number] for number in part.layers]
+    if request.options["without_references"] or AGGREGATES[request.aggregate].needs_verify:
+        return None
+    if any(layer.prior.kind in ("own", "stored") or layer.is_cross for layer in layers):
+        return None
+    return [
+        (
+            layer.stack,
+            layer.prior.kind,
+            None if layer.prior.hop_bias is None else layer.prior.hop_bias.tobytes(),
+        )
+        for layer in layers
+    ]
+
+
+def _joined(one: Row, other: Row, names: Sequence[str]) -> Row:
+    """Two rows on one graph, with their columns in the order of `names`."""
+    values, reasons = one.values | other.values, one.reasons | other.reasons
+    one.values = {name: values[name] for name in names}
+    one.reasons = {name: reasons[name] for name in names if name in reasons}
+    return one

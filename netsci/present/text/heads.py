@@ -1,0 +1,56 @@
+"""The table of `head_roles`, for people."""
+
+import pandas as pd
+
+from ...formats.numbers import number
+from ...formats.page import Page
+from ...formats.tables import TableRow, records_of, render_table
+from ...measures.positions import ROLE_MEASURES
+from ...measuring.cells import PRIOR, with_interval
+
+
+def render_heads(table: pd.DataFrame, form: str, max_distance: float) -> str:
+    if form in ("csv", "json"):
+        return render_table(table, form)
+    records = records_of(table)
+    columns = {
+        "head": list(map(_name, records)),
+        "role": [record["role"] or "-" for record in records],
+        "its share": list(map(_evidence, records)),
+        "prior": [number(record.get(f"{ROLE_MEASURES.get(record['role'])}_prior")) for record in records],
+        "pattern": [record["pattern"] or "-" for record in records],
+        "group": [number(record["group"]) for record in records],
+        "nearest": list(map(_nearest, records)),
+        "from prior": [number(record["prior_distance"]) for record in records],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) != {"-"}}
+    groups = [
+        f"Group {group}: {', '.join(map(_name, records_of(members)))}."
+        for group, members in table.groupby("group")
+    ]
+    below = [
+        *(groups or ["No two heads are alike."]),
+        f"Every two heads of a group put at most {max_distance:g} of their attention in different places. "
+        "nearest and from prior give such distances.",
+    ]
+    if "its share" in shown:
+        below += [
+            "3.10 is head 10 of layer 3. Its share is the one that gives the role, or for nearby patches the "
+            "distance. Brackets hold a 95% interval over the samples.",
+            PRIOR,
+        ]
+    return Page(list(shown), list(zip(*shown.values(), strict=True)), below=below).render(form)
+
+
+def _name(record: TableRow) -> str:
+    return f"{record['layer']}.{record['head']}"
+
+
+def _evidence(record: TableRow) -> str:
+    return with_interval(record, ROLE_MEASURES[record["role"]]) if record["role"] in ROLE_MEASURES else "-"
+
+
+def _nearest(record: TableRow) -> str:
+    if record["nearest_head"] is None:
+        return "-"
+    return f"{record['nearest_layer']}.{record['nearest_head']} at {number(record['nearest_distance'])}"

@@ -1,0 +1,55 @@
+"""All layers as one network, with a vertex for each node at each depth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from attngraph_store.records.input_graph import side_by_side
+
+from ...core.blocks import reciprocal, scale_rows
+from ...core.graph import Graph
+from .keep import keep_edges
+from .networks import Columns, Network, input_edge_columns
+
+
+def unrolled_network(
+    layers: Sequence[Graph], residual: float, rule: str, reverse: bool, target: str
+) -> Network:
+    """Node i at depth d is the vertex `d * nodes + i`. Depth 0 is the input.
+
+    The edges from one depth to the one below are the rollout's step. `rule` thins the attention alone, so
+    the residual edges are always there.
+    """
+    first, size = layers[0], layers[0].size
+    kept, identity = keep_edges(layers, rule, target), sparse.eye_array(size)
+    steps = [
+        scale_rows(edges.weights, (1 - residual) * reciprocal(layer.margins.row_sums)) + residual * identity
+        for layer, edges in zip(layers, kept, strict=True)
+    ]
+    by_query = sparse.block_array([[None, 0 * identity], [sparse.block_diag(steps), None]], format="csr")
+    by_query.eliminate_zeros()
+    depths, nodes = np.divmod(np.arange(by_query.shape[0]), size)
+    names = np.array([f"{name}@{depth}" for depth in range(len(layers) + 1) for name in first.node_names])
+    numbers = np.array([layer.origin.layers[0] for layer in layers])
+
+    def node_columns() -> Columns:
+        stored = {name: column[nodes] for name, column in first.node_data.items() if name != "name"}
+        own = {"name": names, "layer": depths, "node": nodes, "node_name": first.node_names[nodes]}
+        return side_by_side(stored, own)
+
+    def edge_columns(queries: np.ndarray, keys: np.ndarray) -> Columns:
+        is_residual = (nodes[queries] == nodes[keys]) & (residual > 0)
+        own = {"layer": numbers[depths[keys]], "residual": is_residual}
+        return own | input_edge_columns(first, nodes[queries], nodes[keys])
+
+    made = {"layer": ",".join(map(str, numbers)), "aggregate": "unrolled", "residual": residual, "keep": rule}
+    return Network(
+        by_query=by_query,
+        reverse=reverse,
+        mass=float(np.mean([edges.mass for edges in kept])),
+        made=first.provenance | made,
+        names=names,
+        node_columns=node_columns,
+        edge_columns=edge_columns,
+    )

@@ -1,0 +1,101 @@
+"""The graph as users get it: all that measures use, and the ways to hand it to other tools."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.support.resources import require_memory
+
+from ..core.graph import Graph
+from ..formats.page import Page
+from .export.files import write_network
+from .export.networks import as_igraph, as_networkx, network_of
+from .export.pictures import thumbnail
+
+if TYPE_CHECKING:
+    import igraph
+    import networkx
+
+
+class AttentionGraph(Graph):
+    """The edge i → j carries the attention that query i pays to key j. `Run.graph` makes one.
+
+    The weights are computed on first use and then kept, as are the measures taken on them.
+    """
+
+    def __repr__(self) -> str:
+        parts = ", ".join(f"{name}={value}" for name, value in self.provenance.items() if value is not None)
+        return f"<AttentionGraph of {self.size} nodes: {parts}>"
+
+    def _repr_html_(self) -> str:
+        rows = [[name, str(value)] for name, value in self.provenance.items() if value is not None]
+        return Page(["AttentionGraph", f"{self.size} nodes"], rows).html() + thumbnail(self)
+
+    def to_numpy(self) -> np.ndarray:
+        """The whole matrix, if it fits in memory.
+
+        Returns:
+            A new (n, n) array with a row for each query.
+        """
+        require_memory(8 * self.size**2, "a dense array", "use to_scipy(keep='top:32')")
+        weights = np.empty((self.size, self.size), self.storage.dtype)
+        for rows, block in self.blocks(dense=True):
+            weights[rows] = block
+        return weights
+
+    def to_scipy(self, *, keep: str = "all", reverse: bool = False) -> sparse.csr_array:
+        """The matrix, or its heaviest entries, as a sparse array.
+
+        Args:
+            keep: Which edges: "all", "top:K" (of each row), "mass:SHARE" (of each row), "min:WEIGHT",
+                "backbone:LEVEL" (the disparity filter), "excess:RATIO" (at least so many times the prior),
+                or "quasi" for the quasi-adjacency.
+            reverse: Point the edges from key to query, the way that information flows.
+
+        Returns:
+            A `csr_array` with a row for each edge's source.
+        """
+        return network_of(self, keep, reverse, "sparse").weights
+
+    def to_igraph(self, *, keep: str = "all", reverse: bool = False) -> "igraph.Graph":
+        """The graph in igraph, which ignores the attribute `weight` unless it is told to use it.
+
+        Args:
+            keep: Which edges, as for `to_scipy`.
+            reverse: Point the edges from key to query.
+
+        Returns:
+            A directed `igraph.Graph` with node, edge and graph attributes.
+        """
+        return as_igraph(network_of(self, keep, reverse, "igraph"))
+
+    def to_networkx(self, *, keep: str = "all", reverse: bool = False) -> "networkx.DiGraph":
+        """The graph in networkx.
+
+        Args:
+            keep: Which edges, as for `to_scipy`.
+            reverse: Point the edges from key to query.
+
+        Returns:
+            A `DiGraph` with nodes numbered from 0, and the attributes that `to_igraph` gives.
+        """
+        return as_networkx(network_of(self, keep, reverse, "networkx"))
+
+    def export(
+        self, path: StrPath, *, keep: str = "all", reverse: bool = False, overwrite: bool = False
+    ) -> float:
+        """Write the graph to a file.
+
+        Args:
+            path: A name that ends in .graphml, .gexf, .csv, .npy or .npz.
+            keep: Which edges, as for `to_scipy`.
+            reverse: Point the edges from key to query.
+            overwrite: Replace a file that exists.
+
+        Returns:
+            The share of all attention that the kept edges hold.
+        """
+        return write_network(partial(network_of, self, keep, reverse), self.size, path, overwrite)

@@ -1,0 +1,488 @@
+"""One model's attention, and the graphs that can be made from it."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
+
+from attngraph_store.hdf5.description import facts
+from attngraph_store.hdf5.reader import StrPath, read_record
+from attngraph_store.hdf5.writer import write_record
+from attngraph_store.matrices.matrix import Sliceable
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.schema import Layer, Record, SavedFile
+from attngraph_store.support.errors import UndefinedError, UsageError, require_index, whole_number
+from attngraph_store.support.resources import parse_size
+
+from ..catalog import AGGREGATES, AUTO, check_aggregate
+from ..core.origin import Origin
+from ..core.shortcuts import share_memory
+from ..core.workspace import DEFAULT_MEMORY, Workspace
+from ..formats.page import Page
+from . import aggregates
+from .aggregates.selection import Selection
+from .collapse import FEWEST_LAYERS, Collapse, ProductOf, find_collapse, samples_to_test
+from .export.files import write_network
+from .export.networks import as_igraph
+from .export.unrolled import unrolled_network
+from .graph import AttentionGraph
+from .identity import checked_identity
+from .naming import span_text
+from .results.file import load_results
+from .results.verification import Verification
+
+if TYPE_CHECKING:
+    import igraph
+
+NO_LAYERS = "this model has no attention"
+
+
+def load(
+    path: StrPath,
+    *,
+    memory: float | str = DEFAULT_MEMORY,
+    name: str | None = None,
+    seed: int | None = None,
+    epoch: int | None = None,
+    meta: Mapping[str, Any] | None = None,
+) -> "Run":
+    """Open a run file. Attention stays on disk until it is needed.
+
+    Args:
+        path: The .h5 file.
+        memory: The bound on the memory for working on one graph, in bytes or as text like "500MB".
+        name: With the next three, what the run is, as for `from_arrays`. The file is not changed.
+        seed: The model's seed.
+        epoch: Its epoch or step.
+        meta: Its other settings, which are added to those that the file states.
+
+    Returns:
+        The `Run`.
+    """
+    record, told = read_record(path), checked_identity(name, seed, epoch, meta)
+    if meta:
+        told["settings"] = {**record.settings, **told["settings"]}
+    return Run(replace(record, provenance={**record.provenance, **told}), Path(path), memory)
+
+
+class Run:
+    """Attention for each layer and head. `load`, `from_arrays` and `average_runs` make one."""
+
+    def __init__(
+        self, record: Record, path: Path | None = None, memory: float | str = DEFAULT_MEMORY
+    ) -> None:
+        self.path = path
+        self._record, self.memory = record, parse_size(memory)
+        self._verification: Verification | None = None
+        self._sequences: dict[str, Run] = {}
+        self._collapses: dict[tuple[object, ...], Collapse | None] = {}
+        # One sample of a run is a Run too, which knows the whole and its own number in it.
+        self._whole: Run | None = None
+        self._sample_number: int | None = None
+
+    def __repr__(self) -> str:
+        name = self.path.name if self.path else self._record.provenance.get("dataset", "in memory")
+        return f"<Run {name}: {self.size} nodes, {self.samples} graph(s), heads by layer {list(self.heads)}>"
+
+    def _repr_html_(self) -> str:
+        return Page(["Run", self.path.name if self.path else "in memory"], [*self.facts().items()]).html()
+
+    if not TYPE_CHECKING:  # or every misspelt name would pass the type check
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"a Run has no {name!r}: measures and figures need run.graph()")
+
+    @property
+    def size(self) -> int:
+        """The number of nodes, over all samples."""
+        return self._record.graph.size
+
+    @property
+    def samples(self) -> int:
+        """The number of graphs or sentences."""
+        return self._record.graph.samples
+
+    @property
+    def layers(self) -> int:
+        """The number of attention layers."""
+        return len(self._record.layers)
+
+    @property
+    def heads(self) -> tuple[int, ...]:
+        """The number of heads of each layer."""
+        return tuple(len(layer.heads) for layer in self._record.layers)
+
+    @property
+    def stacks(self) -> dict[str, list[int]]:
+        """The layers of each chain. Only layers of one chain can be aggregated."""
+        stacks: dict[str, list[int]] = {}
+        for number, layer in enumerate(self._record.layers):
+            stacks.setdefault(layer.stack, []).append(number)
+        return stacks
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What made the run, such as its `dataset`, `config` and `scores`."""
+        return copy.deepcopy(dict(self._record.provenance))
+
+    @property
+    def sample_data(self) -> dict[str, np.ndarray]:
+        """What is known of each graph, such as its `index` in the dataset, `target` and `prediction`."""
+        return {name: column.copy() for name, column in self._record.graph.sample_data.items()}
+
+    @property
+    def verification(self) -> Verification:
+        """What `verify` saved beside the run's file. Without that, it raises `UndefinedError`."""
+        if self._whole is not None:
+            return self._whole.verification
+        self._verification = self._verification or load_results(self._record.source)
+        return self._verification
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
+        """Write the run to a file, which appears whole or not at all.
+
+        Args:
+            path: The .h5 file.
+            overwrite: Replace a file that exists.
+
+        Returns:
+            The file's path.
+        """
+        write_record(self._record, Path(path), overwrite=overwrite)
+        return Path(path)
+
+    def graph(
+        self,
+        *,
+        layer: int | Iterable[int] | None = None,
+        head: int | None = None,
+        sample: int | None = None,
+        aggregate: str = AUTO,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+    ) -> AttentionGraph:
+        """The Attention Graph of all layers, or of one layer, a range of layers, or one head.
+
+        Args:
+            layer: One layer, or several in rising order. By default, all.
+            head: One head of that layer. By default, the heads are combined.
+            sample: Which graph, in a run of many.
+            aggregate: How layers are combined. "product" multiplies them, later ones on the left. "rollout"
+                multiplies `residual * I + (1 - residual) * A`, rows normalised first. "mean" averages them.
+                "influence" is the true influence that `verify` measured, with the rollout's prior, and
+                "fitted" the product that `verify` calibrated against it. "auto" is the product, unless that
+                of three or more layers has collapsed: then it is the mean, for all samples of the run. The
+                graph's `provenance` says which it took.
+            combine_heads: "mean" or "max", entry by entry.
+            residual: The weight of the identity in rollout.
+
+        Returns:
+            An `AttentionGraph`, whose weights are computed when they are first used.
+        """
+        if not self.layers:
+            raise UndefinedError(NO_LAYERS)
+        check_aggregate(aggregate, combine_heads, residual)
+        numbers = self.chain(layer, aggregate)
+        if head is not None:
+            if len(numbers) > 1:
+                raise UsageError("a head belongs to one layer: choose the layer too")
+            head = require_index("head", head, self.heads[numbers[0]])
+        if sample is not None:
+            sample = require_index("sample", sample, self.samples)
+        elif self.samples > 1:
+            raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
+        if aggregate == AUTO:
+            aggregate = "mean" if self.whole.collapse(numbers, combine_heads) else "product"
+        run = self.only_sample(sample or 0).only_sequence(self.sequence_of(numbers))
+        selection = run._select(numbers, head, combine_heads, residual)
+        built = aggregates.build(aggregate, selection)
+        identity = self.labels()
+        provenance = {
+            **{name: identity[name] for name in ("file", "dataset", "variant", "seed", "epoch", "direction")},
+            "sample": sample if self._sample_number is None else self._sample_number,
+            "layer": ",".join(map(str, numbers)),
+            "head": combine_heads if head is None else str(head),
+            "aggregate": aggregate,
+            "residual": residual if AGGREGATES[aggregate].uses_residual else None,
+            "weights": "attention",
+        }
+        if built.known_rows is not None:
+            provenance["sampled_rows"] = len(built.known_rows)
+        if built.is_readout:
+            provenance["readout_only"] = True
+        is_causal = all(layer.prior.kind == "causal" for layer in selection.layers)
+        origin = Origin(run, numbers, head, is_causal, is_cross=selection.layers[0].is_cross)
+        return AttentionGraph._of(
+            built.weights, built.prior, selection.nodes, selection.workspace, origin, provenance
+        )
+
+    def to_igraph(
+        self,
+        *,
+        keep: str = "all",
+        layer: int | Iterable[int] | None = None,
+        sample: int | None = None,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+        reverse: bool = False,
+        prior: bool = False,
+    ) -> "igraph.Graph":
+        """The unrolled network: a vertex for each node at each depth, with the rollout's steps between them.
+
+        Args:
+            keep: Which of each layer's edges, as for `AttentionGraph.to_scipy`. Residual edges always stay.
+            layer: One layer, or several of one chain in rising order. By default, all.
+            sample: Which graph, in a run of many.
+            combine_heads: "mean" or "max", entry by entry.
+            residual: The weight of the residual edge. A node's attention shares the rest.
+            reverse: Point the edges from key to query, the way that information flows.
+            prior: Unroll what the mask and bias alone would give.
+
+        Returns:
+            A directed `igraph.Graph`. Node i at depth d is the vertex `d * nodes + i`, with the attributes
+            `layer` (d, which is 0 at the input) and `node` (i). Edges lead one depth down. One that is
+            `residual` joins a node to itself, and its `weight` includes the node's attention to itself.
+        """
+        layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+        return as_igraph(unrolled_network(layers, residual, keep, reverse, "igraph"))
+
+    def export(
+        self,
+        path: StrPath,
+        *,
+        keep: str = "all",
+        layer: int | Iterable[int] | None = None,
+        sample: int | None = None,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+        reverse: bool = False,
+        prior: bool = False,
+        overwrite: bool = False,
+    ) -> float:
+        """Write the unrolled network of `to_igraph` to a file.
+
+        Args:
+            path: A name that ends in .graphml, .gexf, .csv, .npy or .npz.
+            keep: Which of each layer's edges.
+            layer: One layer, or several of one chain in rising order. By default, all.
+            sample: Which graph, in a run of many.
+            combine_heads: "mean" or "max", entry by entry.
+            residual: The weight of the residual edge.
+            reverse: Point the edges from key to query.
+            prior: Unroll what the mask and bias alone would give.
+            overwrite: Replace a file that exists.
+
+        Returns:
+            The share of a layer's attention that the kept edges hold, as a mean over the layers.
+        """
+        layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+        build = partial(unrolled_network, layers, residual, keep, reverse)
+        return write_network(build, (len(layers) + 1) * layers[0].size, path, overwrite)
+
+    # What the rest of netsci needs of a run. The user docs do not show these, so they may change.
+
+    @property
+    def input_graph(self) -> InputGraph:
+        """The nodes of all samples, with their attributes and any edges."""
+        return self._record.graph
+
+    @property
+    def stored_layers(self) -> Sequence[Layer]:
+        return self._record.layers
+
+    @property
+    def arrays(self) -> Mapping[str, Sliceable]:
+        """What else was saved, such as images or the model's inputs."""
+        return self._record.arrays
+
+    @property
+    def saved_file(self) -> SavedFile | None:
+        return self._record.source
+
+    @property
+    def seed(self) -> int | None:
+        return self._record.seed
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self._record.settings
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the recorder said about the run."""
+        return self._record.warnings
+
+    @property
+    def whole(self) -> "Run":
+        """The run with all samples and sequences, of which this may be a part."""
+        return self._whole or self
+
+    def facts(self) -> dict[str, str]:
+        """What `attngraph info` says."""
+        return facts(self._record)
+
+    def reopened(self, memory: float | str | None = None) -> "Run":
+        """The same run with nothing computed, and perhaps another bound on memory."""
+        return Run(self._record, self.path, memory or self.memory)
+
+    def layer_graphs(
+        self,
+        layer: int | Iterable[int] | None,
+        sample: int | None,
+        combine_heads: str = "mean",
+        residual: float = 0.5,
+        *,
+        prior: bool = False,
+    ) -> list[AttentionGraph]:
+        """Each layer of one chain by itself. They share one bound on memory."""
+        whole = self.graph(
+            layer=layer, sample=sample, aggregate="rollout", combine_heads=combine_heads, residual=residual
+        )
+        alone = cast(Run, whole.origin.run)
+        graphs = [alone.graph(layer=number, combine_heads=combine_heads) for number in whole.origin.layers]
+        share_memory(graphs)
+        return [graph.prior for graph in graphs] if prior else graphs
+
+    def collapse(
+        self, layers: tuple[int, ...], combine_heads: str = "mean", samples: Sequence[int] | None = None
+    ) -> Collapse | None:
+        """Set if the default aggregate of this chain is its mean, going by `samples` or else by all."""
+        if len(layers) < FEWEST_LAYERS:
+            return None
+        key = layers, combine_heads, None if samples is None else tuple(samples)
+        if key not in self._collapses:
+            few = samples_to_test(samples or range(self.samples), self._record.graph)
+
+            def product_in(sample: int) -> ProductOf:
+                graph = partial(
+                    self.only_sample(sample).graph, aggregate="product", combine_heads=combine_heads
+                )
+                return lambda chosen: graph(layer=chosen)
+
+            self._collapses[key] = find_collapse(layers, lambda: map(product_in, few))
+        return self._collapses[key]
+
+    def _select(
+        self, numbers: tuple[int, ...], head: int | None, combine_heads: str, residual: float
+    ) -> Selection:
+        """The run holds one graph."""
+        nodes, workspace = self._record.graph, Workspace(self.memory, self.size)
+        if nodes.edges is not None:
+            nodes.hops.cache_bytes = workspace.memory // 16
+        return Selection(
+            layers=[self._record.layers[number] for number in numbers],
+            numbers=numbers,
+            is_whole_model=len(numbers) == self.layers,
+            head=head,
+            combine_heads=combine_heads,
+            residual=residual,
+            sample=self._sample_number or 0,
+            nodes=nodes,
+            workspace=workspace,
+            verification=self.required_verification,
+        )
+
+    def keep_results(self, results: Verification, beside: SavedFile) -> None:
+        """From now on the run stands for that file, which may be a link, so that reopening it finds them."""
+        self._record, self._verification = replace(self._record, source=beside), results
+
+    def required_verification(self) -> Verification:
+        try:
+            return self.verification
+        except UndefinedError as reason:
+            raise UndefinedError(f"{self.path or self}: {reason}") from None
+
+    def samples_with(self, samples: np.ndarray, aggregate: str) -> list[int]:
+        """Those of these samples that have the aggregate. Influence is measured in some samples only."""
+        if aggregate != "influence" or self.samples == 1:
+            return samples.tolist()
+        starts, rows = self._record.graph.sample_starts, self.required_verification().rows
+        measured = np.intersect1d(samples, starts.searchsorted(rows, side="right") - 1)
+        if not len(measured):
+            raise UndefinedError("verify measured no influence in these samples: raise its `rows=`")
+        return measured.tolist()
+
+    def only_sample(self, sample: int) -> "Run":
+        """One sample as a run of its own."""
+        record = self._record.sample(sample)
+        return self if record is self._record else self._part(record, sample)
+
+    def only_sequence(self, name: str | None) -> "Run":
+        """The nodes of one sequence, such as the decoder's, or all for None. The run holds one sample."""
+        if name is None:
+            return self
+        if name not in self._sequences:
+            self._sequences[name] = self._part(self._record.sequence(name), self._sample_number)
+        return self._sequences[name]
+
+    def _part(self, record: Record, sample: int | None) -> "Run":
+        part = Run(record, self.path, self.memory)
+        part._whole, part._sample_number = self.whole, sample
+        return part
+
+    def sequence_of(self, numbers: tuple[int, ...]) -> str | None:
+        """The sequence that all these layers run over, or None for all nodes."""
+        sequence, *others = {self._record.layers[number].sequence for number in numbers}
+        return None if others else sequence
+
+    def chain(self, layer: int | Iterable[int] | None, aggregate: str = "product") -> tuple[int, ...]:
+        """The chosen layers' numbers, once it is seen that the aggregate can take them together."""
+        chosen = range(self.layers) if layer is None else listed_layers(layer)
+        numbers = tuple(require_index("layer", number, self.layers) for number in chosen)
+        if not numbers or list(numbers) != sorted(set(numbers)):
+            raise UsageError(f"layers must be one or more in rising order, not {list(numbers)}")
+        if aggregate != AUTO and AGGREGATES[aggregate].spans_chains and len(numbers) == self.layers:
+            return numbers
+        if len({self._record.layers[number].stack for number in numbers}) > 1:
+            chains = [f"{span_text(own)} ({name})" for name, own in self.stacks.items()]
+            raise UsageError(f"these layers are not one chain: choose the layers {' or '.join(chains)}")
+        return numbers
+
+    def labels(self) -> dict[str, Any]:
+        """The columns that say which run a table's row is about."""
+        provenance, graph = self._record.provenance, self._record.graph
+        config, scores = provenance.get("config", {}), provenance.get("scores", {})
+        metric = provenance.get("metric", "accuracy" if scores else None)
+        return {
+            "file": None if self.path is None else str(self.path),
+            "name": provenance.get("name"),
+            "dataset": provenance.get("dataset"),
+            "variant": config.get("variant"),
+            "model": provenance.get("model"),
+            "layers": self.layers or config.get("layers"),
+            "heads": max(self.heads, default=0),
+            "direction": None if graph.edges is None else graph.direction,
+            **self._record.settings,
+            "epoch": provenance.get("epoch"),
+            "seed": self._record.seed,
+            "runs": len(provenance.get("averaged_seeds", [None])),
+            "nodes": self.size,
+            "samples": self.samples,
+            **{name: scores.get(name) for name in ("test_accuracy", "test_accuracy_best_val")},
+            "metric": metric,
+            "test_score": scores.get(f"test_{metric}"),
+        }
+
+
+RunSource: TypeAlias = Run | StrPath
+
+
+def as_run(run: RunSource) -> Run:
+    """For a function that takes one run, or its file."""
+    if not isinstance(run, Run | str | PathLike):
+        raise UsageError(f"give a run or the path of its file, not a {type(run).__name__}")
+    return run if isinstance(run, Run) else load(run)
+
+
+def listed_layers(layer: int | Iterable[int]) -> list[int]:
+    """One layer or several, as a list."""
+    if isinstance(layer, str):
+        raise UsageError(f"give layers as a number or as in range(0, 2), not as the text {layer!r}")
+    is_many = isinstance(layer, Iterable) and getattr(layer, "ndim", 1) > 0
+    numbers: Any = layer if is_many else [layer]
+    return [whole_number("the layer", number) for number in numbers]

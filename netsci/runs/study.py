@@ -1,0 +1,190 @@
+"""A study is a set of runs. Here they are found, grouped by configuration, and averaged over seeds."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from attngraph_store.hdf5.reader import find_run_files, read_record
+from attngraph_store.matrices.factored import FactoredMatrix
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.records.priors import Prior
+from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.errors import AttngraphError, UsageError
+
+from ..core.combining import blend
+from ..core.workspace import DEFAULT_MEMORY
+from .results.file import saved_results_path
+from .run import Run, RunSource
+
+OnError: TypeAlias = Callable[[str, Exception], None] | None
+NO_SEED = "runs that state no seed are not pooled: if a folder's are one model's, pass `as_seeds=True`"
+
+
+@dataclass(frozen=True)
+class RunHandle:
+    """A run that can be sent to a worker, whose current folder may differ, and is opened there."""
+
+    source: Run | Path
+    folder: Path = field(default_factory=Path.cwd)
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+    @property
+    def is_verified(self) -> bool:
+        if not isinstance(self.source, Run):
+            return saved_results_path(self.folder / self.source) is not None
+        file = self.source.saved_file  # a link, if the results were kept in another folder
+        return file is not None and saved_results_path(file.path) is not None
+
+    def open(self, memory: float | str | None = None) -> Run:
+        if isinstance(self.source, Run):
+            return self.source.reopened(memory)
+        path = self.source if Path.cwd() == self.folder else self.folder / self.source
+        return Run(read_record(path), self.source, memory or DEFAULT_MEMORY)
+
+
+def find_runs(sources: RunSource | Iterable[RunSource]) -> list[RunHandle]:
+    """Runs as they are, and the run files that the paths name or hold, in the order given."""
+    sources = [sources] if isinstance(sources, Run | str | PathLike) else list(sources)
+    if not sources:
+        raise UsageError("no run was given")
+    # Taken together, the paths name each file once, and no results of verify.
+    wanted, handles = set(find_run_files(source for source in sources if not isinstance(source, Run))), []
+    for source in sources:
+        if isinstance(source, Run):
+            handles.append(RunHandle(source))
+        else:
+            files = [file for file in find_run_files([source]) if file in wanted]
+            wanted.difference_update(files)
+            handles += map(RunHandle, files)
+    return handles
+
+
+def group_seeds(
+    handles: Iterable[RunHandle], on_error: OnError = None, *, as_seeds: bool = False
+) -> list[tuple[RunHandle, ...]]:
+    """The seeds of each model. A seed that comes twice would shrink the spread, so it is refused.
+
+    A run that states no seed stands alone, unless `as_seeds` puts it with those like it in its folder.
+    """
+    groups: dict[object, dict[object, RunHandle]] = {}
+    for handle in handles:
+        try:
+            run = handle.open()
+            provenance, seed = run.provenance, run.seed
+            key: object = handle
+            if seed is not None:
+                key = _configuration_key(run), run.heads, provenance.get("name", provenance.get("model"))
+            elif as_seeds:
+                key = _configuration_key(run), run.heads, run.size, run.path and run.path.parent
+            group = groups.setdefault(key, {})
+            if group.setdefault(handle if seed is None else seed, handle) is not handle:
+                raise AttngraphError(
+                    f"{handle} has the configuration and seed of {group[seed]}: leave one out"
+                )
+        except AttngraphError as error:
+            report_failure(str(handle), error, on_error)
+    return [
+        tuple(group[seed] for seed in sorted(group, key=lambda seed: seed if isinstance(seed, int) else 0))
+        for group in groups.values()
+    ]
+
+
+def open_together(handles: Sequence[RunHandle], memory: float | str | None) -> Run:
+    """One run, or the average of several."""
+    runs = [handle.open(memory) for handle in handles]
+    return runs[0] if len(runs) == 1 else average_runs(runs)
+
+
+def report_failure(name: str, error: Exception, on_error: OnError) -> None:
+    if on_error is None:
+        raise error
+    on_error(name, error)
+
+
+def _configuration_key(run: Run) -> tuple[object, ...]:
+    """Equal for runs that state the same of themselves, but for their seed."""
+    provenance = run.provenance
+    options = {**provenance.get("config", {}), **run.settings}.items()
+    stated = frozenset((name, value) for name, value in options if value is not None and name != "seed")
+    return stated, *(provenance.get(part) for part in ("name", "dataset", "data_digest", "epoch", "split"))
+
+
+def average_runs(runs: RunSource | Iterable[RunSource]) -> Run:
+    """The mean attention, head by head, of one model's runs. This is how the paper combines seeds.
+
+    Args:
+        runs: Files, folders or `Run`s that differ in nothing but their seed.
+
+    Returns:
+        A `Run` whose scores are averaged too. Node attributes that differ, such as the split, are dropped.
+    """
+    handles = find_runs(runs)
+    runs = [handle.open() for handle in handles]
+    if len({_configuration_key(run) for run in runs}) > 1:
+        raise UsageError("only runs that differ in nothing but their seed can be averaged")
+    group_seeds(handles)  # refuses a seed that comes twice
+    graph = _common_graph([run.input_graph for run in runs])
+    if len({run.heads for run in runs}) > 1:
+        raise UsageError("runs with different numbers of layers or heads cannot be averaged")
+    layers = [_mean_layer(same, graph) for same in zip(*(run.stored_layers for run in runs), strict=True)]
+    provenances = [run.provenance for run in runs]
+    provenance = _common(provenances)
+    for table in ("config", "settings"):
+        provenance[table] = _common([part.get(table, {}) for part in provenances])
+    provenance["averaged_seeds"] = [run.seed for run in runs]
+    scores = [part.get("scores", {}) for part in provenances]
+    provenance["scores"] = {
+        name: float(np.mean([each[name] for each in scores]))
+        for name in scores[0]
+        if all(name in each for each in scores)
+    }
+    return Run(Record(graph, layers, provenance), memory=runs[0].memory)
+
+
+def _common(tables: Sequence[Any]) -> dict[str, Any]:
+    def same(one: Any, other: Any) -> bool:
+        if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+            return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
+        return type(one) is type(other) and one == other
+
+    return {name: value for name, value in tables[0].items() if all(same(value, t.get(name)) for t in tables)}
+
+
+def _common_graph(graphs: Sequence[InputGraph]) -> InputGraph:
+    shapes = [
+        {part: getattr(graph, part) for part in ("size", "edges", "direction", "offsets")} for graph in graphs
+    ]
+    differing = shapes[0].keys() - _common(shapes).keys()
+    if "offsets" in differing:
+        raise UsageError(
+            'these runs hold different graphs: to save the same ones, capture with `split="all"`'
+        )
+    if differing:
+        raise UsageError(f"these runs are not on one graph: they differ in {' and '.join(sorted(differing))}")
+    tables = {
+        name: _common([getattr(graph, name) for graph in graphs]) for name in ("node_data", "sample_data")
+    }
+    return replace(graphs[0], node_data=tables["node_data"], sample_data=tables["sample_data"])
+
+
+def _mean_layer(layers: Sequence[Layer], graph: InputGraph) -> Layer:
+    def on_graph(head: Matrix) -> Matrix:
+        return head.using(graph.hops) if isinstance(head, FactoredMatrix) and head.bias else head
+
+    heads = [
+        blend([on_graph(head) for head in same]) for same in zip(*(lay.heads for lay in layers), strict=True)
+    ]
+    prior = layers[0].prior
+    if prior.kind in ("hops", "stored") or any(layer.prior.kind != prior.kind for layer in layers):
+        by_head = list(zip(*(layer.prior.matrices(layer.heads, graph) for layer in layers), strict=True))
+        means = {same: blend(same) for same in by_head}  # heads that shared a prior still do
+        assumed = any(layer.prior.assumed for layer in layers)
+        prior = Prior("stored", heads=[means[same] for same in by_head], assumed=assumed)
+    return replace(layers[0], heads=heads, prior=prior)

@@ -1,0 +1,1 @@
+"""Seeds and groups of samples: the stability of one model, and the difference between two."""
