@@ -94,7 +94,7 @@ def test_a_large_sparse_graph_is_measured_exactly():
 
 def test_work_that_cannot_fit_is_refused_with_its_size_and_a_remedy(monkeypatch):
     record = factored_record(20_000, biased=False)
-    with pytest.raises(TooLargeError, match=r"at least 120 MB.*--memory"):
+    with pytest.raises(TooLargeError, match=r"at least 120 MB.*`memory=`"):
         netsci.Run(record, memory="100MB").graph()
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 10**9}))
     with pytest.raises(TooLargeError, match=r"3\.2 GB.*TMPDIR"):

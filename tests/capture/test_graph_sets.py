@@ -188,5 +188,5 @@ def test_a_study_says_in_which_training_option_its_rows_differ(tmp_path):
 
 def test_seeds_that_saved_different_graphs_are_not_averaged(tmp_path):
     paths = [capture(DATA, quick(epochs=0, seed=seed), tmp_path) for seed in (0, 1)]
-    with pytest.raises(UsageError, match="--split all"):
+    with pytest.raises(UsageError, match='`split="all"`'):
         netsci.average_runs(paths)
