@@ -102,17 +102,18 @@ _FORMAT_OF_SUFFIX = {
 
 def with_measure_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command a flag for each of the measures' options, which it gets in its last, ** parameter."""
-    signature = inspect.signature(command)
-    parameters = list(signature.parameters.values())[:-1]
+    parameters = list(inspect.signature(command).parameters.values())[:-1]
     for name, option in OPTIONS.items():
         flag = Option(f"--{name.replace('_', '-')}", metavar=option.metavar or None, help=option.help)
-        annotation = command.__annotations__[name] = Annotated[type(option.default), flag]
-        parameters.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation
-            )
-        )
-    vars(command)["__signature__"] = signature.replace(parameters=parameters)
+        kind, annotation = inspect.Parameter.KEYWORD_ONLY, Annotated[type(option.default), flag]
+        parameters.append(inspect.Parameter(name, kind, default=option.default, annotation=annotation))
+    return with_parameters(command, parameters)
+
+
+def with_parameters(command: Callable[..., None], parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    """Typer makes a command's flags from its signature and its annotations."""
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
 
 

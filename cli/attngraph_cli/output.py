@@ -1,12 +1,15 @@
 """Results go to standard output or a file; notices and failures go to standard error."""
 
+import inspect
 import logging
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import update_wrapper
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 from tqdm import tqdm
@@ -14,6 +17,8 @@ from tqdm import tqdm
 from attngraph_store.support.atomic import require_place, write_text
 from attngraph_store.support.errors import AttngraphError, UsageError, one_line
 from attngraph_store.support.text import printable, with_flags
+
+from . import options
 
 if TYPE_CHECKING:
     from attention_capture import Outcome
@@ -57,6 +62,37 @@ def deliver(text: str, path: Path | None = None, overwrite: bool = False) -> Non
     else:
         write_text(path, text, overwrite=overwrite)
         say(f"wrote {path}")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a command's table goes, and in which `form`."""
+
+    form: str
+    path: Path | None
+    overwrite: bool
+
+    def give(self, text: str) -> None:
+        deliver(text, self.path, self.overwrite)
+
+
+def gives_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --format, --output and --overwrite, which it gets, checked, as its first parameter."""
+
+    def checked(
+        *,
+        form: options.Format = None,
+        output: options.OutputFile = None,
+        overwrite: options.Overwrite = False,
+        **others: Any,
+    ) -> None:
+        destination = Destination(options.table_format(form, output), output, overwrite)
+        check_output(output, overwrite)
+        command(destination, **others)
+
+    own, flags = (list(inspect.signature(each).parameters.values()) for each in (command, checked))
+    parameters = sorted([*own[1:], *flags[:-1]], key=lambda parameter: parameter.kind)
+    return options.with_parameters(update_wrapper(checked, command), parameters)
 
 
 class Failures:

@@ -6,11 +6,13 @@ from typer import Argument
 from attngraph_store.support.errors import UsageError
 
 from .. import options
-from ..output import check_output, deliver
+from ..output import Destination, gives_table
 from ..workers import analysis_jobs, workers
 
 
+@gives_table
 def compare(
+    destination: Destination,
     paths: Annotated[
         list[Path],
         Argument(
@@ -22,9 +24,6 @@ def compare(
     measure: options.Measures = None,
     layer: options.Layer = None,
     aggregate: options.Aggregate = "auto",
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
     jobs: options.Jobs = None,
 ) -> None:
@@ -35,8 +34,6 @@ def compare(
     from netsci.statistics.comparison import render_comparison
     from netsci.statistics.groups import listed_groups
 
-    form = options.table_format(form, output)
-    check_output(output, overwrite)
     handles = find_runs(paths)
     sides: list[Any] = paths
     if len(paths) != 2:
@@ -56,4 +53,4 @@ def compare(
             memory=memory,
             executor=executor,
         )
-    deliver(render_comparison(result, form), output, overwrite)
+    destination.give(render_comparison(result, destination.form))

@@ -3,11 +3,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .. import options
-from ..output import check_output, deliver
+from ..output import Destination, gives_table
 
 
 @options.with_measure_flags
+@gives_table
 def contrast(
+    destination: Destination,
     run: options.RunPath,
     attribute: Annotated[
         str,
@@ -26,9 +28,6 @@ def contrast(
     layer: options.Layer = None,
     aggregate: options.Aggregate = "auto",
     where: options.Where = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
     **measure_options: Any,
 ) -> None:
@@ -37,8 +36,6 @@ def contrast(
     from netsci.measures.own import measures_in_files
     from netsci.present.text.contrast import render_contrast
 
-    form = options.table_format(form, output)
-    check_output(output, overwrite)
     table = netsci.contrast(
         netsci.load(run, memory=memory),
         attribute,
@@ -51,4 +48,4 @@ def contrast(
         where=options.conditions(where),
         **measure_options,
     )
-    deliver(render_contrast(table, form, attribute), output, overwrite)
+    destination.give(render_contrast(table, destination.form, attribute))

@@ -3,10 +3,12 @@ from typing import Annotated
 from typer import Option
 
 from .. import options
-from ..output import check_output, deliver
+from ..output import Destination, gives_table
 
 
+@gives_table
 def layers(
+    destination: Destination,
     run: options.RunPath,
     sample: Annotated[
         int | None, Option(metavar="S", help="One graph of a run that holds many. By default, each.")
@@ -19,17 +21,12 @@ def layers(
     lifetimes: Annotated[
         bool, Option("--lifetimes", help="A row for each community and reference node, not for each layer.")
     ] = False,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
 ) -> None:
     """Say in which layers communities and reference nodes are born, and how long they last."""
     import netsci
     from netsci.present.text.persistence import render_persistence
 
-    form = options.table_format(form, output)
-    check_output(output, overwrite)
     loaded = netsci.load(run, memory=memory)
     found = netsci.persistence(loaded, sample, coupling, resolution, layer=options.layer_range(layer))
-    deliver(render_persistence(found, form, lifetimes=lifetimes), output, overwrite)
+    destination.give(render_persistence(found, destination.form, lifetimes=lifetimes))

@@ -1,10 +1,12 @@
 from typing import Any
 
 from .. import options
-from ..output import check_output, deliver
+from ..output import Destination, gives_table
 
 
+@gives_table
 def nodes(
+    destination: Destination,
     run: options.RunPath,
     measure: options.Measures = None,
     layer: options.Layer = None,
@@ -13,9 +15,6 @@ def nodes(
     aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
 ) -> None:
     """List each node with its attributes, centrality and community."""
@@ -24,8 +23,6 @@ def nodes(
     from netsci.measures.own import measures_in_files
     from netsci.measuring.nodes import nodes_of_all_samples
 
-    form = options.table_format(form, output)
-    check_output(output, overwrite)
     measures, loaded = measures_in_files(measure), netsci.load(run, memory=memory)
     choices: dict[str, Any] = {"layer": options.layer_range(layer), "head": head, "aggregate": aggregate}
     choices |= {"combine_heads": combine_heads, "residual": residual}
@@ -33,4 +30,4 @@ def nodes(
         table = nodes_of_all_samples(loaded, measures, **choices)
     else:
         table = netsci.node_table(loaded.graph(sample=sample, **choices), measures=measures)
-    deliver(render_table(table, form), output, overwrite)
+    destination.give(render_table(table, destination.form))

@@ -7,10 +7,12 @@ from attngraph_store.support.errors import UsageError
 
 from .. import options
 from .. import table_options as tables
-from ..output import check_output, deliver
+from ..output import Destination, gives_table
 
 
+@gives_table
 def recover(
+    destination: Destination,
     run: options.RunPath,
     truth: Annotated[
         Path | None,
@@ -29,9 +31,6 @@ def recover(
     score: Annotated[str, Option(metavar="f1|average_precision", help="What picks the best head.")] = "f1",
     sample: options.Sample = None,
     layer: options.Layer = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
 ) -> None:
     """Score every head against a true graph, such as a parse, and the best one on samples it did not see."""
@@ -39,8 +38,6 @@ def recover(
     from netsci.layers.truth import read_truth
     from netsci.present.text.recovery import render_recovery
 
-    form = options.table_format(form, output)
-    check_output(output, overwrite)
     if edge_columns is not None and truth is None:
         raise UsageError("--edge-columns does not apply: there is no table of --truth")
     loaded = netsci.load(run, memory=memory)
@@ -54,4 +51,4 @@ def recover(
         min_separation=min_separation,
         score=score,
     )
-    deliver(render_recovery(found, form), output, overwrite)
+    destination.give(render_recovery(found, destination.form))

@@ -3,10 +3,12 @@ from typing import Annotated
 from typer import Option
 
 from .. import options
-from ..output import check_output, deliver
+from ..output import Destination, gives_table
 
 
+@gives_table
 def routes(
+    destination: Destination,
     run: options.RunPath,
     query: Annotated[str, Option(metavar="NODE", help="The node that attends: its index, or else its name.")],
     key: Annotated[str, Option(metavar="NODE", help="The node that is attended to.")],
@@ -17,17 +19,12 @@ def routes(
         str, Option(metavar="rollout|fitted", help="Whose layers. Run verify first for fitted.")
     ] = "rollout",
     residual: options.Residual = 0.5,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
 ) -> None:
     """Show how a key reaches a query: the heaviest paths through the layers."""
     import netsci
     from netsci.present.text.routes import render_routes
 
-    form = options.table_format(form, output)
-    check_output(output, overwrite)
     query_node, key_node = (int(text) if text.isdecimal() else text for text in (query, key))
     table = netsci.routes(
         netsci.load(run, memory=memory),
@@ -39,4 +36,4 @@ def routes(
         aggregate=aggregate,
         residual=residual,
     )
-    deliver(render_routes(table, form, aggregate), output, overwrite)
+    destination.give(render_routes(table, destination.form, aggregate))

@@ -1,17 +1,16 @@
 from .. import options
-from ..output import Failures, check_output, deliver
+from ..output import Destination, Failures, gives_table
 from ..workers import workers
 
 
+@gives_table
 def stability(
+    destination: Destination,
     paths: options.RunPaths,
     as_seeds: options.AsSeeds = False,
     layer: options.Layer = None,
     sample: options.Sample = None,
     aggregate: options.Aggregate = "auto",
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    overwrite: options.Overwrite = False,
     memory: options.Memory = "2GB",
     jobs: options.Jobs = None,
 ) -> None:
@@ -19,8 +18,7 @@ def stability(
     import netsci
     from netsci.present.text.stability import render_stability
 
-    form, failures, layers = options.table_format(form, output), Failures(), options.layer_range(layer)
-    check_output(output, overwrite)
+    failures, layers = Failures(), options.layer_range(layer)
     with workers(jobs, None) as executor:
         table = netsci.stability(
             paths,
@@ -33,5 +31,5 @@ def stability(
             on_error=failures.add,
         )
     if len(table):
-        deliver(render_stability(table, form), output, overwrite)
+        destination.give(render_stability(table, destination.form))
     failures.exit_if_any()
