@@ -23,15 +23,15 @@ class Aggregate:
     is_attention: bool = True  # false if the weights are not made of the run's heads
     needs_verify: bool = False
     spans_chains: bool = False  # true if it can take all layers of a model that has several chains
-    stacks: bool = False  # whether its `build` also takes layers that hold many small graphs at once
+    bundles: bool = False  # whether its `build` also takes layers that hold many small graphs at once
 
 
 AGGREGATES = {
-    "product": Aggregate("{layers}", stacks=True),
+    "product": Aggregate("{layers}", bundles=True),
     "rollout": Aggregate(
-        "{layers}, each mixed with the identity at weight {residual:g}", uses_residual=True, stacks=True
+        "{layers}, each mixed with the identity at weight {residual:g}", uses_residual=True, bundles=True
     ),
-    "mean": Aggregate("{layers}", multiplies=False, stacks=True),
+    "mean": Aggregate("{layers}", multiplies=False, bundles=True),
     "influence": Aggregate(
         "true influence, beside the rollout of the prior",
         is_attention=False,

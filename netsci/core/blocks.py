@@ -1,6 +1,6 @@
 """Operations that work alike on dense and sparse blocks of rows.
 
-A dense block may have further axes in front, as that of a `Stack` has: its shape is (..., rows, nodes).
+A dense block may have further axes in front, as that of a `Bundle` has: its shape is (..., rows, nodes).
 """
 
 import numpy as np
@@ -81,7 +81,7 @@ def transposed(block: Block) -> Block:
 def group_totals(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each node, the sum of `values` over the nodes of its group. Groups are numbered from 0."""
     lines = np.arange(groups[..., 0].size).reshape(*groups.shape[:-1], 1)
-    places = groups + lines * (groups.max() + 1)  # so that no two graphs of a stack share a group
+    places = groups + lines * (groups.max() + 1)  # so that no two graphs of a bundle share a group
     return np.bincount(places.ravel(), values.ravel())[places]
 
 

@@ -16,11 +16,11 @@ from attngraph_store.support.errors import UndefinedError
 
 from .blocks import reciprocal
 from .graph import Graph
-from .input_stack import InputStack
+from .input_bundle import InputBundle
 from .origin import Origin
 from .source import ONLY_EXTRA_TOKENS, Margins, Source, Storage
 
-LARGEST_STACKED = 200  # nodes; past this a graph's own work outweighs the overhead of taking it alone
+LARGEST_BUNDLED = 200  # nodes; past this a graph's own work outweighs the overhead of taking it alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,11 @@ class Matrices:
 
 
 @dataclass(eq=False, repr=False)
-class Stack(Source):
+class Bundle(Source):
     """Many graphs, which share their distinct matrices, samples and parts of the run."""
 
     matrices: Matrices
-    inputs: InputStack
+    inputs: InputBundle
     parts: Sequence[Origin]  # they agree in `is_causal`, and their `run` is the whole run
     heads: Sequence[np.ndarray]  # each layer's (heads, samples, n, n), for measures that compare heads
     aggregate: str
@@ -44,8 +44,8 @@ class Stack(Source):
     matrix_of: np.ndarray
     sample_of: np.ndarray
     part_of: np.ndarray
-    # Each prior once, and each graph's place among them. None in a stack of priors.
-    priors: "Stack | None" = None
+    # Each prior once, and each graph's place among them. None in a bundle of priors.
+    priors: "Bundle | None" = None
     prior_of: np.ndarray | None = None
     results: dict[Any, Any] = field(default_factory=dict, init=False)
 
@@ -60,7 +60,7 @@ class Stack(Source):
         provenance = {"aggregate": self.aggregate, "sample": self.inputs.numbers[self.sample_of]}
         return Graph(self, prior, self.parts[0], provenance)
 
-    def select(self, chosen: Any) -> "Stack":
+    def select(self, chosen: Any) -> "Bundle":
         """Some of the graphs. They keep what was computed for their matrices and samples."""
         return replace(
             self,
@@ -77,7 +77,7 @@ class Stack(Source):
             results[key] = compute(self.matrices.weights, *arguments)
         return results[key][self.matrix_of]
 
-    def of_samples(self, compute: Callable[["Stack"], np.ndarray]) -> np.ndarray:
+    def of_samples(self, compute: Callable[["Bundle"], np.ndarray]) -> np.ndarray:
         """`compute(self)`, which has a line for each sample of `inputs`, done once for those samples."""
         if compute not in self.inputs.results:
             self.inputs.results[compute] = compute(self)

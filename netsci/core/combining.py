@@ -66,7 +66,7 @@ class Blend(Matrix):
         blocks = (part.block(rows) if self.is_sparse else part.rows(rows) for part in self.parts)
         total = next(blocks).astype(working_type(self))
         for block in blocks:
-            if block.ndim > total.ndim:  # a prior that all graphs of a stack share, beside one they do not
+            if block.ndim > total.ndim:  # a prior that all graphs of a bundle share, beside one they do not
                 total = np.broadcast_to(total, block.shape).copy()
             if self._rule == "mean":
                 total += block

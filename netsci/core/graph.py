@@ -221,7 +221,7 @@ class Graph:
 
     @property
     def _one_matrix(self) -> MatrixSource:
-        assert isinstance(self._source, MatrixSource), "a stack holds many"
+        assert isinstance(self._source, MatrixSource), "a bundle holds many"
         return self._source
 
     @property
@@ -237,7 +237,7 @@ class Graph:
 
     @cached_property
     def _on_real_nodes(self) -> Self:
-        extra = self._source.node_data["extra_token"].reshape(-1, self.size)[0]  # alike within a stack
+        extra = self._source.node_data["extra_token"].reshape(-1, self.size)[0]  # alike within a bundle
         source, prior = self._source.without_extra_tokens, self.prior._source
         real_prior = None if self._prior_source is None else lambda: prior.without_extra_tokens
         return type(self)(source, real_prior, self._origin_on(np.flatnonzero(~extra)), self._provenance)

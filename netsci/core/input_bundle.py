@@ -15,7 +15,7 @@ _LARGEST_SEARCHED_BY_PRODUCTS = 64  # nodes; each hop costs their cube
 
 
 @dataclass(frozen=True, eq=False)
-class InputStack:
+class InputBundle:
     """What an `InputGraph` is to one graph. The samples have their extra tokens in the same places."""
 
     numbers: np.ndarray  # of the samples, in their run
@@ -26,7 +26,7 @@ class InputStack:
     results: dict[Any, np.ndarray] = field(default_factory=dict)  # of what was computed for each sample
 
     @classmethod
-    def of(cls, whole: InputGraph, samples: np.ndarray, size: int) -> "InputStack":
+    def of(cls, whole: InputGraph, samples: np.ndarray, size: int) -> "InputBundle":
         starts = whole.sample_starts[samples]
         nodes = starts[:, None] + np.arange(size)
         node_data = {name: column[nodes] for name, column in whole.node_data.items()}
@@ -83,8 +83,8 @@ class InputStack:
         return np.arange(self.size) if extra is None else np.flatnonzero(~extra[0])
 
     @cached_property
-    def without_extra_tokens(self) -> "InputStack":
+    def without_extra_tokens(self) -> "InputBundle":
         real, given = self.real_nodes, self.given_adjacency
         node_data = {name: column[:, real] for name, column in self.node_data.items()}
         given = None if given is None else given.take(real, axis=1).take(real, axis=2)
-        return InputStack(self.numbers, len(real), node_data, given, self.direction)
+        return InputBundle(self.numbers, len(real), node_data, given, self.direction)

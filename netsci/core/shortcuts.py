@@ -13,11 +13,11 @@ from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.resources import format_size
 
 from .blocks import entries_at, row_of_each_entry
+from .bundle import Bundle
 from .even import Even, Formula
 from .graph import Graph
 from .sampled import Guarded, Sampled, affordable_kind
 from .source import MatrixSource
-from .stack import Stack
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
@@ -29,9 +29,9 @@ def formula_of(graph: Graph) -> Formula | None:
     return graph._source.formula
 
 
-def stack_of(graph: Graph) -> Stack | None:
+def bundle_of(graph: Graph) -> Bundle | None:
     """Set if the graph is many small ones, for which a solver takes a direct method."""
-    return graph._source if isinstance(graph._source, Stack) else None
+    return graph._source if isinstance(graph._source, Bundle) else None
 
 
 def whole_diagonal(graph: Graph) -> np.ndarray | None:

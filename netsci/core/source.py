@@ -4,7 +4,7 @@
 | --- | --- |
 | `MatrixSource`, here | one matrix, which is computed on first use and then kept |
 | `Guarded`, `Sampled` and `Glimpse`, in sampled.py | the same, for a matrix too large to pass over often |
-| `Stack`, in stack.py | many small matrices at once, so that every array has one more axis in front |
+| `Bundle`, in bundle.py | many small matrices at once, so that every array has one more axis in front |
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""How a measure says that it has no value: on one graph, or on some graphs of a stack."""
+"""How a measure says that it has no value: on one graph, or on some graphs of a bundle."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ NO_INPUT_GRAPH = "the run has no input graph"
 
 
 class PartlyUndefinedError(Exception):
-    """Some graphs of a stack have no value. Whoever measures the stack tries again on the others."""
+    """Some graphs of a bundle have no value. Whoever measures the bundle tries again on the others."""
 
     def __init__(self, reason: str, is_defined: np.ndarray) -> None:
         super().__init__(reason, is_defined)

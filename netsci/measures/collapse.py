@@ -37,6 +37,6 @@ ROW_DIVERSITY = Column(
     "row_diversity",
     "how far rows are from their mean (0 = all alike)",
     ByRow(_terms, NO_ATTENTION),
-    stacks=True,
+    bundles=True,
 )
 COLUMNS = [ROW_DIVERSITY]

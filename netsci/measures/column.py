@@ -25,7 +25,7 @@ class Column:
     of_means: Callable[[Mapping[str, Any], Container[str]], str | None] | None = None
     of_input: bool = False  # so it does not depend on attention
     passes: int = 0  # how often it reads the whole matrix; 0 if margins or sampled rows will do
-    stacks: bool = False  # whether `measure` also takes a `Stack`, and gives a value for each of its graphs
+    bundles: bool = False  # whether `measure` also takes a `Bundle`, and gives a value for each of its graphs
     stands_alone: bool = False  # so it shares no work with other families, and a second thread may take it
     any_rows: bool = False  # whether it holds where only some rows are known, as a `ByRow` always does
     once_verified: bool = False  # so it is left out unless a run is verified, though its family is not

@@ -144,7 +144,7 @@ def _agreement_columns(name: str, meaning: str, reference: Callable[[Graph], np.
             meaning,
             lambda graph: _agreement_with(graph, reference)[0],
             passes=30,
-            stacks=True,
+            bundles=True,
         ),
         Column(
             f"community_{name}_ari",
@@ -152,7 +152,7 @@ def _agreement_columns(name: str, meaning: str, reference: Callable[[Graph], np.
             lambda graph: _agreement_with(graph, reference)[1],
             shown="never",
             passes=30,
-            stacks=True,
+            bundles=True,
         ),
     ]
 
@@ -163,7 +163,7 @@ MODULARITY = Column(
     lambda graph: modularity(graph, _partition(graph)),
     shown="always",
     passes=30,
-    stacks=True,
+    bundles=True,
 )
 LABEL_NMI, _LABEL_ARI = _agreement_columns("label", "their agreement with the labels (0 to 1)", _labels)
 COLUMNS = [
@@ -173,7 +173,7 @@ COLUMNS = [
         lambda graph: np.count_nonzero(np.diff(np.sort(_partition(graph))), axis=-1) + 1,
         kind=int,
         passes=30,
-        stacks=True,
+        bundles=True,
     ),
     MODULARITY,
     LABEL_NMI,

@@ -75,7 +75,7 @@ COLUMNS = [
         baseline=False,
         of_input=True,
         shown="never",
-        stacks=True,
+        bundles=True,
     ),
     Column(
         "edge_homophily",
@@ -83,7 +83,7 @@ COLUMNS = [
         lambda graph: _homophilies(graph)[1],
         baseline=False,
         of_input=True,
-        stacks=True,
+        bundles=True,
     ),
     Column(
         "adjusted_homophily",
@@ -91,6 +91,6 @@ COLUMNS = [
         _adjusted,
         baseline=False,
         of_input=True,
-        stacks=True,
+        bundles=True,
     ),
 ]

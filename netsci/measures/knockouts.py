@@ -29,7 +29,7 @@ _NO_VALUE = {
 
 def of_results(name: str, meaning: str, measure: Callable[[Graph], Any], **traits: Any) -> Column:
     """A column that is read from the results of `verify`, whatever the graph."""
-    return Column(name, meaning, measure, baseline=False, any_rows=True, stacks=True, **traits)
+    return Column(name, meaning, measure, baseline=False, any_rows=True, bundles=True, **traits)
 
 
 def word_of_results(name: str, meaning: str, measure: Callable[[Graph], str], **traits: Any) -> Column:

@@ -27,7 +27,7 @@ class MotifRecovery:
 
 
 def readout_token(graph: Graph) -> int | None:
-    """[CLS], or else the first extra token that is no register. A stack has it in the same place."""
+    """[CLS], or else the first extra token that is no register. A bundle has it in the same place."""
     extra = graph.node_data.get("extra_token", np.zeros(graph.size, bool))
     roles = graph.node_data.get("token_role", np.full(extra.shape, ""))
     readouts = roles == "cls" if (roles == "cls").any() else extra & (roles != "register")
@@ -130,7 +130,7 @@ def _column(
         return _scores(graph, motif, readout)[field]
 
     return Column(
-        name, meaning, measure, shown="if defined", options=("motif",), stacks=True, any_rows=True, **traits
+        name, meaning, measure, shown="if defined", options=("motif",), bundles=True, any_rows=True, **traits
     )
 
 

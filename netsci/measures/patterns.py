@@ -108,16 +108,16 @@ COLUMNS = [
         "local_share",
         "share of attention to neighbors and self",
         ByRow(_local_terms, NO_ATTENTION),
-        stacks=True,
+        bundles=True,
     ),
     Column(
         "reference_share",
         "share of attention to reference nodes",
         _reference_share,
         options=REFERENCE_OPTIONS,
-        stacks=True,
+        bundles=True,
     ),
-    Column("uniform_distance", "distance from even attention (0 to 1)", _UNIFORM_DISTANCE, stacks=True),
+    Column("uniform_distance", "distance from even attention (0 to 1)", _UNIFORM_DISTANCE, bundles=True),
     Column(
         "pattern",
         "uniform, self, reference nodes, local or mixed",
@@ -126,6 +126,6 @@ COLUMNS = [
         options=REFERENCE_OPTIONS,
         kind=str,
         identifies=True,
-        stacks=True,
+        bundles=True,
     ),
 ]

@@ -195,7 +195,7 @@ _MEANINGS = {
     "patch_distance": "mean distance attended, in patches",
 }
 COLUMNS = [
-    *(Column(name, meaning, _MEASURES[name], stacks=True) for name, meaning in _MEANINGS.items()),
+    *(Column(name, meaning, _MEASURES[name], bundles=True) for name, meaning in _MEANINGS.items()),
     Column(
         "role",
         "what those shares make of it, such as induction",
@@ -205,6 +205,6 @@ COLUMNS = [
         shown="if defined",
         identifies=True,
         of_means=_role_of_means,
-        stacks=True,
+        bundles=True,
     ),
 ]

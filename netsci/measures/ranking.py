@@ -10,7 +10,7 @@ from ..core.blocks import entries_at, values_of, without_diagonal
 from ..core.caching import cached_per_graph
 from ..core.even import Even
 from ..core.graph import Graph
-from ..core.shortcuts import even_rows, stack_of
+from ..core.shortcuts import bundle_of, even_rows
 from .ties import TIE, count_reaching, tie_band
 
 GRID = np.arange(1000) / 1000
@@ -34,7 +34,7 @@ def rankings(graph: Graph, with_grid: bool) -> tuple[Ranking, Ranking]:
     grid = GRID_LEVELS if with_grid else np.empty(0)
     if even := even_rows(graph):
         return _of_even_rows(graph, even, grid, loops=True), _of_even_rows(graph, even, grid, loops=False)
-    if not stack_of(graph):
+    if not bundle_of(graph):
         return _by_two_passes(graph, grid)
     weights, truth = graph.rows(slice(None)), graph.neighbors(slice(None))
     others, true_others = (without_diagonal(block, slice(None)) for block in (weights, truth))

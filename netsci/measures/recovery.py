@@ -120,7 +120,7 @@ def _column(name: str, meaning: str, field: str, *, loops: bool = True, **traits
         require(~np.isnan(value), "no entry reaches the threshold")
         return value
 
-    return Column(name, meaning, measure, passes=4, options=("threshold",), stacks=True, **traits)
+    return Column(name, meaning, measure, passes=4, options=("threshold",), bundles=True, **traits)
 
 
 COLUMNS = [

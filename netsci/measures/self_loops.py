@@ -77,6 +77,6 @@ COLUMNS = [
         "share of attention that a node pays to itself",
         MEAN_SELF_LOOP_MASS,
         shown="always",
-        stacks=True,
+        bundles=True,
     )
 ]

@@ -10,11 +10,11 @@ from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.progress import track
 
 from ..catalog import AGGREGATES
+from ..core.bundle import Bundle
 from ..core.caching import cached_per_run
 from ..core.graph import Graph
 from ..core.origin import OneSample, Origin
-from ..core.shortcuts import stack_of
-from ..core.stack import Stack
+from ..core.shortcuts import bundle_of
 from ..core.undefined import require
 from .column import Column
 from .cross import is_key, is_query
@@ -100,12 +100,12 @@ def _moments_of_cross_heads(graph: Graph) -> np.ndarray:
     return np.vstack([means, products - np.outer(means, means)])
 
 
-def _moments_of_each_sample(stack: Stack) -> np.ndarray:
-    lines = np.concatenate(stack.heads, dtype=np.float64).reshape(-1, stack.inputs.samples, stack.size**2)
+def _moments_of_each_sample(bundle: Bundle) -> np.ndarray:
+    lines = np.concatenate(bundle.heads, dtype=np.float64).reshape(-1, bundle.inputs.samples, bundle.size**2)
     means = lines.mean(axis=-1, keepdims=True)
     lines -= means
     by_sample = lines.swapaxes(0, 1)
-    return np.concatenate([means.transpose(1, 2, 0), by_sample @ by_sample.mT / stack.size**2], axis=1)
+    return np.concatenate([means.transpose(1, 2, 0), by_sample @ by_sample.mT / bundle.size**2], axis=1)
 
 
 def _layer_of_each_head(run: OneSample) -> np.ndarray:
@@ -133,8 +133,8 @@ def _mean_correlation(
     graph: Graph, unit: str, pairs_of: Callable[[Origin], list[tuple[int, int]]]
 ) -> np.ndarray:
     """`unit` is "head" or "layer". A pair in which one has constant weights is left out."""
-    stack = stack_of(graph)
-    parts, part_of = (stack.parts, stack.part_of) if stack else ([graph.origin], 0)
+    bundle = bundle_of(graph)
+    parts, part_of = (bundle.parts, bundle.part_of) if bundle else ([graph.origin], 0)
     pairs = [pairs_of(part) for part in parts]
     require(np.array([bool(own) for own in pairs])[part_of], f"there is only one {unit}")
     if graph.origin.nodes is not None or not AGGREGATES[graph.provenance["aggregate"]].is_attention:
@@ -142,8 +142,8 @@ def _mean_correlation(
     if graph.origin.is_cross:
         moments, sample_of = _moments_of_cross_heads(graph)[None], np.array(0)
         pairs = [(np.array(pairs[0]) - sum(graph.origin.run.heads[: graph.origin.layers[0]])).tolist()]
-    elif stack:
-        moments, sample_of = stack.of_samples(_moments_of_each_sample), stack.sample_of
+    elif bundle:
+        moments, sample_of = bundle.of_samples(_moments_of_each_sample), bundle.sample_of
     else:
         moments, sample_of = _moments_of_all_heads(graph)[None], np.array(0)
     if unit == "layer":
@@ -167,7 +167,7 @@ COLUMNS = [
         lambda graph: _mean_correlation(graph, "head", _pairs_of_heads),
         baseline=False,
         passes=2,
-        stacks=True,
+        bundles=True,
         stands_alone=True,
     ),
     Column(
@@ -176,7 +176,7 @@ COLUMNS = [
         lambda graph: _mean_correlation(graph, "layer", _pairs_of_layers),
         baseline=False,
         passes=2,
-        stacks=True,
+        bundles=True,
         stands_alone=True,
     ),
 ]

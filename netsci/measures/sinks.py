@@ -107,7 +107,7 @@ REFERENCE_COUNT = Column(
     options=REFERENCE_OPTIONS,
     shown="always",
     any_rows=True,
-    stacks=True,
+    bundles=True,
 )
 REFERENCE_NAMES = Column(
     "reference_node_names",
@@ -119,5 +119,5 @@ REFERENCE_NAMES = Column(
     is_list=True,
     identifies=True,
     any_rows=True,
-    stacks=True,
+    bundles=True,
 )

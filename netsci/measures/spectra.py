@@ -125,7 +125,7 @@ COLUMNS = [
         lambda graph: 1 - _modulus(graph, 2),
         shown="always",
         passes=100,
-        stacks=True,
+        bundles=True,
         stands_alone=True,
     ),
     Column(
@@ -134,7 +134,7 @@ COLUMNS = [
         lambda graph: _modulus(graph, 10),
         shown="never",
         passes=100,
-        stacks=True,
+        bundles=True,
         stands_alone=True,
     ),
     Column(
@@ -142,7 +142,7 @@ COLUMNS = [
         "effective number of attention patterns",
         solve_stable_rank,
         passes=100,
-        stacks=True,
+        bundles=True,
         stands_alone=True,
     ),
 ]

@@ -1,4 +1,4 @@
-"""The columns of all graphs of a stack, measured."""
+"""The columns of all graphs of a bundle, measured."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,29 +7,29 @@ import numpy as np
 
 from attngraph_store.support.errors import UndefinedError
 
+from ..core.bundle import Bundle
 from ..core.graph import Graph
-from ..core.stack import Stack
 from ..core.undefined import PartlyUndefinedError
 from ..measures.column import Column
 from .row import Row
 
 
-def measure_stack(stack: Stack, columns: Sequence[Column], options: Mapping[str, Any]) -> list[Row]:
+def measure_bundle(bundle: Bundle, columns: Sequence[Column], options: Mapping[str, Any]) -> list[Row]:
     """A row for each graph."""
-    assert stack.priors is not None
-    attention, priors = _Measurer(stack), _Measurer(stack.priors)
+    assert bundle.priors is not None
+    attention, priors = _Measurer(bundle), _Measurer(bundle.priors)
     values, reasons = {}, {}
     for column in columns:
         keywords = {name: options[name] for name in column.options}
         for name in column.names:
             is_prior = name != column.name
             found, why = (priors if is_prior else attention).measure(column, keywords)
-            graphs = stack.prior_of if is_prior else slice(None)
+            graphs = bundle.prior_of if is_prior else slice(None)
             values[name] = found[graphs].tolist()
             if why is not None:
                 reasons[name] = why[graphs].tolist()
     rows = [
-        Row({"nodes": stack.size}, dict(zip(values, line, strict=True)))
+        Row({"nodes": bundle.size}, dict(zip(values, line, strict=True)))
         for line in zip(*values.values(), strict=True)
     ]
     for name, each in reasons.items():
@@ -40,13 +40,13 @@ def measure_stack(stack: Stack, columns: Sequence[Column], options: Mapping[str,
 
 
 class _Measurer:
-    def __init__(self, stack: Stack) -> None:
-        self._stack, self._whole = stack, stack.as_graph()
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._whole = bundle, bundle.as_graph()
         self._narrowed: dict[bytes, Graph] = {}  # kept, since columns share work on the same graphs
 
     def measure(self, column: Column, keywords: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
         """Each graph's value or None, and its reason or None. No reasons if all graphs have a value."""
-        graph, left = self._whole, np.arange(len(self._stack))
+        graph, left = self._whole, np.arange(len(self._bundle))
         values, reasons = np.full(len(left), None), np.full(len(left), None)
         while True:
             try:
@@ -59,5 +59,5 @@ class _Measurer:
                 reasons[left[~partly.is_defined]] = partly.reason
                 left = left[partly.is_defined]
                 if left.tobytes() not in self._narrowed:
-                    self._narrowed[left.tobytes()] = self._stack.select(left).as_graph()
+                    self._narrowed[left.tobytes()] = self._bundle.select(left).as_graph()
                 graph = self._narrowed[left.tobytes()]

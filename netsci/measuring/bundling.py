@@ -1,4 +1,4 @@
-"""The small graphs of some samples and parts of a run, gathered into stacks."""
+"""The small graphs of some samples and parts of a run, gathered into bundles."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,20 +14,20 @@ from attngraph_store.records.priors import Prior, hop_odds
 from attngraph_store.records.schema import Layer
 
 from ..catalog import AGGREGATES
-from ..core.input_stack import InputStack
+from ..core.bundle import LARGEST_BUNDLED, Bundle, Matrices
+from ..core.input_bundle import InputBundle
 from ..core.origin import Origin
-from ..core.stack import LARGEST_STACKED, Matrices, Stack
 from ..core.workspace import Workspace
 from ..runs import aggregates
 from ..runs.aggregates.selection import Selection
 from ..runs.run import Run
 from .request import Part, Request
 
-_STACK_ENTRIES = 2**19  # larger stacks leave the processor's cache, and smaller ones pay Python's overhead
-_ENOUGH_FOR_ONE_BLOCK = "1GB"  # the stack is sized to the bound, and its aggregates need not split it
+_BUNDLE_ENTRIES = 2**19  # larger bundles leave the processor's cache, and smaller ones pay Python's overhead
+_ENOUGH_FOR_ONE_BLOCK = "1GB"  # the bundle is sized to the bound, and its aggregates need not split it
 
 
-class _Stacked(Matrix):
+class _Bundled(Matrix):
     """One head over (samples, n, n) weights. Its blocks have that first axis too."""
 
     is_ready = True
@@ -39,26 +39,26 @@ class _Stacked(Matrix):
         return self._weights[:, rows]
 
 
-def can_stack(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
-    """True for the samples whose graphs are measured in stacks."""
+def can_bundle(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
+    """True for the samples whose graphs are measured in bundles."""
     layers = run.stored_layers
     if run.samples == 1:  # a sparse graph stays sparse, as it does when it is taken alone
         is_worth_it = len(parts) > 1 and not any(head.is_sparse for layer in layers for head in layer.heads)
     else:
         is_worth_it = True
-    is_plain = AGGREGATES[request.aggregate].stacks and not request.options["without_references"]
+    is_plain = AGGREGATES[request.aggregate].bundles and not request.options["without_references"]
     has_one_set_of_nodes = bool(layers) and all(
         layer.sequence is None and not layer.is_cross for layer in layers
     )
-    return (run.input_graph.sample_sizes <= LARGEST_STACKED) & (
+    return (run.input_graph.sample_sizes <= LARGEST_BUNDLED) & (
         is_worth_it and is_plain and has_one_set_of_nodes
     )
 
 
-def stacks_of(
+def bundles_of(
     request: Request, run: Run, parts: Sequence[Part], samples: np.ndarray
-) -> Iterator[tuple[Stack, np.ndarray, np.ndarray]]:
-    """Each stack, with the sample of each of its graphs and the graph's place in `parts`.
+) -> Iterator[tuple[Bundle, np.ndarray, np.ndarray]]:
+    """Each bundle, with the sample of each of its graphs and the graph's place in `parts`.
 
     `samples` rise, and all that lies from the first to the last is read.
     """
@@ -69,13 +69,13 @@ def stacks_of(
     heads = {number: squares_of(run.stored_layers[number].heads) for number in read}
     stored = [number for number in used if run.stored_layers[number].prior.heads]
     priors = {number: squares_of(run.stored_layers[number].prior.heads) for number in stored}
-    entries = min(_STACK_ENTRIES, run.memory // 256)
+    entries = min(_BUNDLE_ENTRIES, run.memory // 256)
     graphs_a_sample = max(len(parts), sum(run.heads[number] for number in read) // 4)
     for alike in _alike(run, samples):
         size = int(sizes[alike[0]])
         at_once = max(1, entries // size**2)
         for batch in _split(alike, at_once // graphs_a_sample):
-            inputs = InputStack.of(run.input_graph, batch, size)
+            inputs = InputBundle.of(run.input_graph, batch, size)
             weights = {number: squares.of_samples(batch.tolist()) for number, squares in heads.items()}
             stored_priors = {n: squares.of_samples(batch.tolist()) for n, squares in priors.items()}
             layers = {
@@ -85,8 +85,8 @@ def stacks_of(
             for _, group in groupby(range(len(parts)), lambda place: _is_causal(run, parts[place])):
                 for places in _split(np.array(list(group)), at_once // len(batch)):
                     chosen = [parts[place] for place in places]
-                    stack = _stack(request, run, chosen, layers, inputs, list(weights.values()))
-                    yield stack, batch[stack.sample_of], places[stack.part_of]
+                    bundle = _bundle(request, run, chosen, layers, inputs, list(weights.values()))
+                    yield bundle, batch[bundle.sample_of], places[bundle.part_of]
 
 
 def _alike(run: Run, samples: np.ndarray) -> list[np.ndarray]:
@@ -109,29 +109,29 @@ def _is_causal(run: Run, part: Part) -> bool:
     return all(run.stored_layers[number].prior.kind == "causal" for number in part.layers)
 
 
-def _layer(layer: Layer, weights: np.ndarray, stored_prior: np.ndarray | None, inputs: InputStack) -> Layer:
+def _layer(layer: Layer, weights: np.ndarray, stored_prior: np.ndarray | None, inputs: InputBundle) -> Layer:
     """The layer over a batch of samples. A prior that depends on the sample becomes a stored one."""
-    stacked = replace(layer, heads=[_Stacked(head) for head in weights])
+    bundled = replace(layer, heads=[_Bundled(head) for head in weights])
     if stored_prior is not None:
-        return replace(stacked, prior=Prior("stored", heads=[_Stacked(head) for head in stored_prior]))
+        return replace(bundled, prior=Prior("stored", heads=[_Bundled(head) for head in stored_prior]))
     if layer.prior.kind == "graph":
         odds = inputs.neighborhood.astype(np.float64)
     elif layer.prior.hop_bias is not None:
         odds = hop_odds(layer.prior.hop_bias, inputs.hops)
     else:
-        return stacked
-    prior = _Stacked(odds / odds.sum(axis=-1, keepdims=True))
-    return replace(stacked, prior=Prior("stored", heads=[prior]))
+        return bundled
+    prior = _Bundled(odds / odds.sum(axis=-1, keepdims=True))
+    return replace(bundled, prior=Prior("stored", heads=[prior]))
 
 
-def _stack(
+def _bundle(
     request: Request,
     run: Run,
     parts: Sequence[Part],
     layers: dict[int, Layer],
-    inputs: InputStack,
+    inputs: InputBundle,
     heads: list[np.ndarray],
-) -> Stack:
+) -> Bundle:
     count, size = inputs.samples, inputs.size
     nodes, workspace = InputGraph(size), Workspace(_ENOUGH_FOR_ONE_BLOCK, size)
     weights = np.empty((len(parts), count, size, size))
@@ -159,7 +159,7 @@ def _stack(
         prior_of_part.append(len(distinct) - 1)
     origins = [Origin(run, part.layers, part.head, _is_causal(run, part)) for part in parts]
     part_of, sample_of = np.divmod(np.arange(len(parts) * count), count)
-    stack = Stack(
+    bundle = Bundle(
         Matrices(weights.reshape(-1, size, size)),
         inputs,
         origins,
@@ -172,10 +172,10 @@ def _stack(
     firsts = np.cumsum([0, *map(len, distinct)])
     kind_of, sample_of_prior = np.divmod(np.arange(len(distinct) * count), count)
     priors = replace(
-        stack,
+        bundle,
         matrices=Matrices(np.concatenate(distinct, dtype=np.float64)),
         matrix_of=firsts[kind_of] + sample_of_prior % np.diff(firsts)[kind_of],
         sample_of=sample_of_prior,
         part_of=np.searchsorted(prior_of_part, kind_of),
     )
-    return replace(stack, priors=priors, prior_of=np.array(prior_of_part)[part_of] * count + sample_of)
+    return replace(bundle, priors=priors, prior_of=np.array(prior_of_part)[part_of] * count + sample_of)

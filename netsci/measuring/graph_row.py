@@ -52,7 +52,7 @@ def measure_row(
     next(graph.blocks())  # formed first, and before the prior, as both at once would take twice the room
     if graph.prior is not graph and formula_of(graph.prior) is None:
         next(graph.prior.blocks())
-        aside = {name: column for name, column in wanted.items() if column.stacks and name != column.name}
+        aside = {name: column for name, column in wanted.items() if column.bundles and name != column.name}
     else:
         aside = {name: column for name, column in wanted.items() if column.stands_alone}
     # Two threads that each spread their products over all cores would wait on each other.

@@ -12,8 +12,8 @@ from attngraph_store.support.resources import cores
 
 from ..runs.run import Run
 from ..runs.study import RunHandle
+from .bundling import can_bundle
 from .request import Part, Request
-from .stacking import can_stack
 
 # Rough costs on one core. They only decide whether a second process is worth starting, and for what.
 _SECONDS_AN_ENTRY_A_COLUMN, _SECONDS_A_GRAPH_ALONE = 4e-9, 3e-3
@@ -73,5 +73,5 @@ def _seconds(request: Request, run: Run, parts: Sequence[Part]) -> np.ndarray:
     seconds = entries * len(columns) * _SECONDS_AN_ENTRY_A_COLUMN
     if "communities" in request.families:
         seconds += np.minimum(entries, _MOST_EDGES_IN_LEIDEN) * _SECONDS_AN_EDGE_IN_LEIDEN
-    is_stacked = can_stack(request, run, parts) & all(column.stacks for column in columns)
-    return len(parts) * np.where(is_stacked, seconds, seconds + _SECONDS_A_GRAPH_ALONE)
+    is_bundled = can_bundle(request, run, parts) & all(column.bundles for column in columns)
+    return len(parts) * np.where(is_bundled, seconds, seconds + _SECONDS_A_GRAPH_ALONE)

@@ -1,4 +1,4 @@
-"""The rows of some samples of a run: in stacks where that is possible, and else graph by graph."""
+"""The rows of some samples of a run: in bundles where that is possible, and else graph by graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from ..catalog import AGGREGATES
 from ..core.shortcuts import with_known_prior
 from ..measures.column import Column
 from ..runs.run import NO_LAYERS, Run
+from .bundle_rows import measure_bundle
+from .bundling import bundles_of, can_bundle
 from .graph_row import undefined_row
 from .request import Part, Request
 from .row import Row
-from .stack_rows import measure_stack
-from .stacking import can_stack, stacks_of
 
 
 def rows_of_samples(
@@ -26,22 +26,22 @@ def rows_of_samples(
     if not run.layers:
         return [[undefined_row(columns, NO_LAYERS) for _ in samples]]
     rows: dict[tuple[int, int], Row] = {}  # by sample, and place in `parts`
-    stackable = [column for column in columns if column.stacks]
-    others = [column for column in columns if not column.stacks]
-    stacked = samples[can_stack(request, run, parts)[samples]] if stackable else samples[:0]
-    if len(stacked):
-        for stack, its_samples, its_parts in stacks_of(request, run, parts, stacked):
+    in_bundles = [column for column in columns if column.bundles]
+    others = [column for column in columns if not column.bundles]
+    bundled = samples[can_bundle(request, run, parts)[samples]] if in_bundles else samples[:0]
+    if len(bundled):
+        for bundle, its_samples, its_parts in bundles_of(request, run, parts, bundled):
             places = zip(its_samples.tolist(), its_parts.tolist(), strict=True)
-            rows.update(zip(places, measure_stack(stack, stackable, request.options), strict=True))
+            rows.update(zip(places, measure_bundle(bundle, in_bundles, request.options), strict=True))
     names = [name for column in columns for name in column.names]
     for sample in track(samples.tolist(), "measuring samples"):
-        is_stacked = (sample, 0) in rows
-        if is_stacked and not others:
+        is_bundled = (sample, 0) in rows
+        if is_bundled and not others:
             continue
         for place, row in enumerate(
-            _one_by_one(request, run, parts, sample, others if is_stacked else columns)
+            _one_by_one(request, run, parts, sample, others if is_bundled else columns)
         ):
-            rows[sample, place] = _joined(rows[sample, place], row, names) if is_stacked else row
+            rows[sample, place] = _joined(rows[sample, place], row, names) if is_bundled else row
     return [[rows[sample, place] for sample in samples.tolist()] for place in range(len(parts))]
 
 

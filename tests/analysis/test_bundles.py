@@ -1,4 +1,4 @@
-"""Graphs that are measured in stacks, in chunks or by several workers give what each gives alone."""
+"""Graphs that are measured in bundles, in chunks or by several workers give what each gives alone."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,7 @@ from attngraph_store.matrices.matrix import SparseMatrix
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
-from netsci.measuring import pieces, sample_rows, stacking
+from netsci.measuring import bundling, pieces, sample_rows
 
 SHAPES = (*examples.SHAPES, "nothing", "identity", "uniform", "sink")
 
@@ -65,7 +65,7 @@ def awkward_run(seed, prior, *, tokens=False, sizes=(1, 2, 5, 5, 5, 12, 12, 12),
 
 def one_by_one(run, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stacking, "LARGEST_STACKED", 0)
+        patch.setattr(bundling, "LARGEST_BUNDLED", 0)
         patch.setattr(sample_rows, "_prior_key", lambda *_: None)
         return netsci.metrics(run, **options)
 
@@ -89,12 +89,12 @@ def assert_same(table, expected):
         }
     ),
 )
-def test_a_stack_gives_each_graphs_own_values_and_reasons(seed, prior, tokens, options):
+def test_a_bundle_gives_each_graphs_own_values_and_reasons(seed, prior, tokens, options):
     run = awkward_run(seed, prior, tokens=tokens)
     assert_same(netsci.metrics(run, **options), one_by_one(run, **options))
 
 
-def test_stacks_are_used_and_give_the_values_worked_out_by_hand(monkeypatch):
+def test_bundles_are_used_and_give_the_values_worked_out_by_hand(monkeypatch):
     monkeypatch.delattr(sample_rows, "_one_by_one")
     first, second = [[0.5, 0.5, 0], [0, 1, 0], [0, 0, 0]], [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
     run = netsci.import_attention([np.array([[first], [second]], float)], padding="none")
@@ -106,12 +106,12 @@ def test_stacks_are_used_and_give_the_values_worked_out_by_hand(monkeypatch):
     assert table.top_pagerank[1] == pytest.approx(1 / 3)
 
 
-def test_the_graphs_past_64_nodes_and_those_too_large_to_stack_fit_in():
+def test_the_graphs_past_64_nodes_and_those_too_large_to_bundle_fit_in():
     run = awkward_run(1, "hops", sizes=(5, 70, 210, 5, 70))
     assert_same(netsci.metrics(run, by="sample"), one_by_one(run, by="sample"))
 
 
-def test_measures_that_take_no_stack_stand_in_their_place():
+def test_measures_that_take_no_bundle_stand_in_their_place():
     run, options = awkward_run(2, "graph"), {"only": "references,spectra", "by": "sample"}
     options["measures"] = {"total": lambda graph: graph.to_numpy().sum()}
     assert_same(netsci.metrics(run, **options), one_by_one(run, **options))

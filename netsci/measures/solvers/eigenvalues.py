@@ -8,7 +8,7 @@ from attngraph_store.support.resources import format_size
 from ...core.caching import cached_per_graph
 from ...core.even import Even
 from ...core.graph import Graph
-from ...core.shortcuts import formula_of, require_bytes_a_node, stack_of
+from ...core.shortcuts import bundle_of, formula_of, require_bytes_a_node
 from ...core.workspace import BYTES_A_NODE
 from .chain import Chain
 from .krylov import NOT_CONVERGED, arnoldi, bytes_a_node, worth_iterating
@@ -21,8 +21,8 @@ _PASSES_BEFORE_SHIFTING, _SHIFTED_PASSES = 5, 30
 
 
 def leading_moduli(graph: Graph, count: int) -> np.ndarray:
-    if stack := stack_of(graph):
-        return stack.per_matrix(eigenvalue_moduli)[:, :count]
+    if bundle := bundle_of(graph):
+        return bundle.per_matrix(eigenvalue_moduli)[:, :count]
     return np.abs(leading_eigenvalues(graph, count))
 
 

@@ -6,13 +6,13 @@ from attngraph_store.support.progress import track
 
 from ...core.blocks import reciprocal
 from ...core.graph import Graph
-from ...core.shortcuts import formula_of, stack_of
+from ...core.shortcuts import bundle_of, formula_of
 from .small import pageranks
 
 
 def solve_pagerank(graph: Graph, damping: float) -> np.ndarray:
-    if stack := stack_of(graph):
-        return stack.per_matrix(pageranks, damping)
+    if bundle := bundle_of(graph):
+        return bundle.per_matrix(pageranks, damping)
     margins, kind = graph.margins, np.float64 if formula_of(graph) else graph.storage.dtype
     scale, empty = reciprocal(margins.row_sums), margins.row_sums == 0
     tolerance = (1e-12 if kind is np.float64 else 1e-6) * (1 - damping)

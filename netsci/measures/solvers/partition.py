@@ -15,10 +15,10 @@ from ...core.blocks import (
     values_of,
     without_diagonal,
 )
+from ...core.bundle import Bundle
 from ...core.caching import cached_per_graph, cached_per_input
 from ...core.graph import Graph
-from ...core.shortcuts import even_rows, require_bytes_a_node, stack_of
-from ...core.stack import Stack
+from ...core.shortcuts import bundle_of, even_rows, require_bytes_a_node
 from ...core.undefined import require
 from ...core.workspace import BYTES_A_NODE
 from .libraries import detect, leiden_of_each
@@ -39,8 +39,8 @@ def find_partition(graph: Graph, method: str, seed: int, *, resolution: float) -
         is_together = resolution * (graph.size - 1) <= graph.size
         return np.zeros(graph.size, int) if is_together else np.arange(graph.size)
     strengths(graph)  # raises if modularity is undefined
-    if stack := stack_of(graph):
-        return stack.per_matrix(leiden_of_each, seed, resolution)
+    if bundle := bundle_of(graph):
+        return bundle.per_matrix(leiden_of_each, seed, resolution)
     require_bytes_a_node(graph, BYTES_A_NODE, "finding communities")
     if graph.storage.entries <= _MOST_DIRECT_EDGES:
         blocks = [sparse.csr_array(without_diagonal(block, rows)) for rows, block in graph.blocks()]
@@ -66,10 +66,10 @@ def numbered_by_size(groups: np.ndarray) -> np.ndarray:
 
 def partition_of_input(graph: Graph) -> np.ndarray:
     """Leiden's communities of the input graph, which attention plays no part in."""
-    if not (stack := stack_of(graph)):
+    if not (bundle := bundle_of(graph)):
         return _partition_of_one_input(graph)
     require(without_diagonal(graph.adjacency(), slice(None)).any(axis=(1, 2)), _NO_EDGE)
-    return stack.of_samples(_partitions_of_inputs)[stack.sample_of]
+    return bundle.of_samples(_partitions_of_inputs)[bundle.sample_of]
 
 
 @cached_per_input
@@ -81,8 +81,8 @@ def _partition_of_one_input(graph: Graph) -> np.ndarray:
     return detect(edges, "leiden", 0)
 
 
-def _partitions_of_inputs(stack: Stack) -> np.ndarray:
-    return leiden_of_each(stack.inputs.adjacency, 0)
+def _partitions_of_inputs(bundle: Bundle) -> np.ndarray:
+    return leiden_of_each(bundle.inputs.adjacency, 0)
 
 
 def modularity(graph: Graph, membership: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from ...core.blocks import reciprocal, scale_rows, values_of
 from ...core.caching import cached_per_graph
 from ...core.graph import Graph
-from ...core.shortcuts import even_rows, formula_of, require_bytes_a_node, stack_of
+from ...core.shortcuts import bundle_of, even_rows, formula_of, require_bytes_a_node
 from ...core.workspace import BYTES_A_NODE
 from .krylov import bytes_a_node, symmetric_eigenpairs
 from .small import stable_ranks
@@ -17,8 +17,8 @@ _WITHIN_SINGLE_PRECISION = 1e-5
 
 @cached_per_graph
 def solve_stable_rank(graph: Graph) -> np.ndarray:
-    if stack := stack_of(graph):
-        return stack.per_matrix(stable_ranks)
+    if bundle := bundle_of(graph):
+        return bundle.per_matrix(stable_ranks)
     row_sums = graph.margins.row_sums
     squares = float(np.count_nonzero(row_sums == 0))
     if even := even_rows(graph):

@@ -1,4 +1,4 @@
-"""Direct methods for a stack of small matrices, of shape (count, n, n)."""
+"""Direct methods for a bundle of small matrices, of shape (count, n, n)."""
 
 import numpy as np
 
