@@ -53,7 +53,7 @@ class _ConstantSite(_OwnSite):
         return self._scope.pattern.values[rows, None]
 
     def mix(self, weights: Tensor) -> Tensor:
-        return self._scope.pattern.times(weights[:, 0], self._values[:, 0])[:, None]
+        return self._scope.pattern.times(weights[:, 0], self._values.flatten(1))[:, None]
 
     def without_content(self) -> Site:
         return self

@@ -74,7 +74,7 @@ class ConstantScope(Scope):
         self.pattern = Pattern(self._weights[rows].sorted_indices(), device)
 
     def attend(self, queries: Tensor, projection: Projection, rate: float) -> Tensor:
-        return self.pattern.times(self.pattern.values, projection.values[:, 0])[:, None]
+        return self.pattern.times(self.pattern.values, projection.values.flatten(1))[:, None]
 
     def prior(self) -> Prior:
         return Prior("own")
