@@ -39,6 +39,7 @@ from .runs.importing.importer import import_attention
 from .runs.results.verification import Verification
 from .runs.run import Run, load
 from .runs.study import average_runs
+from .statistics.averaging import average_samples
 from .statistics.compare import compare
 from .statistics.comparison import Comparison
 from .statistics.contrast import contrast
@@ -58,6 +59,7 @@ __all__ = [
     "attention_between_classes",
     "attention_by_hop",
     "average_runs",
+    "average_samples",
     "communities",
     "compare",
     "concentration",
