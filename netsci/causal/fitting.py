@@ -24,7 +24,9 @@ _LARGEST_HELD = 512  # nodes
 
 @dataclass(frozen=True)
 class Trained:
-    """`blind[folds[k]]` is a fit that did not see row k. For the rows that no fit saw, that is `fit` itself.
+    """A fitted aggregate, with the fits that left out some rows to state its error.
+
+    `blind[folds[k]]` is a fit that did not see row k. For the rows that no fit saw, that is `fit` itself.
 
     `channels` has the weight and the flow of each channel of each layer. `of_prior` says that the prior
     stood in every head's place.

@@ -20,7 +20,9 @@ POOLED = -1  # as a query: the mean of all rows, which is what a pooled readout 
 
 @dataclass(frozen=True)
 class Sample:
-    """`run` holds this sample alone, and `nodes` is its place in the whole run.
+    """One sample of a run that is being verified.
+
+    `run` holds this sample alone, and `nodes` is its place in the whole run.
 
     `chain` has the layers that product, rollout and mean are taken over.
     """

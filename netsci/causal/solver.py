@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ..runs.results.calibration import FIRST_COEFFICIENTS, Calibrated, Measured, Predicted
+from ..runs.results.calibration import FIRST_COEFFICIENTS, Calibrated, Predicted, Probed
 from .examples import Example
 
 _SWEEPS, _STEPS_A_TURN = 2, 25
@@ -29,7 +29,7 @@ class Objective:
         self._corner = _ROUNDED_BELOW * (self._truth + np.repeat(0.01 / self._counts, self._counts))
         self._measured = None
         if examples[0].probes is not None:
-            self._measured = Measured.joined([_measured(example) for example in examples])
+            self._measured = Probed.joined([_measured(example) for example in examples])
 
     def linear_parts(self, products: Sequence[np.ndarray]) -> np.ndarray:
         """From each example's (..., vectors, nodes) products to the fields of `Predicted`, end to end."""
@@ -146,10 +146,10 @@ def _improve(
     return best[:count], best[count:]
 
 
-def _measured(example: Example) -> Measured:
+def _measured(example: Example) -> Probed:
     assert example.probes is not None
     rows, size = example.influence.shape
-    return Measured.of(example.probes, example.nodes, np.full(rows, size), np.tile(np.arange(size), rows))
+    return Probed.of(example.probes, example.nodes, np.full(rows, size), np.tile(np.arange(size), rows))
 
 
 def _parts(example: Example, product: np.ndarray) -> list[np.ndarray]:

@@ -94,7 +94,10 @@ class Normalised(Matrix):
 
 
 class WithResidual(Matrix):
-    """`weight * I + (1 - weight) * A`, with the rows of A normalised first."""
+    """A layer mixed with the identity, as rollout takes it.
+
+    `weight * I + (1 - weight) * A`, with the rows of A normalised first.
+    """
 
     def __init__(self, layer: Matrix, weight: float) -> None:
         self.size, self.is_sparse, self.is_stochastic = layer.size, layer.is_sparse, layer.is_stochastic
@@ -115,7 +118,10 @@ class WithResidual(Matrix):
 
 
 class Product(Matrix):
-    """`later @ earlier`. Each block of rows takes a pass over `earlier`."""
+    """The product of two matrices, formed only as its rows are asked for.
+
+    `later @ earlier`. Each block of rows takes a pass over `earlier`.
+    """
 
     def __init__(self, later: Matrix, earlier: Matrix, workspace: Workspace) -> None:
         self.size, self.later, self.earlier, self._workspace = later.size, later, earlier, workspace

@@ -18,7 +18,10 @@ RESIDUAL, OTHER = "residual", "other"
 
 @dataclass(frozen=True)
 class Step:
-    """`matrix` is `residual` times the identity, plus the `heads` at their `head_weights`, plus any rest."""
+    """How one layer carries a route.
+
+    `matrix` is `residual` times the identity, plus the `heads` at their `head_weights`, plus any rest.
+    """
 
     layer: int
     matrix: Matrix

@@ -26,7 +26,7 @@ def row_terms(
 
 
 @dataclass(frozen=True)
-class Share:
+class ShareExtremes:
     """The extremes of a measure in which one term is a part of another."""
 
     part: int = 0
@@ -52,7 +52,9 @@ def _rows_with(terms: np.ndarray, place: int, most: float) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class ByRow:
-    """`combine` of the totals of some `terms` over the rows: by default, the first total over the second.
+    """A measure made of sums over rows.
+
+    `combine` of the totals of some `terms` over the rows: by default, the first total over the second.
 
     It has no value, for `reason`, where that divides by zero. From the terms of some rows, as
     (terms, rows), `extremes` gives those of two rows that have the least and the most that is possible.
@@ -61,7 +63,7 @@ class ByRow:
     terms: Callable[[Graph], np.ndarray]
     reason: str
     combine: Callable[[np.ndarray], Any] = lambda totals: totals[0] / totals[1]
-    extremes: Extremes = field(default_factory=Share)
+    extremes: Extremes = field(default_factory=ShareExtremes)
 
     def __call__(self, graph: Graph) -> Any:
         with np.errstate(all="ignore"):
@@ -71,7 +73,7 @@ class ByRow:
 
     @property
     def limits(self) -> tuple[float, float]:
-        return 0.0, 1.0 if isinstance(self.extremes, Share) else np.inf
+        return 0.0, 1.0 if isinstance(self.extremes, ShareExtremes) else np.inf
 
     def interval(self, graph: Graph) -> tuple[float, float]:
         """A 95% interval from the graph's sampled rows (Gaffke 2005).

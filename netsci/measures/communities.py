@@ -23,7 +23,9 @@ from .solvers.partition import find_partition, modularity, numbered_by_size, par
 
 @dataclass(frozen=True)
 class Communities:
-    """`membership` numbers the communities from the largest. An agreement is NaN where it has no value.
+    """A partition of the nodes, with its scores.
+
+    `membership` numbers the communities from the largest. An agreement is NaN where it has no value.
 
     NMI and ARI compare with the labels, and with the communities that Leiden finds in the input graph.
     """

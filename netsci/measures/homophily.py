@@ -17,7 +17,10 @@ from .labels import UNLABELLED, class_codes
 
 @dataclass(frozen=True)
 class Homophily:
-    """`adjusted` is NaN if all edges lie in one class."""
+    """How often the input graph joins nodes of one class.
+
+    `adjusted` is NaN if all edges lie in one class.
+    """
 
     node: float
     edge: float

@@ -22,7 +22,7 @@ from ..core.graph import Graph
 from ..core.shortcuts import even_rows, hops_of_entries
 from ..core.undefined import NO_ATTENTION
 from . import homophily
-from .by_row import ByRow, Share, distance_extremes, row_terms
+from .by_row import ByRow, ShareExtremes, distance_extremes, row_terms
 from .column import Column
 from .input_graph import on_input_nodes
 from .labels import UNLABELLED, class_codes
@@ -45,7 +45,10 @@ class HopProfile:
 
 @dataclass(frozen=True)
 class ClassAttention:
-    """`share[a, b]` is the mean share of its attention that a node of `classes[a]` pays to `classes[b]`."""
+    """The attention between classes.
+
+    `share[a, b]` is the mean share of its attention that a node of `classes[a]` pays to `classes[b]`.
+    """
 
     classes: np.ndarray
     share: np.ndarray
@@ -235,7 +238,7 @@ COLUMNS = [
     Column(
         "unreachable_share",
         "share of attention where no path leads",
-        ByRow(_hop_terms, NO_ATTENTION, lambda totals: totals[2] / totals[3], Share(2, 3)),
+        ByRow(_hop_terms, NO_ATTENTION, lambda totals: totals[2] / totals[3], ShareExtremes(2, 3)),
         bundles=True,
     ),
     Column(

@@ -18,7 +18,10 @@ from .shuffling import null_draw
 
 @dataclass(frozen=True)
 class NullTest:
-    """`p` is the share of the permuted `null` values, and the observed one, that reach `observed`."""
+    """A value set against those of a null model.
+
+    `p` is the share of the permuted `null` values, and the observed one, that reach `observed`.
+    """
 
     observed: float
     null: np.ndarray

@@ -16,7 +16,7 @@ from ..core.blocks import entries_at, reciprocal, row_of_each_entry
 from ..core.caching import cached_per_graph
 from ..core.graph import Graph
 from ..core.undefined import require
-from .by_row import ByRow, Share, distance_extremes, row_terms
+from .by_row import ByRow, ShareExtremes, distance_extremes, row_terms
 from .column import Column
 from .cross import require_same_nodes
 
@@ -134,8 +134,12 @@ _NO_LATER_QUERY, _NO_REPEAT = "no query but the first attends", "no token comes 
 _MEASURES = {
     "first_share": ByRow(partial(_place_terms, key_of=np.zeros_like), _NO_LATER_QUERY),
     "previous_share": ByRow(partial(_place_terms, key_of=lambda queries: queries - 1), _NO_LATER_QUERY),
-    "duplicate_share": ByRow(_repeat_terms, _NO_REPEAT, lambda totals: totals[0] / totals[2], Share(0, 2)),
-    "induction_share": ByRow(_repeat_terms, _NO_REPEAT, lambda totals: totals[1] / totals[2], Share(1, 2)),
+    "duplicate_share": ByRow(
+        _repeat_terms, _NO_REPEAT, lambda totals: totals[0] / totals[2], ShareExtremes(0, 2)
+    ),
+    "induction_share": ByRow(
+        _repeat_terms, _NO_REPEAT, lambda totals: totals[1] / totals[2], ShareExtremes(1, 2)
+    ),
     "patch_distance": ByRow(_distance_terms, "no patch attends to a patch", extremes=distance_extremes),
 }
 

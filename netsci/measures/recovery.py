@@ -23,7 +23,10 @@ from .ties import TIE, count_reaching, reaches, tie_band
 
 @dataclass(frozen=True)
 class Recovery:
-    """`kept` entries at or above `cut` against `true_edges`. `chance` is the F1 of as many random pairs."""
+    """How well the heaviest weights match the input edges.
+
+    `kept` entries at or above `cut` against `true_edges`. `chance` is the F1 of as many random pairs.
+    """
 
     precision: float
     recall: float

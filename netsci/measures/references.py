@@ -20,7 +20,9 @@ from .sinks import REFERENCE_COUNT, REFERENCE_OPTIONS, reference_nodes
 
 @dataclass(frozen=True)
 class ReferenceProfile:
-    """`classes` and `splits` give each value's share among the reference nodes, and among all nodes.
+    """What sets the reference nodes apart from the others.
+
+    `classes` and `splits` give each value's share among the reference nodes, and among all nodes.
 
     What the run lacks the data for is empty or NaN.
     """

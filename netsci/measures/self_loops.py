@@ -22,7 +22,10 @@ from .labels import class_codes
 
 @dataclass(frozen=True)
 class SelfLoopMass:
-    """`per_node` is NaN for an empty row. `by_class` is empty without labels."""
+    """The share of attention that nodes pay to themselves.
+
+    `per_node` is NaN for an empty row. `by_class` is empty without labels.
+    """
 
     mean: float
     per_node: np.ndarray

@@ -20,7 +20,10 @@ _RECIPE = {"epoch": 99, "width": 128, "dropout": 0.5, "learning_rate": 0.001}
 
 @dataclass(frozen=True)
 class GridCell:
-    """`key` is (dataset, variant, layers, heads). F1 and homophily are percentages, as published."""
+    """What was measured for one configuration of the paper's grid.
+
+    `key` is (dataset, variant, layers, heads). F1 and homophily are percentages, as published.
+    """
 
     key: tuple[str, str, int, int]
     values: dict[str, float | None]

@@ -18,7 +18,7 @@ from .molecules import named_by_element
 from .ogb_files import file_names, read_chunks, read_labels, read_parts
 from .recipes import CODE2, OGB, PPA
 from .sets import SetOfGraphs
-from .stored_set import Chunk, Source, prepared_set, with_inverses
+from .stored_set import Chunk, RawSet, prepared_set, with_inverses
 from .syntax_trees import Tree, chunk_of
 
 _PUBLISHED_GRAPHS = {
@@ -106,7 +106,7 @@ def _molecules(name: str, folder: Path, split: str, metric: str) -> GraphSet:
     return named_by_element(data, _ELEMENTS.split())
 
 
-def _ppa(folder: Path, split: str) -> Source:
+def _ppa(folder: Path, split: str) -> RawSet:
     def with_features(chunk: Chunk) -> Chunk:
         """A protein has none of its own, and starts as the sum of its edges'."""
         edges, values = chunk.arrays["edge"], chunk.arrays["edge-feat"]
@@ -120,10 +120,10 @@ def _ppa(folder: Path, split: str) -> Source:
     if classes.min() < 0:
         raise ValueError("graph-label.csv.gz has a negative class")
     about = {"targets": classes.tolist(), "parts": read_parts(folder, split).tolist()}
-    return Source(map(with_features, read_chunks(folder, _PPA_TABLES)), about)
+    return RawSet(map(with_features, read_chunks(folder, _PPA_TABLES)), about)
 
 
-def _code2(folder: Path, split: str) -> Source:
+def _code2(folder: Path, split: str) -> RawSet:
     as_written: dict[str, Any] = {"dtype": str, "keep_default_na": False}  # a function may be called "null"
     types, attributes = (pd.read_csv(folder / file, **as_written) for file in _CODE2_MAPPINGS)
 
@@ -142,4 +142,4 @@ def _code2(folder: Path, split: str) -> Source:
         "attributes": attributes["attr"].replace({"__NONE__": "", "__UNK__": "?"}).tolist(),
     }
     trees = (list(map(as_tree, _by_graph(chunk))) for chunk in read_chunks(folder, _CODE2_TABLES))
-    return Source(map(chunk_of, trees), about)
+    return RawSet(map(chunk_of, trees), about)

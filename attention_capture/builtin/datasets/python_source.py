@@ -23,7 +23,7 @@ from attngraph_store.support.text import counted
 from .named import root_folder
 from .recipes import CODE2
 from .sets import SetOfGraphs
-from .stored_set import Chunk, Source, prepared_set
+from .stored_set import Chunk, RawSet, prepared_set
 from .syntax_trees import Tree, chunk_of
 
 HIDDEN = "_mask_"
@@ -99,7 +99,7 @@ def _source_files(folder: Path, exclude: Sequence[str]) -> list[Path]:
     return sorted(file for file in files if file.is_file())
 
 
-def _read(folder: Path, files: Sequence[Path], max_nodes: int) -> Source:
+def _read(folder: Path, files: Sequence[Path], max_nodes: int) -> RawSet:
     """Three passes, so that only one file's trees are in memory: names, then vocabulary, then graphs."""
     places = {file: file.relative_to(folder).as_posix() for file in files}
     about: dict[str, Any] = {"targets": [], "origins": [], "unparsed": [], "too_large": 0}
@@ -140,7 +140,7 @@ def _read(folder: Path, files: Sequence[Path], max_nodes: int) -> Source:
         for file in track(list(counts), "building graphs"):
             yield chunk_of([_as_tree(function, *numbers) for function in again(file)])
 
-    return Source(chunks(), about)
+    return RawSet(chunks(), about)
 
 
 def _split(places: Sequence[str]) -> list[str]:

@@ -39,7 +39,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Source:
+class RawSet:
     """What a set is prepared from.
 
     `about` is plain JSON: each graph's "parts" and "targets", which are classes or names, and perhaps its
@@ -183,7 +183,7 @@ def prepared_set(
     name: str,
     root: Path,
     files: Sequence[Path],
-    read: Callable[[], Source],
+    read: Callable[[], RawSet],
     settings: Any = None,
     **options: Any,
 ) -> StoredSet:
@@ -200,7 +200,7 @@ def prepared_set(
     return StoredSet(name, folder, index, **options)
 
 
-def _write(source: Source, folder: Path) -> dict[str, Any]:
+def _write(source: RawSet, folder: Path) -> dict[str, Any]:
     """The arrays go to a file each. What comes back describes them."""
     node_counts: list[int] = []
     edge_counts: list[int] = []

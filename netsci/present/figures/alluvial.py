@@ -26,7 +26,10 @@ _LAYER, _NARROWEST, _HEIGHT, _LEFT, _AROUND = 0.5, 3.2, 1.7, 0.75, 0.72  # inche
 
 @dataclass(frozen=True)
 class Course:
-    """`groups` is (layers, nodes), and `modularity` that of each layer's row of it."""
+    """The communities through the layers.
+
+    `groups` is (layers, nodes), and `modularity` that of each layer's row of it.
+    """
 
     groups: np.ndarray
     modularity: list[float]

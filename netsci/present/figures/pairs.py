@@ -20,7 +20,10 @@ _BINS = 80
 
 @dataclass(frozen=True)
 class PairPanel:
-    """`counts[a, b]` pairs of nodes have the first weight in bin a and the second in bin b, both above 0."""
+    """The weights of two graphs against each other, as a histogram.
+
+    `counts[a, b]` pairs of nodes have the first weight in bin a and the second in bin b, both above 0.
+    """
 
     names: tuple[str, str]
     edges: np.ndarray

@@ -30,7 +30,10 @@ from .weights import LARGEST_WHOLE, packed
 
 
 class Scene:
-    """`data` is for `scripts/scene.js`. Nodes count within the sample, but in a matrix within its view."""
+    """All that the page draws of one sample.
+
+    `data` is for `scripts/scene.js`. Nodes count within the sample, but in a matrix within its view.
+    """
 
     def __init__(self, run: Run, sample: int, request: Request, choices: Choices, opening: View) -> None:
         self._run, self._sample, self._request, self._coupling = run, sample, request, choices.coupling

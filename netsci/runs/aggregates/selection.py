@@ -17,7 +17,10 @@ from ..results.verification import Verification
 
 @dataclass(frozen=True)
 class Aggregated:
-    """`prior` is None if it is the weights themselves. `known_rows` is set if the others are unknown."""
+    """The matrix that an aggregate gives, with its prior.
+
+    `prior` is None if it is the weights themselves. `known_rows` is set if the others are unknown.
+    """
 
     weights: Matrix
     prior: Matrix | None

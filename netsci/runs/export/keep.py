@@ -22,7 +22,10 @@ FEWER_EDGES = 'keep fewer edges, as with `keep="top:32"`'
 
 @dataclass(frozen=True)
 class KeptEdges:
-    """`weights` has a row for each query. `mass` is the share of all attention that it holds."""
+    """The edges that an export keeps.
+
+    `weights` has a row for each query. `mass` is the share of all attention that it holds.
+    """
 
     weights: sparse.csr_array
     mass: float

@@ -23,7 +23,10 @@ _OF_ONE_ARRAY_A_LAYER = {0: (), 1: ("head",), 2: ("batch", "head")}
 
 @dataclass(frozen=True)
 class Mending:
-    """`transpose` is None where the user has not said."""
+    """What to do to imported values before they are taken as attention.
+
+    `transpose` is None where the user has not said.
+    """
 
     transpose: bool | None = None
     softmax: bool = False

@@ -25,7 +25,9 @@ _SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
 
 @dataclass(frozen=True)
 class Array:
-    """`kind` is NumPy's letter for the type. `read` takes an index of whole numbers and slices.
+    """An array in a file or in memory, read in parts.
+
+    `kind` is NumPy's letter for the type. `read` takes an index of whole numbers and slices.
 
     Of a sparse array, `read_sparse` gives the square matrix at an index of the axes before the last two.
     """

@@ -44,7 +44,7 @@ class Predicted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measured:
+class Probed:
     """What the probes say of some rows, whose entries lie end to end.
 
     Each entry has a `cell`: its place in the flat tables of (group of its row, key).
@@ -58,7 +58,7 @@ class Measured:
     self_terms: np.ndarray  # (rows, terms): those of SELF_TERMS from "constant" on
 
     @classmethod
-    def of(cls, probes: SampleProbes, rows: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> "Measured":
+    def of(cls, probes: SampleProbes, rows: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> "Probed":
         by_group, by_key = probes.between_nodes(probes.given)
         nodes = np.repeat(rows, counts)
         sizes = (probes.own, probes.totals, probes.received, by_key[0])
@@ -69,7 +69,7 @@ class Measured:
         return cls(counts, nodes == keys, cells, _log(by_group.ravel()), _log(by_key.ravel()), terms)
 
     @classmethod
-    def joined(cls, parts: Sequence["Measured"]) -> "Measured":
+    def joined(cls, parts: Sequence["Probed"]) -> "Probed":
         starts = np.cumsum([0, *(len(part.log_by_key) for part in parts)])
         columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(cls)}
         columns["cells"] = [part.cells + start for part, start in zip(parts, starts, strict=False)]
@@ -87,9 +87,12 @@ class Measured:
 
 
 class Calibrated:
-    """`entries` are the corrected rows, each summing to 1."""
+    """Rows of the layer product, once they are calibrated.
 
-    def __init__(self, predicted: Predicted, measured: Measured, coefficients: np.ndarray) -> None:
+    `entries` are the corrected rows, each summing to 1.
+    """
+
+    def __init__(self, predicted: Predicted, measured: Probed, coefficients: np.ndarray) -> None:
         self._predicted, self._measured = predicted, measured
         self._of_keys, self._of_self = np.split(coefficients, [len(KEY_TERMS)])
         log_by_group, log_by_key = _log(predicted.by_group), _log(predicted.by_key)

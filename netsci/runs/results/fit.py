@@ -15,14 +15,16 @@ from ...core.blocks import diagonal_of, values_of, with_values, working_type
 from ...core.combining import left_product, multiply
 from ...core.computed import compute_once
 from ...core.workspace import Workspace
-from .calibration import Calibrated, Measured, Predicted
+from .calibration import Calibrated, Predicted, Probed
 from .channels import Channels, Mixture
 from .probing import SampleProbes
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`layers` are in the order in which they ran. `weights` has those of each one's channels, summing to 1.
+    """The numbers that define a fitted aggregate.
+
+    `layers` are in the order in which they ran. `weights` has those of each one's channels, summing to 1.
 
     `coefficients` are the calibration's. `probes` cover all nodes of the run. Without them, the aggregate is
     the product of the mixed layers alone.
@@ -76,7 +78,7 @@ class CalibratedProduct(Matrix):
             counts, keys = np.full(len(numbers), self.size), np.tile(np.arange(self.size), len(numbers))
         else:
             counts, keys = np.diff(product.indptr), product.indices
-        measured = Measured.of(self._probes, numbers, counts, keys)
+        measured = Probed.of(self._probes, numbers, counts, keys)
         entries, on_self = values_of(product).astype(np.float64), diagonal_of(product, rows)
         on_others = measured.row_sums(np.where(measured.is_diagonal, 0, entries))
         predicted = Predicted(entries, on_self, on_others, *self._predicted_sums)

@@ -32,7 +32,10 @@ _ORGANIC = {"C", "N", "O"}
 
 @dataclass(frozen=True)
 class Skeleton:
-    """`places` are NaN for extra tokens, and in units of a typical bond. `bonds` has each pair once."""
+    """Where a molecule's atoms and bonds are drawn.
+
+    `places` are NaN for extra tokens, and in units of a typical bond. `bonds` has each pair once.
+    """
 
     places: np.ndarray
     bonds: np.ndarray

@@ -22,7 +22,10 @@ _SAME_SHAPE = 0.05  # relative
 
 @dataclass(frozen=True)
 class Grid:
-    """`places` has each node's row and column, and -1 for one that is no patch of this grid."""
+    """The patches of one image.
+
+    `places` has each node's row and column, and -1 for one that is no patch of this grid.
+    """
 
     places: np.ndarray
 

@@ -28,7 +28,7 @@ class Scale:
     is_percent: bool = False
 
 
-class Space(Protocol):
+class Drawing(Protocol):
     """Draws nodes in their colours. `size` is that of one panel, in inches."""
 
     @property
@@ -45,9 +45,12 @@ class Space(Protocol):
 
 @dataclass(frozen=True)
 class PanelRow:
-    """`note` says how to read the panels. Wide ones, such as lines of text, go one above another."""
+    """The panels of one graph, side by side.
 
-    space: Space
+    `note` says how to read the panels. Wide ones, such as lines of text, go one above another.
+    """
+
+    space: Drawing
     shadings: Sequence[Shading]
     scale: Scale
     note: str

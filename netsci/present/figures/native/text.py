@@ -36,7 +36,7 @@ def text_row(graph: Graph, choices: Choices) -> PanelRow:
         raise UndefinedError(f"a text of more than {MOST_TOKENS} tokens is too long to draw")
     query, texts = None if choices.node is None else one_node(graph, choices.node), texts_of(nodes_of(graph))
     panels = shadings(graph, choices.show, query, _PAIRS_A_TOKEN * graph.size)
-    lines = Lines.of(texts, sequences_of(nodes_of(graph)), panels)
+    lines = TokenBoxes.of(texts, sequences_of(nodes_of(graph)), panels)
     note = subject(choices.show, texts, panels, "token")
     if lines.has_arcs:
         note += " Lines are wider and darker for heavier weights."
@@ -53,7 +53,7 @@ def text_row(graph: Graph, choices: Choices) -> PanelRow:
 
 
 @dataclass(frozen=True)
-class Lines:
+class TokenBoxes:
     """The middle of each token's box, in points from the top left, and its width."""
 
     texts: list[str]
@@ -65,7 +65,7 @@ class Lines:
     is_two_sided: bool
 
     @classmethod
-    def of(cls, texts: list[str], sequences: np.ndarray, panels: list[Shading]) -> "Lines":
+    def of(cls, texts: list[str], sequences: np.ndarray, panels: list[Shading]) -> "TokenBoxes":
         widths = np.array([_width(text) + _PADDING for text in texts])
         starts = np.append(False, sequences[1:] != sequences[:-1])
         x, line = _flow(widths, starts, _LONGEST)
