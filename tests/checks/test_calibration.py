@@ -33,7 +33,7 @@ def small_pool(monkeypatch):
 def test_noise_raises_few_alarms_and_a_planted_effect_is_found(name, kind):
     most = stats.binom.ppf(0.995, TRIALS, 0.05) / TRIALS
     for statistic, (share, _) in calibration.rates(name, kind, False, TRIALS).items():
-        assert share >= 0.92 if statistic.startswith("interval") else share <= most, statistic
+        assert (1 - share if statistic.startswith("interval") else share) <= most, statistic
     for statistic, (share, _) in calibration.rates(name, kind, True, 5).items():
         assert share >= 0.6, statistic
 
