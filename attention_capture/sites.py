@@ -114,11 +114,12 @@ class Site(ABC):
         if (is_kept := kept(self.nodes, keys, pairs)).all():
             return self
         own = self.weights()
-        weights = own.double() * torch.as_tensor(is_kept, device=own.device)
-        total, remaining = self._row_sums(own.double()), self._row_sums(weights)
+        precise = own.to(torch.promote_types(own.dtype, torch.float32))
+        weights = precise * torch.as_tensor(is_kept, device=own.device)
+        total, remaining = self._row_sums(precise), self._row_sums(weights)
         if self.has_sink:
             total, remaining = torch.ones_like(total), remaining + (1 - total).clamp(min=0)
-        return self.with_weights((weights * (total / remaining.masked_fill(remaining == 0, 1))).to(own.dtype))
+        return self.with_weights((weights / remaining.masked_fill(remaining == 0, 1) * total).to(own.dtype))
 
     def scaled(self, factors: Tensor) -> "Site":
         """With each head's output times a factor: one for each head of the layer, or (nodes, heads)."""

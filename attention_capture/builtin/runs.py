@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch_geometric.data import Data as PygData
 
 from attngraph_store.hdf5.manifest import past_limits
@@ -18,7 +17,7 @@ from attngraph_store.support.atomic import clear_leftovers, require_place
 from attngraph_store.support.errors import TooLargeError, UsageError, require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 
-from ..devices import require_device
+from ..devices import apart_from_caller, require_device
 from .config import LATER_OPTIONS, SET_OPTIONS, Config
 from .datasets.dataset import Dataset
 from .datasets.named import load_dataset
@@ -39,7 +38,7 @@ _SHOWN_IN_TABLES = (
 Data = Dataset | SetOfGraphs
 
 
-@torch.inference_mode(False)  # it turns gradients on too, in a notebook that has them off
+@apart_from_caller()  # it turns gradients on too, in a notebook that has them off
 @in_float32()
 def capture(
     dataset: Data | PygData | StrPath,

@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import torch
+
+from ..devices import keeping_random_states
 
 # torch's generator is process-wide, and a Dask worker may run jobs on several threads.
 _generator_lock = threading.RLock()
@@ -15,12 +17,11 @@ _dtypes_before: list[torch.dtype] = []
 @contextmanager
 def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
     """The CPU's generator, and that of `device`. `torch.manual_seed` would reseed every GPU's as well."""
-    with _generator_lock, ExitStack() as restoring:
-        restoring.callback(torch.set_rng_state, torch.get_rng_state())
+    place = torch.device(device)
+    with _generator_lock, keeping_random_states([place]):
         torch.default_generator.manual_seed(int(seed))
-        if (place := torch.device(device)).type != "cpu":
+        if place.type != "cpu":
             module = torch.get_device_module(place)
-            restoring.callback(module.set_rng_state, module.get_rng_state(place), place)
             module.set_rng_state(torch.Generator(place).manual_seed(int(seed)).get_state(), place)
         yield
 

@@ -39,7 +39,9 @@ class Folding:
         by_line = self._by_line(matrices)
         if self.rows is None:
             return by_line
-        return by_line.expand(-1, self.order.shape[1], -1, -1)[:, :, torch.tensor(self.rows)].flatten(1, 2)
+        return by_line.expand(-1, self.order.shape[1], -1, -1)[:, :, torch.from_numpy(self.rows)].flatten(
+            1, 2
+        )
 
     def unfolded_values(self, values: Tensor) -> Tensor:
         """(lines, heads, keys, width), from what broadcasts to the model's (..., keys, width)."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..devices import rounds_products
 from ..sites import Lines, Pairs, Site
 from ..tracing.places import Places
 
@@ -81,7 +82,9 @@ def probe_rows(count: int) -> list[int]:
 
 def agree(ours: Tensor, theirs: Tensor) -> bool:
     """Within the rounding of the model's own type. Where the model gave NaN, there is nothing to compare."""
-    tolerance = 0.1 if theirs.itemsize < 4 else 5e-3
-    theirs = theirs.detach().float()
+    is_half, theirs = theirs.itemsize < 4, theirs.detach().float()
     gaps = (ours.detach().float() - theirs).abs().masked_fill(~theirs.isfinite(), 0)
-    return not gaps.numel() or bool(gaps.max() <= tolerance * theirs.nan_to_num(0, 0, 0).abs().max() + 1e-6)
+    if not gaps.numel():
+        return True
+    gap, scale = torch.stack([gaps.max() - 1e-6, theirs.nan_to_num(0, 0, 0).abs().max()]).tolist()
+    return gap <= 5e-3 * scale or (gap <= 0.1 * scale and (is_half or rounds_products(theirs.device)))

@@ -16,7 +16,11 @@ SKEWED = f"its logits are rearranged so that a row cannot be traced to one query
 OTHER_PRODUCT = f"its weights do not give the output that it computed; {_ADAPTER}"
 NEGATIVE = "the weights that it applies are partly negative or not finite, and a run holds no such weights"
 NESTED = "it runs on nested tensors: give the model a padded batch"
-UNSEEN = f"it ran no attention that can be read: it may be linear, fused or of an unknown kind; {_ADAPTER}"
+UNSEEN = (
+    "it ran no attention that can be read: it may be linear, fused or of an unknown kind. In place of a "
+    "kernel such as flash-attn, call torch's scaled_dot_product_attention, which in transformers is "
+    f'attn_implementation="sdpa"; or {_ADAPTER}'
+)
 SCRIPTED = "it is TorchScript, which cannot be looked into"
 OTHER_SAMPLES = "its nodes cannot be matched to the first layer's samples: record its part of the model alone"
 OTHER_LAYERS = "their layers differ from the first's"
@@ -43,6 +47,13 @@ TRAINING = "the model was recorded in train mode, where dropout makes attention 
 
 def lost_in(cause: str) -> str:
     return f"its nodes could not be followed through {cause}, so their order is assumed; {_ADAPTER}"
+
+
+def closed_kernel(name: str, readable: str) -> str:
+    return (
+        f"it runs the kernel {name}, which cannot be looked into: load the model with "
+        f'attn_implementation="{readable}", or call model.set_attn_implementation("{readable}")'
+    )
 
 
 def failed(error: Exception) -> str:

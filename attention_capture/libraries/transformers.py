@@ -10,6 +10,7 @@ from torch import nn
 TOKEN_IDS = ("input_ids", "decoder_input_ids")
 PADDING_MASK = "attention_mask"
 FEATURES = ("inputs_embeds",)
+_TORCH_KERNELS = ("eager", "sdpa", "flex_attention")
 _BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
 
 
@@ -24,6 +25,15 @@ def is_cache(value: Any) -> bool:
 
 def is_decoder(module: nn.Module) -> bool:
     return vars(module).get("is_decoder") is True
+
+
+def closed_kernel(running: Sequence[nn.Module]) -> tuple[str, str] | None:
+    """The attention kernel of the innermost of these modules, if it is not torch's, and what can replace it."""
+    for module in reversed(running):
+        if name := getattr(getattr(module, "config", None), "_attn_implementation", None):
+            has_sdpa = [each._supports_sdpa for each in running if hasattr(each, "_supports_sdpa")]
+            return None if name in _TORCH_KERNELS else (name, "sdpa" if all(has_sdpa[-1:]) else "eager")
+    return None
 
 
 def body_of(model: nn.Module) -> nn.Module:

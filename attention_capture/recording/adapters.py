@@ -130,7 +130,8 @@ def _dense(name: str, queries: np.ndarray, keys: np.ndarray, weights: Any) -> Fo
 
 
 def _on_edges(name: str, queries: np.ndarray, keys: np.ndarray, edge_index: Any, weights: Any) -> Found:
-    edges, weights = as_array(torch.as_tensor(edge_index)), torch.as_tensor(weights)
+    edges = as_array(torch.as_tensor(edge_index, device="cpu"))
+    weights = weights if isinstance(weights, Tensor) else torch.as_tensor(weights, device="cpu")
     fits = weights.ndim == 2 and edges.shape == (2, len(weights)) and edges.dtype.kind in "iu"
     if not fits or (edges < 0).any() or (edges >= [[len(keys)], [len(queries)]]).any():
         raise UsageError(

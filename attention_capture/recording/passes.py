@@ -7,6 +7,7 @@ import numpy as np
 
 from attngraph_store.records.priors import Prior
 
+from ..devices import Settings
 from ..sites import Lines
 from ..spool import Spooled
 from .inputs import Inputs
@@ -98,6 +99,7 @@ class Pass:
     joins: list[list[int]] = field(default_factory=list)
     arguments: tuple[Any, ...] | None = None
     keywords: dict[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
     was_training: bool = False
     _bits: int = 0
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.text import by_reason
 
+from ..devices import Settings, without_autocast
 from ..finding import reasons
 from ..finding.applications import Application
 from ..finding.finder import Finder
@@ -102,7 +103,7 @@ class Watcher(Hooks):
 
     def begin(self, positional: Any, keywords: Any) -> None:
         """The model is about to run."""
-        self.current.arguments = tuple(map(as_given, positional))
+        self.current.arguments, self.current.settings = tuple(map(as_given, positional)), Settings.now()
         self.current.keywords = {name: as_given(value) for name, value in keywords.items()}
 
     def followed(self, operation: Operation) -> None:
@@ -171,9 +172,9 @@ class Watcher(Hooks):
             found = adapted(self.tracer, adapter, call.name, call.module, call.arguments, output)
             return self._deliver(found, self.tracer.ancestry(call.arguments), output)[0]
         if call.looks_like_attention and not call.accounted_for and not call.is_adapted:
-            mixer = self._leave_out(
-                reasons.UNSEEN, self.tracer.ancestry(call.arguments), self.current.new_bit()
-            )
+            kernel = transformers.closed_kernel([each.module for each in self._calls])
+            reason = reasons.UNSEEN if kernel is None else reasons.closed_kernel(*kernel)
+            mixer = self._leave_out(reason, self.tracer.ancestry(call.arguments), self.current.new_bit())
             self.tracer.mark(output, mixer.bit)
         return output
 
@@ -214,7 +215,7 @@ class Watcher(Hooks):
                 raise UnreadableError(reasons.NESTED)
             return READERS[operation.name](self.tracer.spaces, operation, self.options.same_nodes)
 
-        with _without_autocast(operation):
+        with without_autocast():
             found = self._read(read, operation)
             if found is None:
                 return operation.result
@@ -232,7 +233,7 @@ class Watcher(Hooks):
             use.replacement = weights
             return application.redo(weights)
 
-        with _without_autocast(operation):
+        with without_autocast():
             count = len(self.current.mixers)
             found = self._read(lambda: application.read(redo), operation)
             if softmax is not None and (found is not None or len(self.current.mixers) > count):
@@ -326,10 +327,6 @@ class Watcher(Hooks):
         self.tracer.begin_pass()
         self._counts = Counter[str]()
         return Pass(self.tracer.spaces.pass_number, self.tracer.spaces.next_id)
-
-
-def _without_autocast(operation: Operation) -> torch.autocast:
-    return torch.autocast(operation.outputs[0].device.type, enabled=False)
 
 
 def _reason_for(error: Exception) -> str:

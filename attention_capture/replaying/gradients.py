@@ -1,6 +1,7 @@
 """Gradients of one batch. Samples do not affect each other, so one backward pass serves them all."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError
 
+from ..devices import FullPrecision, is_half, rounds_products
 from .batch import RerunBatch, Taps
 
 _PROBES = 8
@@ -60,30 +62,42 @@ class Linearised:
         if width > _WIDEST_MEASURED_EXACTLY:
             # Random orthogonal directions give an unbiased estimate of the squared norm.
             directions = np.linalg.qr(rng.standard_normal((width, _PROBES))).Q.T * np.sqrt(width / _PROBES)
-        squares = [_lengths(self.gradient(rows, direction)) ** 2 for direction in directions]
+        squares = [row_lengths(self.gradient(rows, direction)) ** 2 for direction in directions]
         return np.sqrt(np.sum(squares, axis=0))
 
     def probe(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Tensor]:
         """The gradient of the sum of `rows`, and its norm at each node."""
         gradient = self.gradient(rows, self._direction(rng))
-        return _lengths(gradient), gradient
-
-    @property
-    def can_take_steps(self) -> bool:
-        """Whether `response` is of use: half precision cannot resolve its step, and states have no sign."""
-        return not self._are_states and all(
-            part.dtype in (torch.float32, torch.float64) for part in (*self._shifts, self.outputs)
-        )
+        return row_lengths(gradient), gradient
 
     @torch.no_grad()
-    def response(self, gradient: Tensor, still: np.ndarray) -> np.ndarray:
-        """How fast each top logit moves as all nodes but `still` step along the gradient at unit speed."""
+    def response(self, gradient: Tensor, still: np.ndarray) -> np.ndarray | None:
+        """How fast each top logit moves as all nodes but `still` step along the gradient at unit speed.
+
+        Half precision cannot resolve the step, so it is taken without autocast. None if the model rounds even
+        then, and for states, which have no sign.
+        """
+        if self._are_states or is_half(gradient) or self._rounds_products:
+            return None
         step = _STEP * torch.cat(self._lengths).mean().clamp_min(_STEP)
         shift = step * F.normalize(gradient, dim=1, eps=1e-30)
         shift[torch.as_tensor(still, device=shift.device)] = 0
         taps = Taps(lambda embedded, nodes: embedded + shift[nodes, : embedded.shape[1]])
-        moved = self._top_logits(self._batch.run(Change(), taps).values)
-        return ((moved - self.outputs)[:, 0].abs() / step).numpy(force=True)
+        with FullPrecision() as precision:
+            moved = self._top_logits(self._batch.run(Change(), taps).values)
+        if precision.met_half:
+            return None
+        before = self._outputs_without_autocast if precision.overruled else self.outputs
+        return (moved - before)[:, 0].abs().numpy(force=True) / float(step)
+
+    @cached_property
+    def _outputs_without_autocast(self) -> Tensor:
+        with FullPrecision():
+            return self._top_logits(self._batch.run(Change(), Taps(lambda embedded, _: embedded)).values)
+
+    @cached_property
+    def _rounds_products(self) -> bool:
+        return rounds_products(self.outputs.device)
 
     def gate_gradients(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Of the sum of all rows under random signs, so that the rows' effects do not cancel."""
@@ -107,6 +121,7 @@ class Linearised:
         return rng.choice([-1.0, 1.0], self.outputs.shape[1]) if self._are_states else np.ones(1)
 
 
-def _lengths(gradient: Tensor) -> np.ndarray:
-    """In double precision, since the square of a far node's gradient can underflow."""
-    return gradient.cpu().double().norm(dim=1).numpy()
+def row_lengths(gradient: Tensor) -> np.ndarray:
+    """Of each row. It is scaled first, since the square of a far node's gradient can underflow."""
+    peaks = gradient.abs().amax(dim=1).float().clamp_min(torch.finfo(torch.float32).tiny)
+    return (gradient / peaks[:, None]).norm(dim=1).numpy(force=True) * peaks.numpy(force=True).astype(float)

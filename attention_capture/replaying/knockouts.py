@@ -24,7 +24,7 @@ def mask_keys(site: Site, change: Change) -> Site:
 
 def silence_heads(site: Site, change: Change) -> Site:
     is_on = [(site.layer, head) not in change.silenced for head in range(site.heads.stop)]
-    return site if all(is_on) else site.scaled(torch.tensor(is_on))
+    return site if all(is_on) else site.scaled(torch.tensor(is_on, device="cpu"))
 
 
 def knocked_out(change: Change, gates: Sequence[Tensor] | None = None) -> Intervention:

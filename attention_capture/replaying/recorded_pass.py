@@ -148,10 +148,11 @@ class RecordedPass:
         with nullcontext() if session is None else session.paused():
             arguments, keywords = with_tensors((self._plan.arguments, self._plan.keywords), swap)
         bodies: list[Any] = []  # the outputs of the model without its head
-        with self._body.register_forward_hook(lambda _, __, output: bodies.append(output)):
-            output = model(*arguments, **keywords)
-        body = transformers.last_states(bodies[-1] if bodies else output)
-        values = body if logits is None else logits(output)
+        with self._plan.settings.restored():
+            with self._body.register_forward_hook(lambda _, __, output: bodies.append(output)):
+                output = model(*arguments, **keywords)
+            body = transformers.last_states(bodies[-1] if bodies else output)
+            values = body if logits is None else logits(output)
         if not isinstance(values, Tensor) or not values.is_floating_point():
             raise UsageError(
                 f"logits must give a tensor of floats, and gave a {type(values).__name__}"
@@ -211,7 +212,8 @@ class RecordedPass:
         if score is None:
             return None
         inputs = plan.arguments[0] if plan.arguments else plan.keywords
-        value = score(*(output, inputs, self._number)[: _required_arguments(score)])
+        with plan.settings.restored():
+            value = score(*(output, inputs, self._number)[: _required_arguments(score)])
         try:
             return float(value)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -221,13 +223,13 @@ class RecordedPass:
 def _tapped(embedded: Tensor, nodes: Tensor, change: Change, taps: Taps) -> Tensor:
     if change.removed is None and taps.inputs is None:
         return embedded
-    is_node = (nodes >= 0).to(embedded.device)
-    numbers, rows = nodes.to(embedded.device)[is_node], embedded[is_node]
+    places = (nodes >= 0).nonzero(as_tuple=True)
+    numbers, rows = nodes[places].to(embedded.device), embedded[places]
     if change.removed is not None:
         rows = rows * ~torch.as_tensor(change.removed, device=rows.device)[numbers, None]
     if taps.inputs is not None:
         rows = taps.inputs(rows, numbers)
-    return embedded.index_put((is_node,), rows)
+    return embedded.index_put(places, rows)
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:

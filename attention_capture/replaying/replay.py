@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from attngraph_store.hdf5.reader import read_record
 from attngraph_store.records.reruns import Change, Task
@@ -18,6 +18,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import track
 from attngraph_store.support.text import by_reason, counted
 
+from ..devices import FullPrecision, apart_from_caller, is_half, rounds_products
 from ..sites import Site
 from .batch import Taps
 from .recorded_pass import Reading, RecordedPass
@@ -31,7 +32,7 @@ _REPEAT_TOLERANCE = 1e-5  # of the largest output
 class Replay(Rerun):
     """A recorded model, ready to run again on the recorded inputs. `Recording.replay` makes one."""
 
-    @torch.inference_mode(False)
+    @apart_from_caller()
     def __init__(self, reading: Reading, plans: Sequence[Plan], path: Path) -> None:
         _require_usable(reading)
         self._model, self._modes = reading.model, _modes(reading.model)
@@ -66,13 +67,13 @@ class Replay(Rerun):
     def __repr__(self) -> str:
         return f"<Replay of {type(self._model).__name__} on {counted(self._graph.samples, 'sample')}>"
 
-    @torch.inference_mode(False)
+    @apart_from_caller()
     @torch.no_grad()
     def require_unchanged(self) -> None:
         """By its outputs, since torch does not count a write to `.data`, and an adapter is only switched."""
         if _modes(self._model) == self._modes:  # else a batch norm would learn from the pass
             pairs = zip(self._passes, self._unchanged, strict=True)
-            if all(_is_repeated(old.read(), batch.run(Change(), Taps()).values) for batch, old in pairs):
+            if all(_is_repeated(old.read(), batch) for batch, old in pairs):
                 return
         raise AttngraphError("the model has changed since replay() checked it: record it again")
 
@@ -126,10 +127,10 @@ class _AttentionCheck:
 
     def __init__(self, record: Record) -> None:
         self._layers, size = record.layers, record.graph.size
-        self._signs = torch.as_tensor(np.append(np.random.default_rng(0).choice([-1.0, 1.0], size), 0))
-        self._products = [torch.zeros(size, len(layer.heads)) for layer in record.layers]
+        self._signs = np.append(np.random.default_rng(0).choice([-1.0, 1.0], size), 0)
+        self._products = [np.zeros((size, len(layer.heads))) for layer in record.layers]
         self._order: dict[int, None] = {}
-        self._tolerance = _TOLERANCE
+        self._is_half, self._devices = False, set[torch.device]()
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -138,21 +139,23 @@ class _AttentionCheck:
 
     def note(self, first_node: int, site: Site) -> Site:
         self._order[site.layer] = None
-        weights, (queries, keys) = site.weights().cpu(), map(torch.as_tensor, site.nodes.ends())
-        if weights.itemsize < 4:
-            self._tolerance = _HALF_TOLERANCE
-        terms = weights.float() * self._signs[torch.where(keys < 0, -1, first_node + keys)].float()
+        weights, (queries, keys) = site.weights(), site.nodes.ends()
+        self._is_half |= is_half(weights)
+        self._devices.add(weights.device)
+        signs = self._signs[np.where(keys < 0, -1, first_node + keys)].astype(np.float32)
+        terms = weights.float() * torch.as_tensor(signs, device=weights.device)
         if terms.ndim == 4:
             terms, queries = terms.sum(dim=3).transpose(1, 2).flatten(0, 1), queries.reshape(-1, 1)
         real, products = queries[:, 0] >= 0, self._products[site.layer][:, site.heads.start : site.heads.stop]
-        products.index_add_(0, first_node + queries[real, 0], terms[real])
+        np.add.at(products, first_node + queries[real, 0], terms.numpy(force=True)[real])
         return site
 
     def require_recorded(self, path: Path) -> None:
-        signs = self._signs[:-1].numpy()
+        is_rough = self._is_half or any(map(rounds_products, self._devices))
+        signs, tolerance = self._signs[:-1], _HALF_TOLERANCE if is_rough else _TOLERANCE
         for layer, replayed in zip(self._layers, self._products, strict=True):
             recorded = np.column_stack([head.times(signs) for head in layer.heads])
-            if not np.allclose(replayed.numpy(), recorded, rtol=0, atol=self._tolerance):
+            if not np.allclose(replayed, recorded, rtol=0, atol=tolerance):
                 raise AttngraphError(
                     f"the model no longer gives the attention in {path}, first in {layer.name}: it is "
                     "random, or its weights, inputs or precision changed after it was recorded"
@@ -187,9 +190,17 @@ def _modes(model: nn.Module) -> list[bool]:
     return [module.training for module in model.modules()]
 
 
-def _is_repeated(before: np.ndarray, after: Tensor) -> bool:
-    """An accelerator may sum in another order each time, which shows in half precision."""
-    is_rough = after.itemsize < 4 and after.device.type != "cpu"
-    scale = np.abs(before).max(where=np.isfinite(before), initial=0)
-    tolerance = scale * (_HALF_TOLERANCE if is_rough else _REPEAT_TOLERANCE)
-    return np.allclose(after.float().numpy(force=True), before, rtol=0, atol=tolerance, equal_nan=True)
+def _is_repeated(before: np.ndarray, batch: RecordedPass) -> bool:
+    """An accelerator may sum in another order each time, which shows if the pass rounds anywhere."""
+    values = batch.run(Change(), Taps()).values
+    after, scale = values.float().numpy(force=True), np.abs(before).max(where=np.isfinite(before), initial=0)
+
+    def is_within(tolerance: float) -> bool:
+        return np.allclose(after, before, rtol=0, atol=scale * tolerance, equal_nan=True)
+
+    if values.is_cpu or is_within(_REPEAT_TOLERANCE):
+        return is_within(_REPEAT_TOLERANCE)
+    with FullPrecision() as precision:
+        batch.run(Change(), Taps())
+    is_rough = precision.overruled or precision.met_half or rounds_products(values.device)
+    return is_rough and is_within(_HALF_TOLERANCE)

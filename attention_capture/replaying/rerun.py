@@ -16,6 +16,7 @@ from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
 
+from ..devices import apart_from_caller
 from ..spool import Spool, Spooled
 from .batch import BatchWithReadout, Outputs, RerunBatch, Taps
 from .gradients import Linearised
@@ -43,6 +44,7 @@ class Rerun(ABC):
         """Only a model that the user holds can change."""
         return
 
+    @apart_from_caller()
     @torch.no_grad()
     def last_states(self) -> "Rerun | None":
         """The model without its readout, for gradients. None if a sample has no node states before that."""
@@ -53,13 +55,14 @@ class Rerun(ABC):
         states._has_output = np.concatenate([batch.last_states(Taps())[1] for batch in batches])
         return states if np.logical_or.reduceat(states._has_output, self._offsets[:-1]).all() else None
 
+    @apart_from_caller()
     def outcome(self, change: Change) -> Impact:
         """Run the model under a change, and compare its outputs with the unchanged ones."""
         comparisons, predictions, own_scores, lengths = [], [], [], []
         for batch, spooled in zip(self._batches, self._unchanged, strict=True):
             with torch.no_grad():
                 outputs = batch.run(change.within(batch.nodes), Taps())
-            before, after = torch.tensor(spooled.read()), outputs.values.float().cpu()
+            before, after = torch.from_numpy(spooled.read()), outputs.values.float().cpu()
             comparisons.append(self._compare(before, after))
             predictions.append(self._predictions(after))
             own_scores.append(outputs.score)
@@ -79,7 +82,7 @@ class Rerun(ABC):
             return None
         classes, leads = [], []
         for spooled in self._unchanged:
-            best = torch.tensor(spooled.read()).topk(min(2, spooled.shape[1]), dim=1)
+            best = torch.from_numpy(spooled.read()).topk(min(2, spooled.shape[1]), dim=1)
             classes.append(best.indices[:, 0])
             leads.append(best.values[:, 0] - best.values[:, 1:].sum(dim=1))
         return np.lexsort((torch.cat(leads).numpy(), torch.cat(classes).numpy())).argsort()
@@ -88,7 +91,7 @@ class Rerun(ABC):
         """True for the nodes that have an output: all but, for instance, an encoder's before a decoder."""
         return self._has_output
 
-    @torch.inference_mode(False)
+    @apart_from_caller()
     def influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
         """Entry (i, j) is the influence on `nodes[i]` of node j of the same sample, not normalised.
 
@@ -115,7 +118,7 @@ class Rerun(ABC):
                 norms[row, : stop - start] = found[start:stop]
         return norms
 
-    @torch.inference_mode(False)
+    @apart_from_caller()
     def probe(self, groups: np.ndarray, seed: int) -> Probes:
         """One backward pass for each group of nodes, and for logits one forward pass too."""
         given = np.zeros((groups.max() + 1, len(groups)), np.float32)
@@ -127,12 +130,13 @@ class Rerun(ABC):
                 current, linearised = batch, self._linearised(batch)
             members = np.flatnonzero(groups[batch.nodes] == group)
             given[group, batch.nodes], gradient = linearised.probe(members, rng)
-            has_responses = has_responses and linearised.can_take_steps
-            if has_responses:
-                received[batch.nodes.start + members] = linearised.response(gradient, members)[members]
+            if has_responses and (response := linearised.response(gradient, members)) is not None:
+                received[batch.nodes.start + members] = response[members]
+            else:
+                has_responses = False
         return Probes(groups, given, received if has_responses else None)
 
-    @torch.inference_mode(False)
+    @apart_from_caller()
     def head_gradients(self, seed: int) -> HeadGradients:
         """One backward pass, to a gate on each head's output at each node."""
         rng = np.random.default_rng(seed)

@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import AttngraphError
 
+from ..devices import keeping_random_states
 from ..finding.ends import without_features
 from ..finding.found import Found
-from ..libraries import transformers
+from ..libraries import accelerate, transformers
+from ..nested import tensors_in
 from ..recording.adapters import Options
 from ..recording.saving.assembly import arrange
 from ..recording.saving.layout import Layout
@@ -49,7 +51,7 @@ class Plan:
         self.arguments, self.keywords, self.first_sample = forward.arguments, forward.keywords, first_sample
         self.sizes = tuple(layout.sizes.tolist())
         self.heads = tuple(layer.heads for layer in layout.layers)
-        self.layout, self.first_id = layout, forward.first_id
+        self.layout, self.first_id, self.settings = layout, forward.first_id, forward.settings
         self.layer_and_head = {
             (call.name, call.earlier_calls): (number, head)
             for number, layer in enumerate(layout.layers)
@@ -67,7 +69,9 @@ def plan_of(model: nn.Module, arguments: Any, keywords: Any, options: Options | 
         raise AttngraphError(_CONTINUED)
     watcher = Watcher(model, options or Options())
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()] if model.training else []
-    with torch.no_grad(), torch.random.fork_rng():
+    tensors = (*model.parameters(), *model.buffers(), *tensors_in((arguments, keywords)))
+    devices = {tensor.device for tensor in tensors} | accelerate.execution_devices(model)
+    with torch.no_grad(), keeping_random_states(devices):
         with watcher.watching():
             model(*map(as_given, arguments), **{name: as_given(value) for name, value in keywords.items()})
         for buffer, before in buffers:
@@ -183,11 +187,11 @@ class Session(Watcher):
         if not isinstance(tensor, Tensor) or not tensor.is_floating_point() or tensor.ndim < 2:
             return None
         ids = finest(each for each in self._row_ids(tensor) if self.numbers(each).max() >= 0)
-        return None if ids is None else torch.as_tensor(self.numbers(ids)).expand(tensor.shape[:-1])
+        return None if ids is None else torch.from_numpy(self.numbers(ids)).expand(tensor.shape[:-1])
 
     def samples_of(self, tensor: Tensor) -> Tensor | None:
         """The sample of each row, also where rows were pooled from nodes. None if that cannot be told."""
-        samples, spaces = torch.as_tensor(np.append(self.plan.layout.samples, -1)), self.tracer.spaces
+        samples, spaces = torch.from_numpy(np.append(self.plan.layout.samples, -1)), self.tracer.spaces
         if (nodes := self.nodes_of(tensor)) is not None:
             return samples[nodes]
         for ids in sorted(self._row_ids(tensor), key=lambda each: -each.size):

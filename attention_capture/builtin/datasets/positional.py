@@ -14,6 +14,7 @@ from attngraph_store.matrices.matrix import split_rows
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import AttngraphError
 
+from ...devices import Settings
 from ..seeding import in_float32, seeded
 
 _WALK_ENTRIES = 2**22
@@ -49,7 +50,7 @@ def _laplacian_eigenvectors(graph: InputGraph, offsets: np.ndarray, width: int) 
     """PyG's encoding with its defaults, made repeatable. Tiny graphs are padded with zeros."""
     encoding, rng = np.zeros((graph.size, width), np.float32), np.random.default_rng(0)
     # Where eigenvalues repeat, even the rounding of a threaded sum changes which vectors come out.
-    with seeded(0), in_float32(), threadpool_limits(1):
+    with seeded(0), in_float32(), Settings().restored(), threadpool_limits(1):
         for sample, (start, stop) in enumerate(pairwise(offsets.tolist())):
             count = min(width, stop - start - 1)
             edges = torch.as_tensor(graph.sample(sample).edges, dtype=torch.long)

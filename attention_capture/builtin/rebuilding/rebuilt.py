@@ -16,7 +16,7 @@ from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.text import counted
 
-from ...devices import require_device
+from ...devices import apart_from_caller, require_device, without_autocast
 from ...replaying.batch import RerunBatch, Taps
 from ...replaying.choices import chosen_heads, chosen_keys
 from ...replaying.rerun import Rerun
@@ -31,7 +31,7 @@ _TIED_LOGITS = 1e-4
 _SAME_VALUE = 1e-3  # other batches than in training round differently
 
 
-@torch.inference_mode(False)
+@apart_from_caller()
 @in_float32()
 def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
     """The built-in model of a run, from its file alone, once it is seen to give the saved predictions.
@@ -156,10 +156,11 @@ class RebuiltModel(Rerun):
         """
         return self.influence_rows(chosen_nodes(nodes, self._graph.names, keep_order=True), seed=0)
 
-    @torch.inference_mode(False)
+    @apart_from_caller()
     def influence_rows(self, nodes: np.ndarray, seed: int) -> np.ndarray:
         return self._one_graph.influence(nodes) if self._one_graph else super().influence_rows(nodes, seed)
 
+    @without_autocast()
     @torch.no_grad()
     def _logits(
         self, masked_keys: Any = None, kept_pairs: Any = None, prior: bool = False, silenced: Any = ()

@@ -12,6 +12,7 @@ from attngraph_store.support.progress import track
 
 from ...replaying.batch import Outputs, Taps
 from ...replaying.engine import intervening
+from ...replaying.gradients import row_lengths
 from ...replaying.knockouts import knocked_out
 from ..config import Config
 from ..datasets.dataset import Dataset
@@ -54,7 +55,7 @@ class SavedGraph:
                     scope = model.scope(nodes[row : row + _ROWS_A_PASS])
                     tops = model(model.opening(), scope).max(dim=1).values
                 [gradient] = torch.autograd.grad(tops[row % _ROWS_A_PASS], embedded, retain_graph=True)
-                norms[row] = gradient.double().norm(dim=1).numpy(force=True)
+                norms[row] = row_lengths(gradient)
         return norms
 
 

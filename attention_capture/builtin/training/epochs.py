@@ -109,8 +109,8 @@ def diverged(config: Config, sign: str) -> AttngraphError:
 
 def _save(path: Path, model: Any, optimiser: torch.optim.Optimizer, state: dict[str, Any]) -> None:
     generators = [torch.get_rng_state()]
-    if model.device.type == "cuda":
-        generators.append(torch.cuda.get_rng_state(model.device))
+    if model.device.type != "cpu":
+        generators.append(torch.get_device_module(model.device).get_rng_state(model.device))
     saved = io.BytesIO()  # writing to a file itself, torch would hide the cause of a failure
     torch.save([model.state_dict(), optimiser.state_dict(), generators, state], saved)
     with atomic_file(path, overwrite=True) as file:
@@ -132,7 +132,7 @@ def _restore(path: Path, model: Any, optimiser: torch.optim.Optimizer) -> dict[s
     except Exception as error:  # zip, pickle and torch each raise their own kinds
         raise AttngraphError(f"cannot resume from {path}: delete it to train from the start") from error
     torch.set_rng_state(generators[0])
-    if model.device.type == "cuda" and len(generators) > 1:
-        torch.cuda.set_rng_state(generators[1], model.device)
+    if model.device.type != "cpu" and len(generators) > 1:
+        torch.get_device_module(model.device).set_rng_state(generators[1], model.device)
     log.info("resuming after epoch %d of %d", len(state["losses"]), model.config.epochs)
     return state

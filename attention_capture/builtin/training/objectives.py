@@ -34,7 +34,7 @@ def predictions_of(metric: str, outputs: Tensor) -> np.ndarray:
         return outputs.unflatten(1, (PLACES, -1)).argmax(dim=2).cpu().numpy()
     if "accuracy" in metric:
         return outputs.argmax(dim=1).cpu().numpy()
-    return (outputs.double().sigmoid() if metric == "rocauc" else outputs).cpu().numpy()
+    return (outputs.cpu().double().sigmoid() if metric == "rocauc" else outputs.cpu()).numpy()
 
 
 def score_of(metric: str, predictions: np.ndarray, targets: np.ndarray) -> float:
