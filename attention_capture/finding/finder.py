@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..devices import is_half
 from ..tracing import moves, rules
 from ..tracing.flows import Flow, Operation, is_plain
 from ..tracing.neighbors import SCATTERS, Scatter, scatter_of
@@ -331,7 +332,8 @@ def _is_weights(flow: Flow, factor: Factor, product: Contraction) -> bool:
 
 
 def _sums_to_one(messages: WeightedMessages) -> bool:
-    return len(messages.scatter.index) > 0 and bool(((messages.row_sums() - 1).abs() < 1e-4).all())
+    tolerance = 2e-2 if is_half(messages.weights) else 1e-4
+    return len(messages.scatter.index) > 0 and bool(((messages.row_sums() - 1).abs() < tolerance).all())
 
 
 def _is_gating(one: Flow, other: Flow) -> bool:

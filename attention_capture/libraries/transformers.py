@@ -28,7 +28,7 @@ def is_decoder(module: nn.Module) -> bool:
 
 
 def closed_kernel(running: Sequence[nn.Module]) -> tuple[str, str] | None:
-    """The attention kernel of the innermost of these modules, if it is not torch's, and what can replace it."""
+    """The innermost module's attention kernel, if it is not torch's, and what can replace it."""
     for module in reversed(running):
         if name := getattr(getattr(module, "config", None), "_attn_implementation", None):
             has_sdpa = [each._supports_sdpa for each in running if hasattr(each, "_supports_sdpa")]

@@ -11,7 +11,7 @@ from torch import Tensor
 from attngraph_store.records.reruns import Change
 from attngraph_store.support.errors import AttngraphError
 
-from ..devices import FullPrecision, is_half, rounds_products
+from ..devices import FullPrecision, rounds_products
 from .batch import RerunBatch, Taps
 
 _PROBES = 8
@@ -77,12 +77,12 @@ class Linearised:
         Half precision cannot resolve the step, so it is taken without autocast. None if the model rounds even
         then, and for states, which have no sign.
         """
-        if self._are_states or is_half(gradient) or self._rounds_products:
+        if self._are_states or self._rounds_products:
             return None
         step = _STEP * torch.cat(self._lengths).mean().clamp_min(_STEP)
-        shift = step * F.normalize(gradient, dim=1, eps=1e-30)
+        shift = step * F.normalize(gradient.to(step), dim=1, eps=1e-30)
         shift[torch.as_tensor(still, device=shift.device)] = 0
-        taps = Taps(lambda embedded, nodes: embedded + shift[nodes, : embedded.shape[1]])
+        taps = Taps(lambda embedded, nodes: embedded + shift[nodes, : embedded.shape[1]].to(embedded))
         with FullPrecision() as precision:
             moved = self._top_logits(self._batch.run(Change(), taps).values)
         if precision.met_half:

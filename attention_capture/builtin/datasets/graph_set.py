@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from attngraph_store.records.input_graph import InputGraph
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import UsageError, require_choice
 
 from .dataset import Encoded, digest_of
@@ -62,12 +63,12 @@ class GraphSet(Encoded, SetOfGraphs):
         graphs = list(graphs)
 
         def joined(attribute: str) -> np.ndarray:
-            parts = [np.asarray(data[attribute]) for data in graphs]
+            parts = [as_array(data[attribute]) for data in graphs]
             return np.concatenate([part[:, None] if part.ndim == 1 else part for part in parts])
 
         offsets = np.cumsum([0, *(len(data["x"]) for data in graphs)])
-        edges = np.hstack([np.asarray(data["edge_index"]) + offsets[i] for i, data in enumerate(graphs)])
-        targets = [np.asarray(data["y"]).ravel() for data in graphs]
+        edges = np.hstack([as_array(data["edge_index"]) + offsets[i] for i, data in enumerate(graphs)])
+        targets = [as_array(data["y"]).ravel() for data in graphs]
         return cls(
             name,
             InputGraph(int(offsets[-1]), edges, offsets=offsets),

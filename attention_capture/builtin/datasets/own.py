@@ -14,6 +14,7 @@ import torch
 from scipy import sparse
 
 from attngraph_store.records.input_graph import is_labelled, label_column
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import log
 from attngraph_store.support.text import listed
@@ -77,7 +78,7 @@ def from_pyg(data: Any, name: str = "graph") -> Dataset:
         The `Dataset`.
     """
     arrays = {
-        key: value.to_dense().numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
+        key: as_array(value)
         for key, value in data.to_dict().items()
         if isinstance(value, torch.Tensor | np.ndarray | list)
     }

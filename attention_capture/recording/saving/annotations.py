@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import UsageError
 
 
@@ -34,10 +34,6 @@ class Nodes:
     numbers: np.ndarray
     sizes: list[int]
     padded: list[tuple[int, np.ndarray]] | None = None
-
-
-def as_array(value: Any) -> np.ndarray:
-    return value.numpy(force=True) if isinstance(value, Tensor) else np.asarray(value)
 
 
 def for_each_pass(name: str, value: Any, passes: int, axes: int) -> list[Any]:
@@ -79,7 +75,7 @@ def _fitted(items: list[Any], nodes: Nodes) -> list[Any] | None:
         return None
     flat: list[Any] = []
     for sample, (item, size) in enumerate(zip(items, nodes.sizes, strict=True)):
-        row = np.array(item, dtype=object)
+        row = np.array([*map(_listed, item)] if isinstance(item, list | tuple) else item, dtype=object)
         if row.shape == (size,):
             flat += map(_listed, row)
         elif nodes.padded is not None and row.shape == (nodes.padded[sample][0],):

@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.arrays import as_array
 
 from ...finding import reasons
 from ...libraries import pyg, transformers
@@ -16,7 +17,7 @@ from ...sites import Lines
 from ...spool import Spool
 from ...tracing.spaces import Spaces
 from ..passes import Pass
-from .annotations import Annotations, as_array, for_each_pass
+from .annotations import Annotations, for_each_pass
 from .chains import gaps_in
 from .input_graph import input_graph, sequence_names
 from .layers import RecordedLayer, episodes, layers_of

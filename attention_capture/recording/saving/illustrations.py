@@ -9,9 +9,8 @@ from PIL import Image
 
 from attngraph_store.records.input_graph import label_column
 from attngraph_store.records.schema import Record
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import UsageError
-
-from .annotations import as_array
 
 _LONGEST_SIDE = 512  # pixels
 _CHANNELS = (1, 3)
@@ -38,7 +37,7 @@ def _pictures(images: Any) -> list[Image.Image]:
         return [images.convert("RGB")]
     if isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4:
         return [picture for item in images for picture in _pictures(item)]
-    pixels = as_array(images.float() if hasattr(images, "bfloat16") else images)
+    pixels = as_array(images)
     if pixels.ndim == 3 and pixels.shape[-1] not in _CHANNELS:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.ndim != 3 or pixels.shape[-1] not in _CHANNELS or not np.isfinite(pixels).all():

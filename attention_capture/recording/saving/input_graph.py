@@ -7,12 +7,13 @@ import numpy as np
 from torch import nn
 
 from attngraph_store.records.input_graph import InputGraph, label_column
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import UsageError
 
 from ...libraries import pyg, transformers
 from ...sites import Lines
 from ...tracing.spaces import Spaces
-from .annotations import Annotations, Nodes, as_array, for_each_node, for_each_pass, for_each_sample
+from .annotations import Annotations, Nodes, for_each_node, for_each_pass, for_each_sample
 from .layout import Layout
 from .tokens import node_types, patch_places, token_ids, token_roles, tokenizer_of
 

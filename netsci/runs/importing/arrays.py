@@ -10,6 +10,7 @@ from scipy import sparse
 from attngraph_store.matrices.matrix import DenseMatrix, Matrix, SparseMatrix
 from attngraph_store.records.input_graph import InputGraph, label_column
 from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import UsageError, require_choice
 from attngraph_store.support.progress import log
 
@@ -39,7 +40,7 @@ def from_arrays(
     """A run from arrays in memory. Rows are queries.
 
     Args:
-        layers: For each layer a (heads, n, n) array, or an (n, n) array or SciPy matrix for one head.
+        layers: For each layer a (heads, n, n) array or tensor, or for one head (n, n) or a SciPy matrix.
         adjacency: The input graph: non-zero at (i, j) if j is a neighbor of i. It may be an igraph graph.
         labels: Each node's class. A negative, NaN or empty label means unlabelled.
         node_names: Each node's name.
@@ -75,7 +76,7 @@ def from_arrays(
     require_within_limits(shapes[0][-1] if shapes else 0, sum(math.prod(shape[:-2]) for shape in shapes))
     heads_by_layer = [_heads(layer, number, bool(transpose)) for number, layer in enumerate(layers)]
     size = heads_by_layer[0][0].size
-    node_data = {str(name): np.array(column) for name, column in (node_data or {}).items()}
+    node_data = {str(name): as_array(column).copy() for name, column in (node_data or {}).items()}
     if "extra_token" in node_data:
         node_data["extra_token"] = node_data["extra_token"].astype(bool)
     if "text" in node_data:  # pictures show it in place of the name
@@ -102,7 +103,7 @@ def _heads(layer: Any, number: int, transpose: bool) -> list[Matrix]:
         raise UsageError(f"layer {number} is itself a tuple of layers. {GENERATION_STEPS}")
     try:
         weights = sparse.csr_array(layer, dtype=np.float32) if sparse.issparse(layer) else None
-        weights = np.asarray(layer).astype(np.float32) if weights is None else weights
+        weights = as_array(layer).astype(np.float32) if weights is None else weights
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"layer {number} is not an array of numbers: {error}") from error
     if weights.ndim not in (2, 3) or weights.shape[-1] != weights.shape[-2] or 0 in weights.shape:
@@ -120,7 +121,7 @@ def _heads(layer: Any, number: int, transpose: bool) -> list[Matrix]:
 def _edges(adjacency: Any, size: int) -> np.ndarray:
     if hasattr(adjacency, "get_adjacency_sparse"):  # an igraph graph
         adjacency = adjacency.get_adjacency_sparse()
-    matrix = adjacency if sparse.issparse(adjacency) else np.asarray(adjacency)
+    matrix = adjacency if sparse.issparse(adjacency) else as_array(adjacency)
     if matrix.shape != (size, size):
         raise UsageError(
             f"the adjacency has shape {matrix.shape}, and the attention ({size}, {size}): "

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..matrices.hops import Hops
+from ..support.arrays import as_array
 from ..support.errors import UsageError, require_choice, require_index
 
 DIRECTIONS = ("out", "in", "both")
@@ -147,7 +148,7 @@ class InputGraph:
 
 def label_column(labels: Any) -> np.ndarray:
     """Numbers as they are, and anything else as text, which is empty for None and NaN."""
-    column = np.asarray(labels)
+    column = as_array(labels)
     if column.dtype.kind in "biuf":
         return column.copy()
     return np.array(["" if label is None or label != label else str(label) for label in labels], dtype=object)
