@@ -59,6 +59,7 @@ def record(
     with watcher.watching():
         yield Recording(watcher, tokenizer)
     watcher.require_attention()
+    watcher.require_no_dropout()
     _warn(watcher.left_out, watcher.doubts)
 
 
@@ -142,6 +143,7 @@ class Recording:
         """
         watcher, identity = self._watcher, stated(name, seed, epoch, meta)
         watcher.require_attention()
+        watcher.require_no_dropout()
         if offering_layers(self._model) and any(
             each is not None for each in (edge_index, batch, attention_mask, direction)
         ):

@@ -42,7 +42,22 @@ SHARED_CACHE = (
     "several continuations share one key-value cache, as in beam search, and are saved as one sample: "
     "to study one of them, run the model once on its whole text"
 )
-TRAINING = "the model was recorded in train mode, where dropout makes attention random: call model.eval()"
+BATCH_STATISTICS = (
+    "batch norm ran in train mode, so this is the attention of a training step, in which the samples of a "
+    "batch affect each other. For that of predictions, call model.eval()"
+)
+
+
+def random_in(name: str, is_training: bool) -> str:
+    if is_training:
+        return (
+            f"the model ran in train mode, where dropout or other noise (first in {name}) makes its "
+            "attention random: call model.eval() before recording"
+        )
+    return (
+        f"{name} applies dropout even after model.eval(), which makes attention random: set its rate to 0, "
+        "or make it depend on self.training"
+    )
 
 
 def lost_in(cause: str) -> str:

@@ -1,30 +1,32 @@
 """Tell a watcher of every torch function and every module that runs."""
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from attngraph_store.support.errors import AttngraphError
+
 from ..libraries import pyg
+from .checkpointing import is_in_backward_pass, without_checkpointing
+from .threads import Threads
 
 
 class Hooks(TorchFunctionMode, ABC):
     """Calls `entered` and `left` around each module of a model, and `ran` after each torch function.
 
-    Other threads are ignored, and so are a backward pass and whatever runs while it is `paused`.
+    Any thread may call the model. A backward pass is ignored, and so is whatever runs while it is `paused`.
     """
 
     def __init__(self, model: nn.Module, also: Collection[nn.Module]) -> None:
         """A module as small as nn.Linear counts as a step of its caller, unless it is in `also`."""
         super().__init__()
         self.model, self.scripted = model, list[str]()
-        self._also, self._thread, self._busy = also, threading.get_ident(), False
+        self._also, self._threads = also, Threads(model)
 
     @abstractmethod
     def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> Any:
@@ -45,16 +47,21 @@ class Hooks(TorchFunctionMode, ABC):
                 for handle in self._hook(name or type(module).__name__, module):
                     undo.callback(handle.remove)
             undo.enter_context(torch.compiler.set_stance("force_eager"))
-            undo.enter_context(self)
+            undo.enter_context(without_checkpointing())
+            undo.enter_context(self._threads.followed_by(self))
             yield
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        was_busy, self._busy = self._busy, True
+        thread = self._threads.own
+        was_paused, thread.is_paused = thread.is_paused, True
         try:
             yield
+        except AttngraphError as refusal:
+            self._threads.noted(refusal)
+            raise
         finally:
-            self._busy = was_busy
+            thread.is_paused = was_paused
 
     def _hook(self, name: str, module: nn.Module) -> Iterator[Any]:
         if isinstance(module, torch.jit.ScriptModule):
@@ -62,32 +69,50 @@ class Hooks(TorchFunctionMode, ABC):
             if not is_inner and (module is self.model or not isinstance(self.model, torch.jit.ScriptModule)):
                 self.scripted.append(name)
         elif module is self.model or module in self._also or not _is_one_operation(module):
+            # Plain functions, since a deep copy of the model would copy a method's object too.
             yield module.register_forward_pre_hook(
-                self._guarded(partial(self.entered, name)), with_kwargs=True
+                lambda *given: self._before_module(name, *given), with_kwargs=True
             )
-            yield module.register_forward_hook(self._guarded(self.left), always_call=True)
+            yield module.register_forward_hook(lambda *given: self._after_module(*given), always_call=True)
 
-    def _guarded(self, hook: Callable[..., Any]) -> Callable[..., Any]:
-        def guarded(*arguments: Any) -> Any:
-            if self._busy or threading.get_ident() != self._thread:
-                return None
+    def _before_module(self, name: str, module: nn.Module, positional: Any, keywords: Any = None) -> Any:
+        threads = self._threads
+        if threads.own.is_paused or not threads.is_open or is_in_backward_pass():
+            return None
+        threads.enter(name, module)
+        if not threads.is_open:  # the block ended while this thread waited for its turn
+            threads.leave()
+            return None
+        with self.paused():
+            return self.entered(name, module, positional, keywords)
+
+    def _after_module(self, module: nn.Module, positional: Any, output: Any) -> Any:
+        thread = self._threads.own
+        if thread.is_paused or not thread.running or thread.running[-1][0] is not module:
+            return None
+        try:
             with self.paused():
-                return hook(*arguments)
-
-        return guarded
+                return self.left(module, positional, output)
+        finally:
+            self._threads.leave()
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if self._busy:
+        kwargs, threads = kwargs or {}, self._threads
+        thread = threads.own
+        if thread.is_paused or not threads.is_open:
             return function(*args, **kwargs)
-        self._busy = True
+        thread.is_paused = True
         try:
-            result = function(*args, **kwargs)
-            if _holds_tensors(result) or function is Tensor.__setitem__:
-                return self.ran(function, args, kwargs, result)
-            return result
+            with threads.turn:
+                result = function(*args, **kwargs)
+                if _holds_tensors(result) or function is Tensor.__setitem__:
+                    return self.ran(function, args, kwargs, result)
+                return result
+        except AttngraphError as refusal:
+            threads.noted(refusal)
+            raise
         finally:
-            self._busy = False
+            thread.is_paused = False
 
 
 def _holds_tensors(result: Any) -> bool:

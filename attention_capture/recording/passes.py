@@ -11,6 +11,7 @@ from ..devices import Settings
 from ..sites import Lines
 from ..spool import Spooled
 from .inputs import Inputs
+from .train_mode import TrainMode
 
 SHORTEST_FACTORED = 256  # nodes; the weights of fewer are small, and quicker to read than to compute
 
@@ -100,7 +101,7 @@ class Pass:
     arguments: tuple[Any, ...] | None = None
     keywords: dict[str, Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
-    was_training: bool = False
+    train_mode: TrainMode = field(default_factory=TrainMode)
     _bits: int = 0
 
     def new_bit(self) -> int:

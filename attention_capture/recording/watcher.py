@@ -88,7 +88,15 @@ class Watcher(Hooks):
             for doubt in call.doubts:
                 names.setdefault(doubt, {})[call.name] = None
         texts = [f"{', '.join(own)}: {doubt}" for doubt, own in names.items()]
-        return [reasons.TRAINING, *texts] if any(forward.was_training for forward in self.passes) else texts
+        if any(forward.train_mode.has_batch_statistics for forward in self.passes):
+            texts.insert(0, reasons.BATCH_STATISTICS)
+        return texts
+
+    def require_no_dropout(self) -> None:
+        for forward in self.passes:
+            if forward.calls and (name := forward.train_mode.random_in):
+                is_training = any(module.training for module in self.model.modules())
+                raise AttngraphError(reasons.random_in(name, is_training))
 
     def require_attention(self) -> None:
         if any(forward.calls for forward in self.passes):
@@ -116,7 +124,7 @@ class Watcher(Hooks):
             attention = self._attempt(lambda: self.keeper.keep(found), ancestry, bit)
         if attention is not None:
             node_type = self.tracer.spaces.of(int(found.nodes.queries.min())).node_type
-            self.current.was_training |= caller.module.training
+            self.current.train_mode.attention_ran()
             module = name, earlier_calls, type(caller.module)
             self.current.calls.append(
                 AttentionCall(*module, attention, caller.in_decoder, node_type, bit, ancestry, found.doubts)
@@ -194,6 +202,7 @@ class Watcher(Hooks):
         operation = self.tracer.operation(function, arguments, keywords, result)
         self.tracer.follow(operation)
         self.followed(operation)
+        self.current.train_mode.see(operation, self._calls[-1], len(self._calls) > 1)
         if self._calls[-1].is_adapted or (len(self._calls) == 1 and self._model_was_called):
             return result
         if operation.name in READERS:

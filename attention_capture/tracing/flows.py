@@ -109,5 +109,12 @@ def is_plain(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested
 
 
+def memory_of(tensor: Tensor) -> torch.UntypedStorage | None:
+    """One object for all tensors that show the same memory. Those within `vmap` have none."""
+    if not is_plain(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return None
+    return tensor.untyped_storage()
+
+
 def as_array(tensor: Tensor) -> np.ndarray:
     return unwrapped(tensor).numpy(force=True)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .spaces import GUESSED, NOWHERE, Spaces, is_node, plain, space_of
+from .spaces import GUESSED, NOWHERE, Spaces, is_node, plain, root_of, space_of
 
 Places: TypeAlias = tuple[np.ndarray, ...]
 
@@ -66,7 +66,7 @@ def _met(spaces: Spaces, one: np.ndarray, other: np.ndarray, first_wins: bool) -
     lowest, highest = np.minimum(one, other), np.maximum(one, other)
     clash = _clash(lowest, highest)
     if not clash.any():
-        return lowest
+        return highest if _is_finer(spaces, highest, lowest) else lowest
     if first_wins:
         return one
     if _is_in_order(one) != _is_in_order(other):  # a shifted copy was added to the nodes themselves
@@ -78,6 +78,16 @@ def _clash(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
     """True where two nodes of one space meet, and neither is a mere guess."""
     same_marks = lowest // GUESSED == highest // GUESSED
     return (lowest != highest) & (space_of(lowest) == space_of(highest)) & same_marks & is_node(highest)
+
+
+def _is_finer(spaces: Spaces, later: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether patches meet something coarser from their own input, such as the mean of their series."""
+    if not later.size or (last := int(later.max())) >= GUESSED:
+        return False
+    first = int(earlier.min())
+    if space_of(first) == space_of(last) or root_of(first) != root_of(last):
+        return False
+    return spaces.of(first).parents is not None and len(np.unique(later)) > len(np.unique(earlier))
 
 
 def _is_in_order(ids: np.ndarray) -> bool:

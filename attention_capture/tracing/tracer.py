@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..nested import tensors_in
 from . import moves, neighbors, rules
-from .flows import Flow, Flows, Gather, Operation, is_plain, name_of
+from .flows import Flow, Flows, Gather, Operation, is_plain, memory_of, name_of
 from .places import Places
 from .spaces import Space, Spaces
 
@@ -214,7 +214,8 @@ class Tracer:
 
 
 def _share_memory(one: Tensor, other: Tensor) -> bool:
-    return is_plain(one) and one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+    memory = memory_of(one)
+    return memory is not None and memory is memory_of(other)
 
 
 def _common_places(operation: Operation) -> Places:

@@ -137,14 +137,14 @@ def test_the_model_is_as_before_even_after_an_exception():
     assert not torch.overrides._get_current_function_mode_stack()
 
 
-def test_train_mode_warns_and_leaves_the_random_numbers_and_gradients_alone():
+def test_dropout_is_refused_and_leaves_the_random_numbers_and_gradients_alone():
     model, x = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.5), torch.randn(5, 8, requires_grad=True)
 
     def gradient():
         torch.manual_seed(1)
         return torch.autograd.grad(model(x)[0, 0], x)[0]
 
-    with pytest.warns(UserWarning, match="train mode"), record(model):
+    with pytest.raises(AttngraphError, match="train mode"), record(model):
         during = gradient()
     close(during.numpy(), gradient())
 
