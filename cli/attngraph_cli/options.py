@@ -4,12 +4,15 @@ import inspect
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from attngraph_store.support.errors import UsageError, require_choice
 from netsci.catalog import AGGREGATE_CHOICES, AGGREGATES, OPTIONS, families_given
+
+if TYPE_CHECKING:
+    from netsci import Run
 
 RunPaths = Annotated[
     list[Path], Argument(metavar="PATH...", help="Run files, or folders of them.", show_default=False)
@@ -26,6 +29,13 @@ Layer = Annotated[
 ]
 Head = Annotated[int | None, Option(metavar="H", help="One head of the layer, counted from 0.")]
 Sample = Annotated[int | None, Option(metavar="S", help="One sample of a run that holds many.")]
+Align = Annotated[
+    str | None,
+    Option(
+        metavar="position|end|ATTRIBUTE",
+        help="Average all samples into one, by position, by position from the end, or by a node attribute.",
+    ),
+]
 _FROM_VERIFY = " and ".join(name for name, aggregate in AGGREGATES.items() if aggregate.needs_verify)
 Aggregate = Annotated[
     str,
@@ -115,6 +125,15 @@ def with_parameters(command: Callable[..., None], parameters: list[inspect.Param
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
+
+
+def aligned(run: "Run", align: str | None, sample: int | None) -> "Run":
+    """The run, or with --align the average of its samples."""
+    import netsci
+
+    if align is not None and sample is not None:
+        raise UsageError("--align averages all samples, and --sample takes one: give one of them")
+    return run if align is None else netsci.average_samples(run, align)
 
 
 def words(text: str) -> list[str]:

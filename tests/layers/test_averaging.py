@@ -76,3 +76,15 @@ def test_the_edges_stay_only_if_every_sample_has_them():
 
     assert densify(mean([[0, 2], [1, 3]]).adjacency()).tolist() == [[False, True], [False, False]]
     assert not mean([[0, 3], [1, 2]]).has_input_graph
+
+
+def test_the_commands_take_the_average_in_place_of_a_sample(attngraph):
+    path = sentences().save("run.h5")
+    assert attngraph("export", path, "--align", "role", "-o", "mean.npy").status == 0
+    expected = mean_by_hand([np.mean(each, axis=0) for each in WEIGHTS], ROLES, ["", "noun", "verb"])
+    assert np.allclose(np.load("mean.npy"), expected)
+    for command in (["nodes"], ["routes", "--query", "verb", "--key", "noun"]):
+        assert "verb" in attngraph(*command, path, "--align", "role").out
+    assert attngraph("layers", path, "--align", "end").status == 0
+    assert "position, end, name, role, and not by 'rol'" in attngraph("nodes", path, "--align", "rol").err
+    assert "give one of them" in attngraph("nodes", path, "--align", "role", "--sample", 0).err

@@ -32,6 +32,7 @@ def export(
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
+    align: options.Align = None,
     aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
@@ -42,7 +43,7 @@ def export(
     import netsci
 
     check_output(output, overwrite)
-    loaded = netsci.load(run, memory=memory)
+    loaded = options.aligned(netsci.load(run, memory=memory), align, sample)
     choices: dict[str, Any] = {
         "layer": options.layer_range(layer),
         "sample": sample,

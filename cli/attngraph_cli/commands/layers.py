@@ -13,6 +13,7 @@ def layers(
     sample: Annotated[
         int | None, Option(metavar="S", help="One graph of a run that holds many. By default, each.")
     ] = None,
+    align: options.Align = None,
     coupling: Annotated[
         float, Option(metavar="WEIGHT", help="What it is worth that a node stays in its community.")
     ] = 1.0,
@@ -27,6 +28,6 @@ def layers(
     import netsci
     from netsci.present.text.persistence import render_persistence
 
-    loaded = netsci.load(run, memory=memory)
+    loaded = options.aligned(netsci.load(run, memory=memory), align, sample)
     found = netsci.persistence(loaded, sample, coupling, resolution, layer=options.layer_range(layer))
     destination.give(render_persistence(found, destination.form, lifetimes=lifetimes))

@@ -12,6 +12,7 @@ def nodes(
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
+    align: options.Align = None,
     aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
@@ -23,7 +24,10 @@ def nodes(
     from netsci.measures.own import measures_in_files
     from netsci.measuring.nodes import nodes_of_all_samples
 
-    measures, loaded = measures_in_files(measure), netsci.load(run, memory=memory)
+    measures, loaded = (
+        measures_in_files(measure),
+        options.aligned(netsci.load(run, memory=memory), align, sample),
+    )
     choices: dict[str, Any] = {"layer": options.layer_range(layer), "head": head, "aggregate": aggregate}
     choices |= {"combine_heads": combine_heads, "residual": residual}
     if sample is None and loaded.samples > 1:

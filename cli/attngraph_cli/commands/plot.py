@@ -30,6 +30,7 @@ def plot(
     layer: options.Layer = None,
     head: options.Head = None,
     sample: options.Sample = None,
+    align: options.Align = None,
     aggregate: options.Aggregate = "auto",
     combine_heads: options.CombineHeads = "mean",
     residual: options.Residual = 0.5,
@@ -90,7 +91,7 @@ def plot(
     aggregate = shared_aggregate(groups, aggregate, layer=layers, combine_heads=combine_heads, memory=memory)
     for group in groups:
         try:
-            run = open_together(group, memory)
+            run = options.aligned(open_together(group, memory), align, sample)
             sheet.add(
                 run.graph(
                     layer=layers,

@@ -14,6 +14,7 @@ def routes(
     key: Annotated[str, Option(metavar="NODE", help="The node that is attended to.")],
     count: Annotated[int, Option(metavar="N", help="How many routes.")] = 5,
     sample: options.Sample = None,
+    align: options.Align = None,
     layer: options.Layer = None,
     aggregate: Annotated[
         str, Option(metavar="rollout|fitted", help="Whose layers. Run verify first for fitted.")
@@ -27,7 +28,7 @@ def routes(
 
     query_node, key_node = (int(text) if text.isdecimal() else text for text in (query, key))
     table = netsci.routes(
-        netsci.load(run, memory=memory),
+        options.aligned(netsci.load(run, memory=memory), align, sample),
         query_node,
         key_node,
         count,
