@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..libraries.pyg import unwrapped
+from .indices import Indices
 from .places import Places
 
 
@@ -83,6 +84,7 @@ class Operation:
     flows: list[Flow]
     result: Any
     outputs: list[Tensor]
+    indices: Indices
 
     def argument(self, position: int, *names: str, default: Any = None) -> Any:
         if position < len(self.arguments):

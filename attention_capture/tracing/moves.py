@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..libraries.pyg import unwrapped
 from ..nested import with_tensors
 from .flows import Operation
 from .places import Places, combined, compressed, finest, merged, reshaped, varies, widened
@@ -210,7 +209,7 @@ def _as_tensor(ids: np.ndarray, shape: Any) -> Tensor:
 
 def _run(operation: Operation, stand_ins: dict[int, Tensor]) -> list[np.ndarray]:
     def change(tensor: Tensor) -> Tensor:
-        return stand_ins[id(tensor)] if id(tensor) in stand_ins else unwrapped(tensor).cpu()
+        return stand_ins[id(tensor)] if id(tensor) in stand_ins else operation.indices.on_host(tensor)
 
     keywords = {name: value for name, value in operation.keywords.items() if name != "out"}
     arguments, keywords = with_tensors((operation.arguments, keywords), change)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..libraries.pyg import unwrapped
-from .flows import Gather, Operation, as_array
+from .flows import Gather, Operation
 from .places import Places, combined, compressed, finest, merged_by_group
 from .spaces import GUESSED, Spaces
 
@@ -71,7 +71,8 @@ def _is_everything(item: object) -> bool:
 def gather(
     spaces: Spaces, operation: Operation, axis: int, index: Tensor
 ) -> tuple[Places, tuple[Gather, ...]]:
-    places, rows, length = operation.flows[0].places, as_array(index), operation.operands[0].shape[axis]
+    places, length = operation.flows[0].places, operation.operands[0].shape[axis]
+    rows = operation.indices.on_host(index).numpy()
     picked = [ids if ids.shape[axis] == 1 else compressed(ids.take(rows, axis)) for ids in places]
     table = finest(ids for ids in places if ids.size == ids.shape[axis] == length)
     return combined(spaces, picked), () if table is None else (Gather(table.ravel(), index),)
@@ -125,7 +126,7 @@ def scatter(spaces: Spaces, operation: Operation, call: Scatter) -> Places:
             continue
         moved = np.moveaxis(ids, call.axis, -1)
         lines = moved.reshape(-1, moved.shape[-1])
-        groups = as_array(call.index) + count * np.arange(len(lines))[:, None]
+        groups = operation.indices.on_host(call.index).numpy() + count * np.arange(len(lines))[:, None]
         grouped = merged_by_group(spaces, lines.ravel(), groups.ravel(), count * len(lines))
         arrays.append(compressed(np.moveaxis(grouped.reshape(*moved.shape[:-1], count), -1, call.axis)))
     return combined(spaces, arrays)

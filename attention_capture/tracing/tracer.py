@@ -12,6 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..nested import tensors_in
 from . import moves, neighbors, rules
 from .flows import Flow, Flows, Gather, Operation, is_plain, memory_of, name_of
+from .indices import Indices
 from .places import Places
 from .spaces import Space, Spaces
 
@@ -26,7 +27,7 @@ class Tracer:
     """Gives each result its flow. Layers repeat themselves, so like calls are worked out once in a pass."""
 
     def __init__(self, model: nn.Module) -> None:
-        self.spaces, self.flows = Spaces(), Flows()
+        self.spaces, self.flows, self._indices = Spaces(), Flows(), Indices()
         self._answers: dict[Hashable, tuple[list[Places], Any]] = {}
         self._shared: dict[Hashable, Places] = {}
         self._started_parameters: list[tuple[Tensor, Flow]] = []
@@ -42,6 +43,7 @@ class Tracer:
         for parameter, flow in self._started_parameters:
             self.flows.set(parameter, flow)
         self._started_parameters.clear()
+        self._indices.clear()
         self._answers.clear()
         self._shared.clear()
 
@@ -104,7 +106,10 @@ class Tracer:
             operands += tensors_in([value for name, value in keywords.items() if name != "out"])
         outputs = [arguments[0]] if result is None else list(tensors_in(result))
         flows = [self.flow(operand) for operand in operands]
-        return Operation(function, name_of(function), arguments, keywords, operands, flows, result, outputs)
+        self._indices.note_writes(outputs, operands, "out" in keywords)
+        return Operation(
+            function, name_of(function), arguments, keywords, operands, flows, result, outputs, self._indices
+        )
 
     def follow(self, operation: Operation) -> None:
         places: list[Places] | None = None

@@ -82,7 +82,8 @@ def from_arrays(
     if "text" in node_data:  # pictures show it in place of the name
         node_data["text"] = node_data["text"].astype(str).astype(object)
     if (node_names := node_data.get("name") if node_names is None else node_names) is not None:
-        node_data["name"] = np.array([str(name) for name in node_names], dtype=object)
+        listed = node_names.tolist() if hasattr(node_names, "tolist") else node_names
+        node_data["name"] = np.array([str(name) for name in listed], dtype=object)
     if labels is not None:
         node_data["label"] = label_column(labels)
         if set(node_data["label"].tolist()) == {-1, 1}:

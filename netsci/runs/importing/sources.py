@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from attngraph_store.hdf5.opening import open_to_read
+from attngraph_store.support.arrays import as_array
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.resources import require_disk
 
@@ -65,16 +66,11 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
             yield from arrays_in(item, _joined(name, str(key)))
     elif hasattr(value, "detach") and "sparse" in str(value.layout) and value.ndim > 1:
         entries = value.detach().to_sparse_coo().coalesce()
-        weights = entries.values().float() if value.is_floating_point() else entries.values()
-        places = tuple(entries.indices().numpy(force=True))
-        yield name, _sparse(sparse.coo_array((weights.numpy(force=True), places), tuple(value.shape)))
+        weights, places = as_array(entries.values()), tuple(as_array(entries.indices()))
+        yield name, _sparse(sparse.coo_array((weights, places), tuple(value.shape)))
     elif hasattr(value, "detach"):
         kind = "f" if value.is_floating_point() else "i"
-        widened = (lambda part: part.float()) if kind == "f" else (lambda part: part)
-        yield (
-            name,
-            Array(tuple(value.shape), kind, lambda key: widened(value[key]).to_dense().numpy(force=True)),
-        )
+        yield name, Array(tuple(value.shape), kind, lambda key: as_array(value[key]))
     elif isinstance(value, np.ndarray):
         yield name, Array(value.shape, value.dtype.kind, value.__getitem__)
     elif sparse.issparse(value):
