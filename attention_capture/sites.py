@@ -66,6 +66,7 @@ class Site(ABC):
     """
 
     has_sink = False  # part of each row went to columns that are not among the keys
+    holds_weights = False  # they are all in memory anyway, so asking for them by rows saves nothing
     is_patched = False  # `mixed` is no longer the product of `weights` and `values`
 
     def __init__(self, graph: InputGraph, nodes: Lines | Pairs, layer: int, heads: range) -> None:

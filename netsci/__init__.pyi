@@ -1,5 +1,8 @@
 # The public names. __init__.py imports each from its module when it is first used.
 
+from .causal.circuit import Circuit
+from .causal.circuit_search import find_circuit
+from .causal.explain import explain
 from .causal.verify import verify
 from .errors import AttngraphError, MeasureError, RunFileError, TooLargeError, UndefinedError, UsageError
 from .layers.communities import layer_communities
@@ -36,6 +39,7 @@ from .reproduction.output import reproduce
 from .runs.graph import AttentionGraph
 from .runs.importing.arrays import from_arrays
 from .runs.importing.importer import import_attention
+from .runs.results.explanation import Explanation
 from .runs.results.verification import Verification
 from .runs.run import Run, load
 from .runs.study import average_runs
@@ -48,7 +52,9 @@ from .statistics.stability import stability
 __all__ = [
     "AttentionGraph",
     "AttngraphError",
+    "Circuit",
     "Comparison",
+    "Explanation",
     "MeasureError",
     "Run",
     "RunFileError",
@@ -64,6 +70,8 @@ __all__ = [
     "compare",
     "concentration",
     "contrast",
+    "explain",
+    "find_circuit",
     "from_arrays",
     "head_recovery",
     "head_roles",

@@ -19,6 +19,12 @@ def name_of(model: nn.Module) -> str | None:
     return getattr(model, "name_or_path", None)
 
 
+def class_names(model: nn.Module) -> list[str]:
+    """Those of a model that classifies, in the order of its logits."""
+    names = getattr(getattr(model, "config", None), "id2label", None) or {}
+    return [str(names[number]) for number in sorted(names)]
+
+
 def is_cache(value: Any) -> bool:
     return hasattr(value, "get_seq_length")
 

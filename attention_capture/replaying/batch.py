@@ -10,6 +10,8 @@ from torch import Tensor
 
 from attngraph_store.records.reruns import Change
 
+from ..sites import Intervention
+
 
 @dataclass(frozen=True)
 class Taps:
@@ -17,11 +19,12 @@ class Taps:
 
     `inputs` gets rows of the embedded input with their nodes' numbers, and gives what takes their place. It
     may be called more than once, as by an encoder and a decoder. `gates` scale each head's output, and are
-    (nodes, heads) for each layer.
+    (nodes, heads) for each layer. `sites` gets each site after all other changes.
     """
 
     inputs: Callable[[Tensor, Tensor], Tensor] | None = None
     gates: Sequence[Tensor] | None = None
+    sites: Intervention | None = None
 
     def on_all_nodes(self, embedded: Tensor) -> Tensor:
         if self.inputs is None:

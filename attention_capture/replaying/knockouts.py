@@ -1,14 +1,12 @@
 """The knock-outs, as functions on the sites of any model."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
-from torch import Tensor
 
 from attngraph_store.records.reruns import Change
 
 from ..sites import Intervention, Site
+from .batch import Taps
 
 
 def to_prior(site: Site, change: Change) -> Site:
@@ -27,11 +25,12 @@ def silence_heads(site: Site, change: Change) -> Site:
     return site if all(is_on) else site.scaled(torch.tensor(is_on, device="cpu"))
 
 
-def knocked_out(change: Change, gates: Sequence[Tensor] | None = None) -> Intervention:
-    """All that `change` asks for. `gates` scale each head's output, and are (nodes, heads) for each layer."""
+def knocked_out(change: Change, taps: Taps) -> Intervention:
+    """All that `change` asks for, and then what the `taps` do to a site."""
 
     def intervention(site: Site) -> Site:
         site = silence_heads(mask_keys(to_prior(site, change), change), change)
-        return site if gates is None else site.scaled(gates[site.layer])
+        site = site if taps.gates is None else site.scaled(taps.gates[site.layer])
+        return site if taps.sites is None else taps.sites(site)
 
     return intervention

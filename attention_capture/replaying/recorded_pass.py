@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from attngraph_store.records.reruns import Change
-from attngraph_store.support.errors import AttngraphError, UsageError
+from attngraph_store.support.errors import UsageError
+from attngraph_store.support.text import counted
 
 from ..libraries import peft, transformers
 from ..nested import with_tensors
@@ -75,7 +76,7 @@ class RecordedPass:
                 stack.enter_context(
                     module.register_forward_hook(lambda m, _, output: embedded.append((m, output)))
                 )
-            values = self._call(lambda tensor: tensor)[1]
+            output, values, _ = self._call(lambda tensor: tensor)
             with session.paused():
                 self._scores_pairs = has_pairs_as_rows(session, values) or (
                     reading.logits is None and has_nodes_as_columns(session, values)
@@ -85,6 +86,33 @@ class RecordedPass:
             with session.paused():
                 self._trace_outputs(session, values)
         self._entries = chosen_entries(reading.model, reading.embedding, of_modules, of_arguments)
+        self.first_scores = None if reading.score is None else self.scores(output)
+
+    def output(self, intervention: Intervention | None) -> Any:
+        """All that the model gives. It needs no `trace`."""
+        arguments, keywords = with_tensors((self._plan.arguments, self._plan.keywords), _for_autograd)
+        with self._session(intervention) if intervention else nullcontext():
+            with _without_fast_path(), self._plan.settings.restored():
+                return self._reading.model(*arguments, **keywords)
+
+    def scores(self, output: Any) -> Tensor:
+        """What the user's score makes of an output: one number, or one for each sample."""
+        score, plan = self._reading.score, self._plan
+        assert score is not None
+        inputs = plan.arguments[0] if plan.arguments else plan.keywords
+        value = score(
+            *(output, with_tensors(inputs, _for_autograd), self._number)[: _required_arguments(score)]
+        )
+        try:
+            scores = torch.as_tensor(value).squeeze()
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise UsageError(f"score must give one number, and gave {value!r:.60}") from error
+        if scores.shape not in ((), (len(plan.sizes),)):
+            raise UsageError(
+                f"score must give one number, or one for each of a pass's {counted(len(plan.sizes), 'sample')}, "
+                f"and gave the shape {tuple(scores.shape)}"
+            )
+        return scores.to(torch.promote_types(scores.dtype, torch.float32))
 
     @property
     def has_one_row_a_sample(self) -> bool:
@@ -102,14 +130,15 @@ class RecordedPass:
         return np.isin(np.arange(sum(self._plan.sizes)), self._row_nodes)
 
     def run(self, change: Change, taps: Taps) -> Outputs:
-        sizes, is_changed = self._plan.sizes, change.changes_attention or taps.gates is not None
-        with self._session(knocked_out(change, taps.gates)) if is_changed else nullcontext() as session:
+        sizes, is_changed = self._plan.sizes, change.changes_attention or bool(taps.gates or taps.sites)
+        with self._session(knocked_out(change, taps)) if is_changed else nullcontext() as session:
             output, values, _ = self._tapped_call(session, change, taps)
         rows = values.reshape(-1, self.width)[torch.as_tensor(self._rows, device=values.device)]
         places = self._row_samples if self.of_samples else self._row_nodes
         placed = rows.new_zeros(len(sizes) if self.of_samples else sum(sizes), self.width)
         placed = placed.index_copy_(0, torch.as_tensor(places, device=rows.device), rows)
-        return Outputs(placed, self._score(output) if taps.inputs is None else None)
+        is_scored = self._reading.score is not None and taps.inputs is None and taps.sites is None
+        return Outputs(placed, float(self.scores(output).mean()) if is_scored else None)
 
     def last_states(self, taps: Taps) -> tuple[Tensor, np.ndarray]:
         """The pass is traced each time, since they need not be the output of any module."""
@@ -133,8 +162,7 @@ class RecordedPass:
     def _tapped_call(self, session: Session | None, change: Change, taps: Taps) -> tuple[Any, Tensor, Any]:
         def swap(tensor: Tensor) -> Tensor:
             entry = next((each for each in self._entries if each.tensor is tensor), None)
-            if tensor.is_inference():  # it was made under inference_mode, and autograd would refuse it
-                tensor = tensor.clone()
+            tensor = _for_autograd(tensor)
             return tensor if entry is None else _tapped(tensor, entry.nodes, change, taps)
 
         with _without_fast_path(), self._tapping_modules(session, change, taps):
@@ -207,17 +235,10 @@ class RecordedPass:
                 hooks.enter_context(module.register_forward_hook(tap))
             yield
 
-    def _score(self, output: Any) -> float | None:
-        score, plan = self._reading.score, self._plan
-        if score is None:
-            return None
-        inputs = plan.arguments[0] if plan.arguments else plan.keywords
-        with plan.settings.restored():
-            value = score(*(output, inputs, self._number)[: _required_arguments(score)])
-        try:
-            return float(value)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise AttngraphError(f"score must give one number, and gave {value!r:.60}") from error
+
+def _for_autograd(tensor: Tensor) -> Tensor:
+    """Autograd would refuse a tensor that was made under inference_mode."""
+    return tensor.clone() if tensor.is_inference() else tensor
 
 
 def _tapped(embedded: Tensor, nodes: Tensor, change: Change, taps: Taps) -> Tensor:

@@ -1,7 +1,7 @@
-"""A recorded model with its recorded inputs, which `netsci.verify` can run again."""
+"""A recorded model with its recorded inputs, which `netsci.verify` and `netsci.explain` can run again."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from attngraph_store.hdf5.reader import read_record
+from attngraph_store.records.effects import Question
 from attngraph_store.records.reruns import Change, Task
 from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import AttngraphError, UsageError
@@ -19,14 +20,17 @@ from attngraph_store.support.progress import track
 from attngraph_store.support.text import by_reason, counted
 
 from ..devices import FullPrecision, apart_from_caller, is_half, rounds_products
-from ..sites import Site
+from ..libraries import transformers
+from ..sites import Intervention, Site
 from .batch import Taps
 from .recorded_pass import Reading, RecordedPass
 from .rerun import Rerun
+from .scores import Scored
 from .session import Plan
 
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2  # of a row's product with random signs
 _REPEAT_TOLERANCE = 1e-5  # of the largest output
+_CHANGED = "the model has changed since replay() checked it: record it again"
 
 
 class Replay(Rerun):
@@ -41,11 +45,34 @@ class Replay(Rerun):
         if (starts[-1], plans[0].heads) != (record.graph.size, tuple(len(x.heads) for x in record.layers)):
             raise AttngraphError(f"{path} no longer holds this recording: save it again")
         self._passes = [RecordedPass(reading, plan, i, starts[i]) for i, plan in enumerate(plans)]
-        attention = _AttentionCheck(record)
-        for number in track(range(len(plans)), "checking the replay"):
-            self._passes[number].trace(partial(attention.note, starts[number]))
-        attention.require_recorded(path)
+        self._has_score, self._class_names = (
+            reading.score is not None,
+            transformers.class_names(reading.model),
+        )
+        self._unverifiable: AttngraphError | None = None
+        try:
+            self._read_outputs(reading, record, path)
+        except AttngraphError as error:
+            if reading.score is None or reading.logits is not None or reading.embedding is not None:
+                raise
+            self._unverifiable = error.with_traceback(None)  # explain needs no more than the score
+            order = self._checked_order(record, path, _take_scores)
+            super().__init__(record, self._passes, Task("states", metric="score", layer_order=order))
+        if unreached := plans[0].unreached:
+            warnings.warn(f"knock-outs will not reach {by_reason(unreached)}", stacklevel=4)
 
+    def _checked_order(
+        self, record: Record, path: Path, run: Callable[[RecordedPass, Intervention], None]
+    ) -> tuple[int, ...]:
+        """That in which the layers run, once each pass is seen to give the saved attention."""
+        attention = _AttentionCheck(record)
+        for batch in track(self._passes, "checking the replay"):
+            run(batch, partial(attention.note, batch.nodes.start))
+        attention.require_recorded(path)
+        return attention.order
+
+    def _read_outputs(self, reading: Reading, record: Record, path: Path) -> None:
+        order = self._checked_order(record, path, RecordedPass.trace)
         graph = record.graph
         of_samples = graph.samples < graph.size and all(each.has_one_row_a_sample for each in self._passes)
         for each in self._passes:
@@ -57,12 +84,10 @@ class Replay(Rerun):
         kind = _kind(reading, self._passes[0].width, labels)
         self._labels, scored = self._usable_labels(record, labels, kind, None if of_samples else has_output)
         metric = None if reading.score is None else "score"
-        super().__init__(record, self._passes, Task(kind, of_samples, metric, scored, True, attention.order))
+        super().__init__(record, self._passes, Task(kind, of_samples, metric, scored, True, order))
         self._has_output = has_output
         self._require_separate_samples()
         _ = self._unchanged  # now, for `require_unchanged` to compare with
-        if unreached := plans[0].unreached:
-            warnings.warn(f"knock-outs will not reach {by_reason(unreached)}", stacklevel=4)
 
     def __repr__(self) -> str:
         return f"<Replay of {type(self._model).__name__} on {counted(self._graph.samples, 'sample')}>"
@@ -71,11 +96,20 @@ class Replay(Rerun):
     @torch.no_grad()
     def require_unchanged(self) -> None:
         """By its outputs, since torch does not count a write to `.data`, and an adapter is only switched."""
+        if self._unverifiable is not None:
+            raise self._unverifiable
         if _modes(self._model) == self._modes:  # else a batch norm would learn from the pass
             pairs = zip(self._passes, self._unchanged, strict=True)
             if all(_is_repeated(old.read(), batch) for batch, old in pairs):
                 return
-        raise AttngraphError("the model has changed since replay() checked it: record it again")
+        raise AttngraphError(_CHANGED)
+
+    def _scored(self, question: Question) -> tuple[list[Scored], str, np.ndarray | None]:
+        if not self._has_score or question.target is not None or question.nodes is not None:
+            return super()._scored(question)
+        if _modes(self._model) != self._modes:
+            raise AttngraphError(_CHANGED)
+        return [_scored_by_user(batch) for batch in track(self._passes, "scoring")], "your score", None
 
     def _usable_labels(
         self, record: Record, labels: np.ndarray | None, kind: str, has_output: np.ndarray | None
@@ -160,6 +194,27 @@ class _AttentionCheck:
                     f"the model no longer gives the attention in {path}, first in {layer.name}: it is "
                     "random, or its weights, inputs or precision changed after it was recorded"
                 )
+
+
+@torch.no_grad()
+def _take_scores(batch: RecordedPass, watch: Intervention) -> None:
+    batch.first_scores = batch.scores(batch.output(watch))
+
+
+@torch.no_grad()
+def _scored_by_user(batch: RecordedPass) -> Scored:
+    def of(which: RecordedPass, intervention: Intervention | None) -> Tensor:
+        return batch.scores(which.output(intervention))
+
+    scores, before = of(batch, None), batch.first_scores
+    assert before is not None
+    if not scores.isfinite().all():
+        raise UsageError("the score is not a finite number")
+    if (scores - before).abs().max() > (
+        _TOLERANCE if scores.is_cpu else _HALF_TOLERANCE
+    ) * before.abs().max():
+        raise AttngraphError(_CHANGED)
+    return Scored(batch, of, scores.numpy(force=True).astype(float))
 
 
 def _require_usable(reading: Reading) -> None:

@@ -1,4 +1,4 @@
-"""A model that can be run again on its run's samples, batch by batch. `netsci.verify` takes one."""
+"""A model that can be run again on its run's samples, batch by batch. `verify` and `explain` take one."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -11,22 +11,28 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from attngraph_store.records.effects import Question
 from attngraph_store.records.reruns import Change, HeadGradients, Impact, Probes, Task
 from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
+from attngraph_store.support.text import counted
 
 from ..devices import apart_from_caller
 from ..spool import Spool, Spooled
 from .batch import BatchWithReadout, Outputs, RerunBatch, Taps
+from .choices import chosen_keys
+from .effects import GatedModel
 from .gradients import Linearised
+from .scores import Scored, chosen_target, scored_by_logits
 
 
 class Rerun(ABC):
-    """The methods of `attngraph_store.records.reruns.Rerunnable`, for any kind of batch."""
+    """The methods of the store's `Rerunnable` and `Explainable`, for any kind of batch."""
 
     _built_in: nn.Module | None = None  # the module, where the user does not hold it
     _places = 1  # the sets of logits that lie side by side in a row of outputs
+    _class_names: Sequence[str] = ()
 
     def __init__(self, record: Record, batches: Sequence[RerunBatch], task: Task) -> None:
         assert record.source is not None
@@ -35,6 +41,7 @@ class Rerun(ABC):
         self._has_output = np.ones(record.graph.size, bool)
         self._heads = [len(layer.heads) for layer in record.layers]
         self._offsets = record.graph.sample_bounds
+        self._is_causal = any(layer.prior.kind == "causal" for layer in record.layers)
 
     @abstractmethod
     def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
@@ -154,6 +161,84 @@ class Rerun(ABC):
             nodes = np.flatnonzero(is_read)
             readouts[np.searchsorted(self._offsets, nodes, side="right") - 1] = nodes
         return HeadGradients([np.sqrt(total) for total in squares], readouts)
+
+    @apart_from_caller()
+    def gated(self, question: Question) -> GatedModel:
+        """The model with a gate on each edge, and the score that is asked about."""
+        against = question.against
+        if against is not None:
+            self._require_counterpart(against)
+        scored, name, nodes = self._scored(question)
+        closed = question.closed if against is None else against._batches
+        return GatedModel(scored, closed, self._heads, self._offsets, name, nodes)
+
+    def _require_counterpart(self, other: object) -> None:
+        if not isinstance(other, type(self)):
+            raise UsageError(f"`against=` takes the replay of the counterpart, not a {type(other).__name__}")
+        own, theirs = np.diff(self._offsets), np.diff(other._offsets)
+        if self._heads != other._heads:
+            difference = f"{other._heads} heads by layer, and not {self._heads}"
+        elif len(own) != len(theirs):
+            difference = f"{counted(len(theirs), 'sample')}, and not {len(own)}"
+        elif (own != theirs).any():
+            sample = int((own != theirs).argmax())
+            difference = f"{counted(theirs[sample], 'node')} in sample {sample}, and not {own[sample]}"
+        elif [each.samples for each in self._batches] != [each.samples for each in other._batches]:
+            difference = "its samples in other batches"
+        else:
+            return
+        raise UsageError(f"the counterpart must have the same shapes as the input, but it has {difference}")
+
+    def _scored(self, question: Question) -> tuple[list[Scored], str, np.ndarray | None]:
+        """Each batch with a score from its logits; that score in words; and the nodes, if any were chosen."""
+        kind, against = self.task.kind, question.against
+        if kind == "states":
+            raise UsageError(
+                "replay() needs `logits=` for a class to be explained, or else a `score=` of your own"
+            )
+        if against is not None and against._unchanged_shapes() != self._unchanged_shapes():
+            raise UsageError(
+                "the counterpart's outputs have other shapes: give its replay() the same `logits=`"
+            )
+        self.require_unchanged()
+        width = self._unchanged[0].shape[1]
+        target, name = chosen_target(kind, width, self._places, question.target, self._class_names)
+        chosen = None if question.nodes is None else chosen_keys(question.nodes, self._graph)
+        is_scored, scored = self._scored_rows(chosen), []
+        for batch, spooled in zip(self._batches, self._unchanged, strict=True):
+            rows = samples = np.flatnonzero(is_scored[batch.samples if self.task.of_samples else batch.nodes])
+            if not self.task.of_samples:
+                samples = (
+                    self._offsets[batch.samples].searchsorted(batch.nodes.start + rows, side="right") - 1
+                )
+            scored.append(scored_by_logits(batch, kind, spooled.read(), rows, samples, target, self._places))
+        if not self.task.of_samples:
+            name += (
+                " at the last token"
+                if chosen is None and self._is_causal
+                else f" at {counted(int(is_scored.sum()), 'node')}"
+            )
+        return scored, name, chosen
+
+    def _unchanged_shapes(self) -> list[tuple[int, ...]] | None:
+        return None if self.task.kind == "states" else [each.shape for each in self._unchanged]
+
+    def _scored_rows(self, chosen: np.ndarray | None) -> np.ndarray:
+        """True for each row of outputs that counts."""
+        if self.task.of_samples:
+            if chosen is not None:
+                raise UsageError(
+                    "this model's predictions are about whole samples, so `nodes=` chooses nothing"
+                )
+            return np.ones(self._graph.samples, bool)
+        if chosen is not None:
+            if not chosen.any() or (chosen & ~self._has_output).any():
+                raise UsageError("`nodes=` must choose one or more of the nodes that have a prediction")
+            return chosen
+        if not self._is_causal:
+            return self._has_output
+        nodes = np.arange(self._graph.size)
+        return np.isin(nodes, np.maximum.reduceat(nodes * self._has_output, self._offsets[:-1]))
 
     def _compare(self, before: Tensor, after: Tensor) -> np.ndarray:
         """For each row: whether it flips, the probability that its prediction loses, and how far it moves."""

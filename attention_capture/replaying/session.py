@@ -84,6 +84,7 @@ class _TracedSite(Site):
     def __init__(self, found: Found, name: str, *place: Any) -> None:
         super().__init__(*place)
         self._found, self._name, self.has_sink = found, name, found.has_sink
+        self.holds_weights = found.some_weights is None
 
     def weights(self, rows: slice = ALL) -> Tensor:
         if rows != ALL and self._found.some_weights is not None:

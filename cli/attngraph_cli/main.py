@@ -11,6 +11,7 @@ from .commands.capture import capture
 from .commands.compare import compare
 from .commands.contrast import contrast
 from .commands.demo import demo
+from .commands.explain import explain
 from .commands.export import export
 from .commands.heads import heads
 from .commands.import_ import import_
@@ -52,6 +53,7 @@ for command in (
     contrast,
     stability,
     verify,
+    explain,
     reproduce,
 ):
     app.command(command.__name__.rstrip("_"))(command)

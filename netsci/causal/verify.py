@@ -9,7 +9,8 @@ from attngraph_store.hdf5.reader import StrPath
 from attngraph_store.records.reruns import Change, Rerunnable
 from attngraph_store.support.errors import UsageError, require_count
 
-from ..runs.results.file import link_run, require_place_for_results, save_results, table
+from ..runs.results.beside import VERIFY_FILE, link_run
+from ..runs.results.file import save_results, table
 from ..runs.results.tables import Evidence, TrueInfluence
 from ..runs.results.verification import Verification
 from ..runs.run import RunSource, as_run
@@ -59,7 +60,7 @@ def verify(
     seed = require_count("seed", seed, least=0)
     if folder is not None:
         source = replace(source, path=link_run(source.path, Path(folder) / source.path.name))
-    require_place_for_results(source, overwrite=overwrite)
+    VERIFY_FILE.require_place(source, overwrite=overwrite)
 
     model.require_unchanged()
     task = model.task

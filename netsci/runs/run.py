@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
+from scipy import sparse
 
 from attngraph_store.hdf5.description import facts
 from attngraph_store.hdf5.reader import StrPath, read_record
@@ -33,6 +34,8 @@ from .export.unrolled import unrolled_network
 from .graph import AttentionGraph
 from .identity import checked_identity
 from .naming import span_text
+from .results.beside import EFFECTS_FILE
+from .results.explanation import Explanation
 from .results.file import load_results
 from .results.verification import Verification
 
@@ -79,6 +82,7 @@ class Run:
         self.path = path
         self._record, self.memory = record, parse_size(memory)
         self._verification: Verification | None = None
+        self._explanation: Explanation | None = None
         self._sequences: dict[str, Run] = {}
         self._collapses: dict[tuple[object, ...], Collapse | None] = {}
         # One sample of a run is a Run too, which knows the whole and its own number in it.
@@ -142,6 +146,42 @@ class Run:
             return self._whole.verification
         self._verification = self._verification or load_results(self._record.source)
         return self._verification
+
+    @property
+    def explanation(self) -> Explanation:
+        """What `explain` saved beside the run's file. Without that, it raises `UndefinedError`."""
+        if self._whole is not None:
+            return self._whole.explanation
+        if self._explanation is None:
+            self._explanation = EFFECTS_FILE.load(self._record.source, partial(Explanation, self._record))
+        return self._explanation
+
+    def effects(
+        self, *, sample: int | None = None, layer: int | None = None, head: int | None = None
+    ) -> sparse.csr_array:
+        """The signed effects that `explain` saved. Entry (i, j) is that of the edge from query i to key j.
+
+        Args:
+            sample: Which graph, in a run of many.
+            layer: One layer. By default, the effects of all are added up.
+            head: One head of that layer. By default, those of its heads are added up.
+
+        Returns:
+            A sparse matrix over the sample's nodes, with the edges that were kept. Positive helps the score.
+        """
+        if sample is None and self.samples > 1:
+            raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
+        sample = require_index("sample", sample or 0, self.samples) + (self._sample_number or 0)
+        layers = range(self.layers) if layer is None else [require_index("layer", layer, self.layers)]
+        matrices = [matrix for number in layers for matrix in self.explanation.matrices(number)]
+        if head is not None:
+            if len(layers) > 1:
+                raise UsageError("a head belongs to one layer: choose the layer too")
+            matrices = [matrices[require_index("head", head, len(matrices))]]
+        nodes = self.whole.input_graph.sample_nodes(sample)
+        total = sparse.csr_array(sum(matrix.block(nodes)[:, nodes] for matrix in matrices))
+        total.eliminate_zeros()
+        return total
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Write the run to a file, which appears whole or not at all.
@@ -387,9 +427,13 @@ class Run:
             verification=self.required_verification,
         )
 
-    def keep_results(self, results: Verification, beside: SavedFile) -> None:
-        """From now on the run stands for that file, which may be a link, so that reopening it finds them."""
+    def keep_results(self, results: Verification | None, beside: SavedFile) -> None:
+        """From now on the run stands for that file, which may be a link, so that reopening it finds them.
+
+        What is not given is read from beside it when it is next asked for.
+        """
         self._record, self._verification = replace(self._record, source=beside), results
+        self._explanation = None
 
     def required_verification(self) -> Verification:
         try:

@@ -18,7 +18,7 @@ from attngraph_store.support.errors import AttngraphError, UsageError
 
 from ..core.combining import blend
 from ..core.workspace import DEFAULT_MEMORY
-from .results.file import saved_results_path
+from .results.beside import VERIFY_FILE
 from .run import Run, RunSource
 
 OnError: TypeAlias = Callable[[str, Exception], None] | None
@@ -38,9 +38,9 @@ class RunHandle:
     @property
     def is_verified(self) -> bool:
         if not isinstance(self.source, Run):
-            return saved_results_path(self.folder / self.source) is not None
+            return VERIFY_FILE.saved_path(self.folder / self.source) is not None
         file = self.source.saved_file  # a link, if the results were kept in another folder
-        return file is not None and saved_results_path(file.path) is not None
+        return file is not None and VERIFY_FILE.saved_path(file.path) is not None
 
     def open(self, memory: float | str | None = None) -> Run:
         if isinstance(self.source, Run):

@@ -41,7 +41,7 @@ def rebuild(path: StrPath, *, device: str = "cpu") -> "RebuiltModel":
         device: The torch device that the model runs on.
 
     Returns:
-        The model with its saved graphs, for `netsci.verify` or for knock-outs of your own.
+        The model with its saved graphs, for `netsci.verify`, `netsci.explain` or knock-outs of your own.
     """
     record = read_record(path)
     require_device(device)
@@ -94,6 +94,7 @@ class RebuiltModel(Rerun):
             if "features/shape" in record.arrays:
                 self._one_graph = SavedGraph(record, self._config, device)
                 model, batches = self._one_graph.model, [self._one_graph]
+                self._class_names = [*map(str, np.asarray(self._one_graph.dataset.class_names).tolist())]
             else:
                 model = set_model(record, self._config, device)
                 batches = saved_batches(record, model)

@@ -36,7 +36,7 @@ class SavedGraph:
 
         with (
             model.embed.register_forward_hook(lambda _, __, embedded: taps.on_all_nodes(embedded)),
-            intervening(model, knocked_out(change, taps.gates)),
+            intervening(model, knocked_out(change, taps)),
             threads_for(self.dataset),
         ):
             return Outputs(model(model.opening(), model.everyone))

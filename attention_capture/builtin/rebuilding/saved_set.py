@@ -115,7 +115,7 @@ class SavedBatch:
 
         with (
             self._model.layers[0].register_forward_pre_hook(tapped),
-            intervening(self._model, knocked_out(change, taps.gates)),
+            intervening(self._model, knocked_out(change, taps)),
         ):
             return self._model(batch)
 

@@ -49,21 +49,15 @@ def verify(
     import netsci
     from attngraph_store.hdf5.reader import find_run_files
     from attngraph_store.support.atomic import clear_leftovers
-    from netsci.runs.results.file import (
-        UnusableResultsError,
-        link_run,
-        require_place_for_results,
-        results_path,
-        saved_results_path,
-    )
+    from netsci.runs.results.beside import VERIFY_FILE, UnusableResultsError, link_run
     from netsci.runs.results.pages import render_verification
 
     def results_of(path: Path) -> "netsci.Verification":
         run = netsci.load(path, memory=memory)
         try:
             if not overwrite and _has_rows(run, rows):
-                clear_leftovers(results_path(path))
-                say(f"{saved_results_path(path)} holds these results already")
+                clear_leftovers(VERIFY_FILE.path(path))
+                say(f"{VERIFY_FILE.saved_path(path)} holds these results already")
                 return run.verification
             replace = overwrite
         except UnusableResultsError:
@@ -71,13 +65,15 @@ def verify(
         except UndefinedError:  # there are none, or they are of a run that has been replaced
             replace = True
         if not replace:
-            raise AttngraphError(f"{saved_results_path(path)} was made with other --rows: pass --overwrite")
+            raise AttngraphError(
+                f"{VERIFY_FILE.saved_path(path)} was made with other --rows: pass --overwrite"
+            )
         assert run.saved_file is not None
-        require_place_for_results(run.saved_file, overwrite=True)  # before the model is rebuilt
+        VERIFY_FILE.require_place(run.saved_file, overwrite=True)  # before the model is rebuilt
         results = netsci.verify(
             run, attention_capture.rebuild(path, device=device), rows=rows, overwrite=True
         )
-        say(f"wrote {results_path(path)}")
+        say(f"wrote {VERIFY_FILE.path(path)}")
         return results
 
     failures = Failures()

@@ -1,27 +1,21 @@
 """The file beside a run that keeps the results of `verify`. docs/format.md describes it."""
 
-import filecmp
-import glob
 import json
-import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from attngraph_store.hdf5.reader import read_record, read_results, results_paths
 from attngraph_store.hdf5.writer import write_results
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.reruns import Probes, Task
 from attngraph_store.records.results import EdgeValues, ResultRecord
 from attngraph_store.records.schema import SavedFile
-from attngraph_store.support.atomic import atomic_file, refuse_existing, require_writable
-from attngraph_store.support.errors import AttngraphError, FileAccessError, RunFileError, UndefinedError
 
 from ...formats.tables import to_json
+from .beside import VERIFY_FILE
 from .calibration import TERMS
 from .fit import Fit
 from .tables import Evidence, TrueInfluence
@@ -42,69 +36,6 @@ TABLES: dict[str, dict[str, type]] = {
 def table(name: str, rows: Any = ()) -> pd.DataFrame:
     """One of the tables of the results, from rows that are lists or dictionaries."""
     return pd.DataFrame(list(rows), columns=list(TABLES[name])).astype(TABLES[name])
-
-
-def results_path(run_path: Path) -> Path:
-    """Where a run's results are written."""
-    return results_paths(run_path)[0]
-
-
-def saved_results_path(run_path: Path) -> Path | None:
-    return next((path for path in results_paths(run_path) if path.exists()), None)
-
-
-class UnusableResultsError(UndefinedError, RunFileError):
-    """Results that cannot be read. What needs them has no value, and the rest of a report goes on."""
-
-
-def link_run(path: Path, link: Path) -> Path:
-    """Make the run at `path` appear as `link` too, so that its results can lie beside that."""
-    if link.exists():
-        if not (link.samefile(path) or filecmp.cmp(link, path, shallow=False)):
-            raise AttngraphError(f"{link} is another run than {path}: choose another folder")
-        return link
-    require_writable(link)
-    link.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        link.symlink_to(path.resolve())
-    except OSError:  # Windows and some file systems have no links
-        with atomic_file(link, overwrite=False) as copy, path.open("rb") as original:
-            shutil.copyfileobj(original, copy)
-    return link
-
-
-def require_place_for_results(source: SavedFile, *, overwrite: bool) -> None:
-    """Refuse before the work. The results of an earlier run by this name are of no use, and may go."""
-    path = results_path(source.path)
-    try:
-        require_writable(path)
-    except AttngraphError as error:
-        raise AttngraphError(f"{error}. Name another folder with `folder=`") from error
-    _require_no_other_owner(path, source)
-    if overwrite:
-        return
-    try:
-        load_results(source)
-    except UnusableResultsError:
-        raise
-    except UndefinedError:
-        return
-    refuse_existing(saved_results_path(source.path) or path)
-
-
-def _require_no_other_owner(path: Path, source: SavedFile) -> None:
-    """The results there may be those of a run beside this one, such as `gat.hdf5` beside `gat.h5`."""
-    if not path.exists():
-        return
-    for other in path.parent.glob(f"{glob.escape(path.name.partition('.')[0])}*"):
-        if other.suffix == ".verify" or not other.is_file() or saved_results_path(other) != path:
-            continue
-        try:
-            verifies, owner = read_results(path).run, read_record(other).source
-        except AttngraphError:
-            continue
-        if owner is not None and owner.digest == verifies != source.digest:
-            raise AttngraphError(f"{path} holds the results of {other.name}: rename {source.path.name}")
 
 
 def save_results(results: Verification, source: SavedFile) -> None:
@@ -132,7 +63,7 @@ def save_results(results: Verification, source: SavedFile) -> None:
     record = ResultRecord(
         "verify", source.digest, graph, [EdgeValues("influence", [truth.weights])], findings, arrays
     )
-    write_results(record, results_path(source.path), overwrite=True)
+    write_results(record, VERIFY_FILE.path(source.path), overwrite=True)
 
 
 def _or_null(value: float) -> float | None:
@@ -140,24 +71,7 @@ def _or_null(value: float) -> float | None:
 
 
 def load_results(source: SavedFile | None) -> Verification:
-    if source is None or (path := saved_results_path(source.path)) is None:
-        raise UndefinedError("the run is not verified; attngraph verify does that")
-    try:
-        record = read_results(path)
-    except FileAccessError as error:
-        raise UnusableResultsError(str(error)) from error
-    except RunFileError as error:
-        raise UnusableResultsError(
-            f"{str(error).rpartition(': ')[0]}: delete it, or verify with `overwrite=True`"
-        ) from error
-    if record.run != source.digest:
-        raise UndefinedError(f"{path.name} is of another run by this name, so verify it again")
-    try:
-        return _results(record)
-    except FileAccessError as error:
-        raise UnusableResultsError(str(error)) from error
-    except (RunFileError, KeyError, IndexError, TypeError, ValueError) as error:
-        raise UnusableResultsError(f"{path} is damaged: delete it and verify the run again") from error
+    return VERIFY_FILE.load(source, _results)
 
 
 def _results(record: ResultRecord) -> Verification:

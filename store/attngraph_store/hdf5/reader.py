@@ -19,6 +19,8 @@ from .run_file import RunFile, StoredArray
 
 StrPath: TypeAlias = str | PathLike[str]
 
+RESULTS_SUFFIXES = {"verify": ".verify", "explain": ".effects"}
+
 
 def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
     """The given files, and the .h5 files in and below the given folders, each once."""
@@ -32,21 +34,23 @@ def find_run_files(paths: Iterable[StrPath]) -> list[Path]:
                 raise RunFileError(f"{path} holds no run files (*.h5)")
         for file in files:
             found.setdefault(file.resolve(), file)
-    # A shell's * catches the results of verify along with their run.
+    # A shell's * catches results along with their run.
+    runs = [file for file in found.values() if file.suffix not in RESULTS_SUFFIXES.values()]
     results = {
-        path.resolve() for file in found.values() if file.suffix != ".verify" for path in results_paths(file)
+        path.resolve() for run in runs for kind in RESULTS_SUFFIXES for path in results_paths(run, kind)
     }
     return [file for whole, file in found.items() if whole not in results]
 
 
-def results_paths(run: Path) -> list[Path]:
-    """Where the results of `verify` are looked for, and written to the first.
+def results_paths(run: Path, kind: str) -> list[Path]:
+    """Where the results of one command are looked for, and written to the first.
 
     Only .h5 is cut off, since what follows the last dot may tell runs apart, as in `gat-lr0.01`.
     """
+    suffix = RESULTS_SUFFIXES[kind]
     if run.suffix == ".h5":
-        return [run.with_suffix(".verify")]
-    return [run.with_name(f"{run.name}.run.verify"), run.with_suffix(".verify")]
+        return [run.with_suffix(suffix)]
+    return [run.with_name(f"{run.name}.run{suffix}"), run.with_suffix(suffix)]
 
 
 def read_record(path: StrPath) -> Record:
