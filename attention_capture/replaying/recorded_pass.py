@@ -91,9 +91,9 @@ class RecordedPass:
     def output(self, intervention: Intervention | None) -> Any:
         """All that the model gives. It needs no `trace`."""
         arguments, keywords = with_tensors((self._plan.arguments, self._plan.keywords), _for_autograd)
-        with self._session(intervention) if intervention else nullcontext():
-            with _without_fast_path(), self._plan.settings.restored():
-                return self._reading.model(*arguments, **keywords)
+        session = self._session(intervention) if intervention else nullcontext()
+        with session, _without_fast_path(), self._plan.settings.restored():
+            return self._reading.model(*arguments, **keywords)
 
     def scores(self, output: Any) -> Tensor:
         """What the user's score makes of an output: one number, or one for each sample."""
@@ -109,7 +109,7 @@ class RecordedPass:
             raise UsageError(f"score must give one number, and gave {value!r:.60}") from error
         if scores.shape not in ((), (len(plan.sizes),)):
             raise UsageError(
-                f"score must give one number, or one for each of a pass's {counted(len(plan.sizes), 'sample')}, "
+                f"score must give one number, or one for each of {counted(len(plan.sizes), 'sample')}, "
                 f"and gave the shape {tuple(scores.shape)}"
             )
         return scores.to(torch.promote_types(scores.dtype, torch.float32))

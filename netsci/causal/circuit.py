@@ -62,8 +62,8 @@ class Circuit:
 
     def page(self) -> Page:
         summary = (
-            f"A circuit of {counted(len(self.edges), 'edge')}, {percent(self.share_of_edges)} of all, restores "
-            f"{self.restored:.2f} of the gap in score"
+            f"A circuit of {counted(len(self.edges), 'edge')}, {percent(self.share_of_edges)} of all, "
+            f"restores {self.restored:.2f} of the gap in score"
         )
         if self.sample is None:
             summary += f" on {counted(len(self.scored_on), 'sample')} that it was not chosen on."

@@ -166,9 +166,10 @@ class _Trials:
         self._gaps = (scores - self._closed) * self._is_tried
         least = rounding_of(scores, self._closed)[self._is_tried].sum()
         if np.abs(self._gaps).sum() <= least + _LEAST_GAP * run.explanation.head_sizes(samples):
+            opened, closed = (number(float(each[self._is_tried].mean())) for each in (scores, self._closed))
             raise UsageError(
-                f"the gap in score is near zero: {number(float(scores[self._is_tried].mean()))} with all edges open, "
-                f"and {number(float(self._closed[self._is_tried].mean()))} with all closed, so no share of it means much"
+                f"the gap in score is near zero: {opened} with all edges open and {closed} with all closed, "
+                "so no share of it means much"
             )
 
     def restored(self, circuits: Sequence[np.ndarray]) -> np.ndarray:
@@ -187,8 +188,8 @@ def _fewest(restored: Callable[[int], float], most: int, share: float) -> int:
     while restored(enough) < share * _ALL:
         if enough == most:
             raise AttngraphError(
-                f"all {most} kept edges restore only {restored(most):.2f} of the gap in score: ask for a smaller "
-                "`share=`, or explain with a larger `most_edges=`"
+                f"all {most} kept edges restore only {restored(most):.2f} of the gap in score: ask for a "
+                "smaller `share=`, or explain with a larger `most_edges=`"
             )
         too_few, enough = enough, min(2 * enough, most)
     return bisect_left(range(enough), True, too_few + 1, key=lambda count: restored(count) >= share * _ALL)

@@ -185,7 +185,7 @@ def _by_layer(run: Run, edges: np.ndarray) -> Iterator[EdgeValues]:
 
 
 def _checked(run: Run, gated: Gated, found: FoundEffects, count: int) -> dict[str, np.ndarray]:
-    """Close strong edges and heads alone, in the pass with the strongest edge. A trial serves all its scores."""
+    """Close strong edges and heads alone, for all scores of the pass that has the strongest edge."""
     starts, samples = gated.score_starts, _samples_of(run, found.edges)
     passes = gated.pass_starts.searchsorted(np.arange(run.samples), side="right")
     is_tried = passes == passes[samples[np.abs(found.edges["value"]).argmax()]]

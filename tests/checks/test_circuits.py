@@ -100,7 +100,7 @@ def test_bad_requests_are_refused(replayed):
     unlike = replayed(model, (torch.randn_like(x),), name="third", score=lead)[1]
     with pytest.raises(netsci.UndefinedError, match="not explained"):
         netsci.find_circuit(run, replay, sample=0)
-    netsci.explain(run, replay, against=half_alike, checks=0, most_edges=2)
+    netsci.explain(run, replay, against=half_alike, checks=0)
     for asked, message in (
         ({"sample": 0}, "gap in score is near zero"),
         ({"sample": 1, "share": 80}, "at most 1"),
@@ -112,5 +112,9 @@ def test_bad_requests_are_refused(replayed):
     ):
         with pytest.raises(UsageError, match=message):
             netsci.find_circuit(run, replay, **{"against": half_alike} | asked)
-    with pytest.raises(AttngraphError, match="all 2 kept edges restore only"):
-        netsci.find_circuit(run, replay, against=half_alike, sample=1, share=1)
+
+
+def test_too_few_kept_edges_are_refused(task):
+    netsci.explain(*task, checks=0, most_edges=1, overwrite=True)
+    with pytest.raises(AttngraphError, match=r"all 1 kept edges restore only 0\.00"):
+        netsci.find_circuit(*task, sample=0)

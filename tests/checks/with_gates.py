@@ -1,4 +1,4 @@
-"""Small models for the tests of effects: one with gates written in by hand, and one with a planted circuit."""
+"""Models for the tests of effects: one with gates written in by hand, and one with a planted circuit."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ ONE, FIRST, SOURCE, RELAY, END, VALUE, CARRIED, ANSWER, NOISE = range(CHANNELS :
 
 
 class Small(nn.Module):
-    """A causal transformer. `forward` attends in one of three styles, and `by_hand` has a gate on each edge."""
+    """A causal transformer. `forward` has three styles, and `by_hand` has a gate on each edge."""
 
     def __init__(self, style="written"):
         super().__init__()
@@ -105,6 +105,8 @@ class Planted(nn.Module):
         self.out = nn.ModuleList(nn.Linear(4, CHANNELS, bias=False) for _ in range(2))
         for weight in self.parameters():
             nn.init.zeros_(weight)
+        self.embed = nn.Linear(CHANNELS, CHANNELS, bias=False)
+        nn.init.eye_(self.embed.weight)
         self._plant(0, 1, asks=RELAY, offers=SOURCE, reads=VALUE, writes=CARRIED)
         self._plant(1, 0, asks=END, offers=RELAY, reads=CARRIED, writes=ANSWER)
 
@@ -117,6 +119,7 @@ class Planted(nn.Module):
         self.out[layer].weight.data[NOISE, 2 - 2 * head] = 1
 
     def forward(self, x):
+        x = self.embed(x)
         for qkv, out, writer in zip(self.qkv, self.out, (RELAY, END), strict=True):
             q, k, v = qkv(x).unflatten(-1, (3, 2, 2)).permute(2, 0, 3, 1, 4)
             written = out(((q @ k.mT).softmax(-1) @ v).transpose(1, 2).flatten(2))

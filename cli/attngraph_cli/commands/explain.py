@@ -60,8 +60,8 @@ def explain(
 ) -> None:
     """Find which attention edges made a prediction. It needs torch.
 
-    It rebuilds the model, and gives each edge its signed effect on a class's lead over the others. The effects
-    are kept beside the run, and are used again if the same is asked.
+    It rebuilds the model, and gives each edge its signed effect on a class's lead over the others. The
+    effects are kept beside the run, and are used again if the same is asked.
     """
     import attention_capture
     import netsci

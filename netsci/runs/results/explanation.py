@@ -229,7 +229,7 @@ def _self_checks(found: Explanation) -> list[str]:
     ):
         if len(checks):
             same = int((np.sign(checks["effect"]) == np.sign(checks["measured"])).sum())
-            line = f"Closing a strong {noun} alone moved the score the estimated way in {same} of {len(checks)} trials"
+            line = f"Closed alone, {same} of {len(checks)} strong {noun}s moved the score the estimated way"
             lines.append(
                 line + ("." if np.isnan(correlation) else f", with a correlation of {correlation:.2f}.")
             )

@@ -80,7 +80,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Gates:
-    """`heads` is (samples, heads), and true where a head's edges are open. The `flipped` edges are the others."""
+    """`heads` is (samples, heads), and true where a head's edges are open, but for the `flipped` ones."""
 
     heads: np.ndarray
     flipped: np.ndarray = field(default_factory=edge_list)
@@ -110,7 +110,7 @@ class Gated(Protocol):
 
     `open_scores` has one for each sample. Where a pass gives one number for several samples, they have equal
     parts of it, and `score_starts` holds only the first of them. `pass_starts` has the first sample of each
-    pass. `score_name` says in words what the score is, and `nodes` is true for those that were chosen, or None.
+    pass. `score_name` says in words what the score is, and `nodes` is true for those chosen, or None.
     """
 
     open_scores: np.ndarray
