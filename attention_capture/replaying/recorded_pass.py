@@ -100,9 +100,9 @@ class RecordedPass:
         score, plan = self._reading.score, self._plan
         assert score is not None
         inputs = plan.arguments[0] if plan.arguments else plan.keywords
-        value = score(
-            *(output, with_tensors(inputs, _for_autograd), self._number)[: _required_arguments(score)]
-        )
+        arguments = output, with_tensors(inputs, _for_autograd), self._number
+        with plan.settings.restored():
+            value = score(*arguments[: _required_arguments(score)])
         try:
             scores = torch.as_tensor(value).squeeze()
         except (TypeError, ValueError, RuntimeError) as error:
