@@ -1,6 +1,6 @@
 """Where weights have met their values: how to read them there, and how to put others in their place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,7 @@ class Application:
     softmax: Softmax | None
     read: Callable[[Callable[[Tensor], Any]], Found | None]
     redo: Callable[[Tensor], Any]
+    inputs: Sequence[Tensor]  # without what the result is added to, which ran beside it
     is_tentative: bool = False  # the values may turn out to have been a gate on the weights
 
 
@@ -46,7 +47,9 @@ def in_product(
     def read(again: Callable[[Tensor], Any]) -> Found | None:
         return dense_application(tracer, product, weights, trail, output, again, same_nodes)
 
-    return Application(weights.tensor, values.tensor, trail.softmax, read, redo)
+    return Application(
+        weights.tensor, values.tensor, trail.softmax, read, redo, (weights.tensor, values.tensor)
+    )
 
 
 def in_scatter(
@@ -65,10 +68,17 @@ def in_scatter(
     def read(again: Callable[[Tensor], Any]) -> Found:
         messages.check(messages.weights, output if was_empty else messages.summed(scatter.messages, output))
         count = output.shape[scatter.axis]
-        return edge_application(tracer, messages, flows, messages.weights, count, again)
+        found = edge_application(tracer, messages, flows, messages.weights, count, again)
+        return replace(found, is_prior_assumed=trail.softmax is not None and trail.softmax.is_blended)
 
     return Application(
-        messages.weights, messages.values, trail.softmax, read, redo, is_tentative=not trail.is_wide
+        messages.weights,
+        messages.values,
+        trail.softmax,
+        read,
+        redo,
+        [scatter.messages],
+        is_tentative=not trail.is_wide,
     )
 
 
@@ -91,7 +101,7 @@ def after_late_division(tracer: Tracer, operation: Operation, trail: Trail) -> A
         found = edge_application(tracer, messages, flows, weights, summed.shape[axis], again)
         return replace(found, places=None)
 
-    return Application(weights, messages.values, trail.softmax, read, redo)
+    return Application(weights, messages.values, trail.softmax, read, redo, operation.operands)
 
 
 def redone(operation: Operation, weights: Tensor) -> Callable[[Tensor], Any]:

@@ -163,12 +163,28 @@ def _separate_queries(spaces: Spaces, folding: Folding, found: TracedWeights) ->
     if found.is_between_channels or (has_one_key and _is_within_nodes(spaces, keys)):
         raise UnreadableError(reasons.CHANNELS)
     if len(np.unique(asking)) < sum(len(np.unique(line[is_node(line)])) for line in queries):
-        raise UnreadableError(reasons.UNEVEN_HEADS)
+        if not _shares_only_tokens(spaces, folding, found):
+            raise UnreadableError(reasons.UNEVEN_HEADS)
+        folding.shares_tokens = True
+        return
     if any(space.is_attended for space in spaces.among(asking)) or not is_node(queries).all():
         raise UnreadableError(reasons.REPEATED_QUERIES)
     if has_one_key and not np.array_equal(queries, keys):
         raise UnreadableError(reasons.UNKNOWN_KEYS)
     _rename(folding, spaces.derived(queries, "merged").ids())
+
+
+def _shares_only_tokens(spaces: Spaces, folding: Folding, found: TracedWeights) -> bool:
+    """Whether the lines hold no padding, and no node but an added token is in more than one."""
+    queries = folding.lines.queries
+    if not np.array_equal(queries, folding.lines.keys) or not is_node(queries).all():
+        return False
+    nodes, copies = np.unique(queries, return_counts=True)
+    return (
+        all(space.kind == "token" for space in spaces.among(nodes[copies > 1]))
+        and all(len(np.unique(line)) == len(line) for line in queries)
+        and bool(_is_seen(folding, found).all())
+    )
 
 
 def _is_within_nodes(spaces: Spaces, keys: np.ndarray) -> bool:

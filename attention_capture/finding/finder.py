@@ -6,6 +6,7 @@ from functools import partial
 from string import ascii_letters
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +20,7 @@ from ..tracing.tracer import Tracer
 from . import reasons
 from .applications import Application, after_late_division, in_product, in_scatter, redone
 from .ends import is_raw
+from .in_place import Writes
 from .on_edges import WeightedMessages
 from .trails import Softmax, Stage, Trail, next_step, part_of, softmax_step, with_zero_product
 
@@ -36,9 +38,17 @@ class Finder:
     ) -> None:
         self._tracer, self._spaces = tracer, tracer.spaces
         self._suspect, self._same_nodes = suspect, same_nodes
+        self.writes = Writes(tracer)
 
     def see(self, operation: Operation) -> Application | None:
         """Call it after the tracer has followed the operation."""
+        self.writes.update_operands(operation)
+        try:
+            return self._see(operation)
+        finally:
+            self.writes.after(operation)
+
+    def _see(self, operation: Operation) -> Application | None:
         trails = [flow.trail for flow in operation.flows if flow.trail is not None]
         if not trails and operation.name not in _STARTS:
             return None
@@ -48,7 +58,11 @@ class Finder:
             return None
         if operation.name in PRODUCTS:
             return self._product(operation)
-        trail = max(trails, key=lambda each: (each.stage, each.is_from_product), default=None)
+        trail = max(
+            trails,
+            key=lambda each: (each.stage, each.is_from_product, not each.is_constant, each.is_of_data),
+            default=None,
+        )
         _join_softmaxes(trail, trails)
         if "softmax" in operation.name and operation.name != "log_softmax":
             self._softmax(operation, trail)
@@ -64,13 +78,13 @@ class Finder:
     def _go_on(self, operation: Operation, trail: Trail, **changes: Any) -> None:
         if trail.steps >= _MOST_STEPS:
             return
-        step = changes.pop("without_content", None) or next_step(operation)
+        step = changes.pop("without_content", None) or next_step(operation, self.writes.hold)
         changes = {"factors": None, "steps": trail.steps + 1, "without_content": step, **changes}
-        trail = replace(trail, **changes)
+        trail = replace(trail, writes=self.writes.count, **changes)
         for place, output in enumerate(operation.outputs):
             own = trail
             if not output.is_floating_point():  # a mask or an index, which only the prior needs
-                own = Trail(Stage.SCORES, step, trail.steps)
+                own = Trail(Stage.SCORES, step, trail.steps, is_constant=trail.is_constant)
             if step is not None and not isinstance(operation.result, Tensor | None):
                 own = replace(own, without_content=part_of(step, place))
             self._tracer.flow(output).trail = own
@@ -136,8 +150,8 @@ class Finder:
         step = softmax_step(logits, trail.without_content, axis, output.dtype)
         softmax = Softmax(output.shape[axis] if output.ndim else None, partial(_hides_a_key, step, axis))
         if self._is_between_nodes(output):
-            softmax.suspects.append(self._suspect(reasons.NOT_APPLIED, operation))
-        trail = replace(trail, stage=Stage.WEIGHTS, softmax=softmax, is_wide=False)
+            softmax.suspects += [self._suspect(reasons.NOT_APPLIED, operation), trail.tied]
+        trail = replace(trail, stage=Stage.WEIGHTS, softmax=softmax, is_wide=False, is_of_data=True)
         self._go_on(operation, trail, without_content=step, steps=0)
 
     def _normalised(self, operation: Operation, trail: Trail) -> None:
@@ -145,7 +159,7 @@ class Finder:
         output, flow = operation.outputs[0], operation.flows[0]
         softmax = Softmax()
         if (flow.gathers and flow.parameter is not None) or self._is_between_nodes(output):
-            softmax.suspects.append(self._suspect(reasons.NOT_APPLIED, operation))
+            softmax.suspects += [self._suspect(reasons.NOT_APPLIED, operation), trail.tied]
         self._go_on(operation, trail, stage=Stage.WEIGHTS, softmax=softmax, steps=0)
 
     def _multiplication(self, operation: Operation, trail: Trail | None) -> None:
@@ -230,22 +244,36 @@ class Finder:
                 self._go_on(operation, trail)
             return None
         roots = [{root_of(int(ids.min())) for ids in arrays if ids.size} for arrays in over_nodes]
-        mixes = bool(roots[0] & roots[-1])
-        if mixes:
-            is_pairwise = any(self._is_between_nodes(factor.tensor) for factor in product.factors)
-            self._suspect(reasons.NO_SOFTMAX if is_pairwise else reasons.CHANNELS, operation)
-        first = product.factors[0]
+        mixes, tied = bool(roots[0] & roots[-1]), None
+        if mixes and any(self._is_between_nodes(factor.tensor) for factor in product.factors):
+            self._suspect(reasons.NO_SOFTMAX, operation)
+        elif mixes and self._is_tied(product, over_nodes):
+            tied = self._suspect(reasons.NO_SOFTMAX, operation)
+        elif mixes:
+            self._suspect(reasons.CHANNELS, operation)
+        is_data = [bool(flow.places) or flow.parameter is not None for flow in flows]
         scores = Trail(
             Stage.SCORES,
+            is_of_data=all(is_data),
+            is_constant=not any(is_data),
             is_from_product=True,
             places_of_product=self._tracer.flow(operation.outputs[0]).places,
-            is_raw=is_raw(self._spaces, flows[0].places, first.axes(product.summed)),
-            is_between_channels=mixes,
+            is_raw=is_raw(self._spaces, flows[0].places, product.factors[0].axes(product.summed)),
+            is_between_channels=mixes and tied is None,
+            tied=tied,
         )
-        self._go_on(
-            operation, scores, without_content=with_zero_product(operation, product.factors[-1].tensor)
-        )
+        step = with_zero_product(operation, product.factors[-1].tensor, self.writes.hold)
+        self._go_on(operation, scores, without_content=step)
         return None
+
+    def _is_tied(self, product: Contraction, over_nodes: list[list[np.ndarray]]) -> bool:
+        """Whether each factor keeps an axis of nodes, as where the rows of an alignment share one map."""
+        shared = set.intersection(*(set(factor.letters) for factor in product.factors))
+        own = "".join(letter for letter in product.output if letter not in shared)
+        return all(
+            nodes_summed_over(self._spaces, tuple(arrays), factor.axes(own))
+            for factor, arrays in zip(product.factors, over_nodes, strict=True)
+        )
 
     def _sum(self, operation: Operation, trail: Trail) -> Application | None:
         """`(weights * values).sum(axis)` is a matrix product too."""
@@ -276,6 +304,14 @@ class Finder:
     def _scatter(self, operation: Operation, scatter: Scatter) -> Application | None:
         trail = operation.flow_of(scatter.messages).trail
         if trail is None:
+            target = operation.flows[0].trail
+            if (
+                target is not None
+                and target.stage == Stage.SCORES
+                and target.is_of_data
+                and not target.factors
+            ):
+                self._go_on(operation, target)  # a bias was added to some logits
             return None
         if trail.factors is None:
             if not trail.is_wide and trail.stage != Stage.GATED:
@@ -319,6 +355,7 @@ def _join_softmaxes(trail: Trail | None, trails: list[Trail]) -> None:
     if trail is not None and trail.softmax is not None:
         for other in trails:
             if other.softmax is not None and other.softmax is not trail.softmax:
+                trail.softmax.is_blended = True
                 trail.softmax.suspects += [
                     each for each in other.softmax.suspects if each not in trail.softmax.suspects
                 ]

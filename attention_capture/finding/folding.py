@@ -25,6 +25,7 @@ class Folding:
     lines: Lines
     rows: np.ndarray | None = None
     doubts: list[str] = field(default_factory=list)
+    shares_tokens: bool = False  # between its lines
 
     @property
     def heads(self) -> int:

@@ -46,11 +46,12 @@ class Found:
     has_sink: bool = False  # part of each row went to columns that are not among the keys
     padding: np.ndarray | None = None  # (lines, keys), where the call itself states it
     masks_padding: Callable[[], bool] = lambda: True  # whether a key that nobody sees may be padding
-    plain_prior: str | None = None  # "uniform" or "causal", where the call has no other mask
+    plain_prior: str | None = None  # "uniform" or "causal" where the call has no other mask; on edges "even"
     factors: Callable[[], list[Tensor]] = list  # scaled queries and keys, if only a mask is added to them
     some_weights: Callable[[slice], Tensor] | None = None  # of some queries, where that saves the others
     mixed: Callable[[], Tensor] | None = None  # the model's own, where that saves computing the weights
     is_patched: bool = False
+    shares_tokens: bool = False  # between its lines
 
     def result_of(self, site: Site) -> Any:
         """What the operation gives once an intervention has changed its site."""

@@ -147,6 +147,7 @@ def _found(
         mixing=Mixing(each_heads_values, lambda mixed: finish(folding.folded(mixed))),
         places=(folding.query_ids()[..., None],),
         doubts=folding.doubts,
+        shares_tokens=folding.shares_tokens,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..devices import is_half
 from ..sites import Pairs
 from ..tracing.flows import Flow, Gather, as_array
 from ..tracing.neighbors import Scatter, with_index
@@ -113,16 +114,30 @@ def edge_application(
         result = redo(torch.zeros_like(weights))  # what the target held before, if anything
         return result.add_(messages.as_summed(mixed[:count]).reshape(result.shape))
 
+    share = _share(by_edge.detach(), index)
     return Found(
         Pairs(queries, keys, as_array(index).copy(), as_array(sources.index).copy()),
         by_edge.shape[1],
         weights=lambda: by_edge,
-        prior=lambda: even_prior(index),
+        prior=lambda: even_prior(index) if share is None else even_prior(index) * share,
         redo=lambda new: redo(messages.as_in_model(new)),
         mixing=Mixing(messages.values_by_edge, put),
         places=(queries[:count].reshape(shape),),
         doubts=doubts,
+        plain_prior="even" if share is None else None,
     )
+
+
+def _share(weights: Tensor, index: Tensor) -> Tensor | None:
+    """(1, heads): what every row sums to, if the softmax was scaled. SAN so favors bonds over other pairs."""
+    if not len(index):
+        return None
+    tolerance = 2e-2 if is_half(weights) else 1e-3
+    first = weights[index == index[0]].float().sum(0, keepdim=True)
+    if ((first - 1).abs() < tolerance).all():
+        return None
+    sums = first.new_zeros(int(index.max()) + 1, weights.shape[1]).index_add(0, index, weights.float())
+    return first if ((sums[index] - first).abs() <= tolerance * first).all() else None
 
 
 def _sources(weights: Flow, values: Flow, index: Tensor) -> Gather:

@@ -12,6 +12,7 @@ UNKNOWN_KEYS = (
 )
 UNEVEN_HEADS = f"its heads do not all run over the same queries and keys; {_ADAPTER}"
 REPEATED_QUERIES = f"one node asks several queries in one head; {_ADAPTER}"
+SHARED_TOKEN = f"a token asks in several of its windows, and was not seen to average the answers; {_ADAPTER}"
 SKEWED = f"its logits are rearranged so that a row cannot be traced to one query; {_ADAPTER}"
 OTHER_PRODUCT = f"its weights do not give the output that it computed; {_ADAPTER}"
 NEGATIVE = "the weights that it applies are partly negative or not finite, and a run holds no such weights"

@@ -15,7 +15,18 @@ from ..tracing.flows import Operation
 from ..tracing.places import Places
 from .found import is_blocked, prior_of
 
+_NEED_ONE_TYPE = (
+    "setitem",
+    "index_put",
+    "index_add",
+    "index_copy",
+    "scatter",
+    "scatter_add",
+    "masked_scatter",
+)
+
 Later = Callable[[], Any]
+Hold = Callable[[Tensor], Later]  # keeps an operand as it is now
 
 
 class Stage(IntEnum):
@@ -41,6 +52,7 @@ class Softmax:
     hides_a_key: Callable[[], bool] = lambda: True  # from every query, by its mask
     suspects: list[Any] = field(default_factory=list)
     uses: list[Any] = field(default_factory=list)
+    is_blended: bool = False  # with the weights of another softmax
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,29 +69,36 @@ class Trail:
     softmax: Softmax | None = None
     factors: tuple[Tensor, Tensor] | None = None
     is_wide: bool = False  # the values had more elements than the weights
-    is_from_product: bool = False  # of queries and keys; the next three describe that product
+    is_of_data: bool = False  # it may become attention, as a product of positions and frequencies cannot
+    is_constant: bool = False  # no input and no parameter was seen to go into its product
+    writes: int = 0  # how many of the pass's writes in place it has taken in
+    is_from_product: bool = False  # of queries and keys; the next four describe that product
     places_of_product: Places = ()
     is_raw: bool = False
     is_between_channels: bool = False
+    tied: Any = None  # the suspect, if it was summed over a second axis of nodes
     pending: Any = None  # at the stage UNDIVIDED, the messages that were summed
 
 
-def with_zero_product(operation: Operation, keys: Tensor) -> Later:
-    return _again(operation, {id(keys): lambda: torch.zeros_like(keys)})
+def with_zero_product(operation: Operation, keys: Tensor, hold: Hold) -> Later:
+    return _again(operation, {id(keys): lambda: torch.zeros_like(keys)}, hold)
 
 
-def next_step(operation: Operation) -> Later | None:
+def next_step(operation: Operation, hold: Hold) -> Later | None:
     """The operation on what its operands would be without content."""
-    stand_ins = {
-        id(tensor): flow.trail.without_content
+    trails = {
+        id(tensor): flow.trail
         for tensor, flow in zip(operation.operands, operation.flows, strict=True)
         if flow.trail is not None and flow.trail.without_content is not None
     }
+    # Beside logits, a product of constants is a bias, as that of slopes and distances is.
+    trails = {key: trail for key, trail in trails.items() if not trail.is_constant} or trails
+    stand_ins = {key: trail.without_content for key, trail in trails.items()}
     if not stand_ins:
         return None
     if "dropout" in operation.name:  # taking it again would draw random numbers that belong to the model
         return next(iter(stand_ins.values()))
-    return _again(operation, stand_ins)
+    return _again(operation, stand_ins, hold)
 
 
 def part_of(step: Later, place: int) -> Later:
@@ -95,27 +114,34 @@ def softmax_step(logits: Tensor, before: Later | None, axis: int, dtype: torch.d
     return lambda: prior_of(before(), axis).to(torch.promote_types(dtype, torch.float32))
 
 
-def _again(operation: Operation, stand_ins: dict[int, Later]) -> Later:
+def _holds_floats(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _again(operation: Operation, stand_ins: dict[int, Later], hold: Hold) -> Later:
     """The same call later, with stand-ins for the tensors of these ids."""
 
     def postponed(value: Any) -> Later:
         if type(value) in (list, tuple):
             items, kind = [postponed(item) for item in value], type(value)
             return lambda: kind(item() for item in items)
-        return stand_ins.get(id(value)) or (lambda: value)
+        if isinstance(value, Tensor):
+            return stand_ins.get(id(value)) or hold(value)
+        return lambda: value
 
     function, positional = operation.function, postponed(tuple(operation.arguments))
     named = {name: postponed(value) for name, value in operation.keywords.items() if name != "out"}
     is_in_place = operation.outputs[0] is operation.operands[0]
     is_product = operation.name in ("linear", "conv2d", "matmul", "einsum", "bmm", "baddbmm", "mm", "addmm")
+    needs_one_type = is_product or operation.name in _NEED_ONE_TYPE
     dtype = operation.outputs[0].dtype
 
     def again() -> Any:
         values = list(positional())
         if is_in_place:
             values[0] = values[0].clone()  # it may be the model's own
-        if is_product:  # autocast may have rounded them to one type
-            values = [each.to(dtype) if isinstance(each, Tensor) else each for each in values]
+        if needs_one_type:  # autocast may have rounded them, and a stand-in may be more precise
+            values = [each.to(dtype) if _holds_floats(each) else each for each in values]
         result = function(*values, **{name: value() for name, value in named.items()})
         return values[0] if result is None else result
 

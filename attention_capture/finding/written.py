@@ -130,6 +130,7 @@ def dense_application(
         mixing=Mixing(lambda: folding.unfolded_values(axes.values(values, widths)), put),
         places=(compressed(ids),),
         doubts=folding.doubts,
+        shares_tokens=folding.shares_tokens,
         is_prior_assumed=not trail.is_from_product,
         masks_padding=(trail.softmax or Softmax()).hides_a_key,
         has_sink=length is not None and length > axes.shape[-1],

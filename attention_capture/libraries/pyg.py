@@ -48,6 +48,25 @@ def attributes_of(graph: Any) -> Iterator[tuple[str, Any, str | None]]:
             yield name, store[name], node_type
 
 
+def states_of(value: Any, attribute: str = "x") -> Any:
+    """A graph's node states. Anything else is returned as it is."""
+    if not is_graph(value):
+        return value
+    return (
+        value.collect(attribute, allow_empty=True) if _has_types(value) else getattr(value, attribute, None)
+    )
+
+
+def as_before(graph: Any, earlier_copy: Any) -> Any:
+    """A graph as a layer was given it, together with the attributes that the layer has added."""
+    return copy.copy(graph).update(earlier_copy)
+
+
+def overwritten(own: Any, new: Any) -> Any:
+    """A layer that writes into its graph may have a caller that goes on with that very graph."""
+    return own.update(new) if is_graph(own) and is_graph(new) else new
+
+
 def with_types_apart(value: Any) -> Any:
     """Node types that share one tensor, as featureless ones may, each get their own view of it."""
     states = value.collect("x", allow_empty=True) if _has_types(value) else value

@@ -10,6 +10,7 @@ from torch import nn
 TOKEN_IDS = ("input_ids", "decoder_input_ids")
 PADDING_MASK = "attention_mask"
 FEATURES = ("inputs_embeds",)
+GENERATE = "generate"
 _TORCH_KERNELS = ("eager", "sdpa", "flex_attention")
 _BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
 
@@ -27,6 +28,12 @@ def class_names(model: nn.Module) -> list[str]:
 
 def is_cache(value: Any) -> bool:
     return hasattr(value, "get_seq_length")
+
+
+def end_stream(keywords: Mapping[str, Any]) -> None:
+    """After a `generate` that failed. Whoever reads its streamer would wait for ever."""
+    if (streamer := keywords.get("streamer")) is not None:
+        streamer.end()
 
 
 def is_decoder(module: nn.Module) -> bool:

@@ -1,7 +1,7 @@
 """One running call of a module."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from inspect import signature
 from typing import Any
@@ -27,6 +27,7 @@ class ModuleCall:
     in_decoder: bool = False
     is_adapted: bool = False
     accounted_for: bool = False
+    graphs: dict[str, Any] = field(default_factory=dict)  # for an adapter, copies from before the call
 
     def enter(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> "ModuleCall":
         """The call of a module from within this one. Its arguments are in the order of its parameters."""

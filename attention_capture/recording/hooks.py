@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from attngraph_store.support.errors import AttngraphError
 
 from ..libraries import pyg
+from ..tracing.flows import sets_data, written_by
 from .checkpointing import is_in_backward_pass, without_checkpointing
 from .threads import Threads
 
@@ -35,6 +36,14 @@ class Hooks(TorchFunctionMode, ABC):
     @abstractmethod
     def left(self, module: nn.Module, positional: Any, output: Any) -> Any:
         """A module has finished. Returns the output that its caller gets, or None for its own."""
+
+    @abstractmethod
+    def will_write(self, target: Tensor, function: Any, arguments: Any, keywords: Any) -> None:
+        """A torch function is about to overwrite a tensor."""
+
+    @abstractmethod
+    def data_was_set(self, target: Tensor, source: Tensor) -> None:
+        """The model ran `target.data = source`."""
 
     @abstractmethod
     def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
@@ -104,9 +113,13 @@ class Hooks(TorchFunctionMode, ABC):
         thread.is_paused = True
         try:
             with threads.turn:
+                if (target := written_by(function, args, kwargs)) is not None:
+                    self.will_write(target, function, args, kwargs)
                 result = function(*args, **kwargs)
                 if _holds_tensors(result) or function is Tensor.__setitem__:
                     return self.ran(function, args, kwargs, result)
+                if result is None and sets_data(function):
+                    self.data_was_set(*args)
                 return result
         except AttngraphError as refusal:
             threads.noted(refusal)

@@ -1,5 +1,7 @@
 """Put the weights of an attention call on disk."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from ..finding import reasons
 from ..finding.found import Found
 from ..finding.reasons import UnreadableError
+from ..finding.shared_tokens import as_pairs
 from ..sites import Lines, Pairs
 from ..spool import Spool, Spooled
 from .passes import SHORTEST_FACTORED, Attention, Factors, SpooledPairs
@@ -23,9 +26,11 @@ class Keeper:
     def keep(self, found: Found) -> Attention:
         nodes = found.nodes
         if isinstance(nodes, Pairs):
-            edges = self.spool.put(np.stack([nodes.rows, nodes.columns]))
-            weights = self._put(_valid(found.weights()).T)
-            return Attention(SpooledPairs(nodes.queries, nodes.keys, edges), found.heads, weights, "even")
+            return self._on_edges(found, nodes)
+        if found.shares_tokens:
+            on_edges = as_pairs(found)
+            assert isinstance(on_edges.nodes, Pairs)
+            return self._on_edges(on_edges, on_edges.nodes, nodes.queries)
         prior: Spooled | str | None = found.plain_prior
         masks_padding = True
         if prior is None:
@@ -35,6 +40,36 @@ class Keeper:
         lines, dense = self._lines(nodes), self._dense(found, nodes)
         return Attention(
             lines, found.heads, dense, prior, found.is_prior_assumed, found.padding, masks_padding
+        )
+
+    def _on_edges(self, found: Found, pairs: Pairs, lines: np.ndarray | None = None) -> Attention:
+        nodes = SpooledPairs(
+            pairs.queries, pairs.keys, self.spool.put(np.stack([pairs.rows, pairs.columns])), lines
+        )
+        weights = self._put(_valid(found.weights()).T)
+        prior = "even" if found.plain_prior else self._prior(found.prior().T[None])
+        return Attention(nodes, found.heads, weights, prior, found.is_prior_assumed)
+
+    def added(self, one: Attention, other: Attention) -> Attention | None:
+        """Two softmaxes as one attention, if they run over other edges between the same nodes."""
+        first, second = one.nodes, other.nodes
+        if not (
+            isinstance(first, SpooledPairs) and isinstance(second, SpooledPairs) and one.heads == other.heads
+        ):
+            return None
+        edges = [first.edges.read(), second.edges.read()]
+        are_alike = np.array_equal(first.queries, second.queries) and np.array_equal(first.keys, second.keys)
+        if not are_alike or np.array_equal(*edges):
+            return None
+        priors = [one.prior_on_edges(), other.prior_on_edges()]
+        heads = max(map(len, priors))
+        prior = np.hstack([np.broadcast_to(each, (heads, each.shape[1])) for each in priors])
+        return Attention(
+            replace(first, edges=self.spool.put(np.hstack(edges))),
+            one.heads,
+            self.spool.put(np.hstack([one.weights_on_edges(), other.weights_on_edges()])),
+            self.spool.put(prior[None]),
+            one.is_prior_assumed or other.is_prior_assumed,
         )
 
     def _dense(self, found: Found, lines: Lines) -> Spooled | Factors:

@@ -28,7 +28,7 @@ class OwnWatcher(Watcher):
         forward, graph, layer = self.current, site.graph, offering_layers(self.model)[site.layer]
         if forward.inputs.graph is None:
             self.tracer.spaces.new((graph.size, 1), "input")
-            forward.inputs.graph = graph
+            forward.inputs.graph, forward.messages.is_complete = graph, False
             forward.train_mode.random_in = f"layers.{site.layer}" if layer.training else None
             forward.inputs.batches[None] = np.repeat(np.arange(graph.samples), graph.sample_sizes)
         queries, keys = (

@@ -11,6 +11,7 @@ from ..devices import Settings
 from ..sites import Lines
 from ..spool import Spooled
 from .inputs import Inputs
+from .messages import FixedMessages
 from .train_mode import TrainMode
 
 SHORTEST_FACTORED = 256  # nodes; the weights of fewer are small, and quicker to read than to compute
@@ -23,6 +24,7 @@ class SpooledPairs:
     queries: np.ndarray
     keys: np.ndarray
     edges: Spooled
+    lines: np.ndarray | None = None  # of the nodes, if the model attended in lines that share tokens
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ class Attention:
     """The weights and prior of one call, on disk.
 
     Dense `weights` are (lines, heads, queries, keys), and those on edges (heads, edges).
-    `prior` broadcasts to dense weights, or is "uniform" or "causal". On edges it is "even". `padding` is
-    (lines, keys), where the call itself stated it.
+    `prior` broadcasts to dense weights, or is "uniform" or "causal". On edges it is "even", or
+    (1, heads, edges) with one head if all share it. `padding` is (lines, keys), where the call itself
+    stated it.
     """
 
     nodes: Lines | SpooledPairs
@@ -53,6 +56,18 @@ class Attention:
     padding: np.ndarray | None = None
     masks_padding: bool = True  # false if keys were hidden only after the softmax
     stated_prior: Prior | None = None  # by a built-in layer; it is saved in place of `prior`
+
+    def weights_on_edges(self) -> np.ndarray:
+        assert not isinstance(self.weights, Factors)
+        return self.weights.read()
+
+    def prior_on_edges(self) -> np.ndarray:
+        """(heads, edges), with one head if all share it."""
+        if not isinstance(self.prior, str):
+            return self.prior.read(0)
+        assert isinstance(self.nodes, SpooledPairs)
+        rows = self.nodes.edges.read(0)
+        return (1 / np.bincount(rows)[rows])[None].astype(np.float32)
 
 
 @dataclass(eq=False)
@@ -72,6 +87,7 @@ class AttentionCall:
     bit: int
     ancestry: int
     doubts: list[str]
+    added_calls: tuple[int, ...] = ()  # the `earlier_calls` of later ones whose weights were added to these
 
 
 @dataclass(eq=False)
@@ -101,6 +117,7 @@ class Pass:
     arguments: tuple[Any, ...] | None = None
     keywords: dict[str, Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
+    messages: FixedMessages = field(default_factory=FixedMessages)
     train_mode: TrainMode = field(default_factory=TrainMode)
     _bits: int = 0
 

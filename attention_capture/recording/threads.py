@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from attngraph_store.support.errors import AttngraphError
 
+from ..libraries import transformers
+
 _TURNS: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
 
@@ -102,7 +104,7 @@ class Threads:
     @contextmanager
     def _generating_for_guests(self) -> Iterator[None]:
         """`generate` moves nodes between its calls of the model, so a guest is traced for all of it."""
-        generate: Callable[..., Any] | None = getattr(self._model, "generate", None)
+        generate: Callable[..., Any] | None = getattr(self._model, transformers.GENERATE, None)
         if isinstance(generate, nn.Module) or not callable(generate):
             yield
             return
@@ -114,16 +116,15 @@ class Threads:
                     return generate(*arguments, **keywords)
                 except AttngraphError as refusal:
                     self.noted(refusal)
-                    if (streamer := keywords.get("streamer")) is not None:  # its reader would wait for ever
-                        streamer.end()
+                    transformers.end_stream(keywords)
                     raise
 
         attributes = vars(self._model)
-        earlier = attributes.get("generate")
-        attributes["generate"] = traced
+        earlier = attributes.get(transformers.GENERATE)
+        attributes[transformers.GENERATE] = traced
         try:
             yield
         finally:
-            attributes.pop("generate", None)
+            attributes.pop(transformers.GENERATE, None)
             if earlier is not None:
-                attributes["generate"] = earlier
+                attributes[transformers.GENERATE] = earlier

@@ -22,10 +22,12 @@ from ..finding.finder import Finder
 from ..finding.found import Found
 from ..finding.fused import READERS
 from ..finding.reasons import UnreadableError
+from ..finding.shared_tokens import averages_them
 from ..libraries import pyg, transformers
 from ..nested import tensors_in
 from ..sites import Lines, Pairs, Site
-from ..tracing.flows import Operation, is_plain
+from ..tracing.flows import Flow, Operation, is_plain, name_of
+from ..tracing.products import PRODUCTS
 from ..tracing.spaces import is_node
 from ..tracing.tracer import UNSEEN_CODE, Tracer
 from .adapters import Options, adapted
@@ -60,7 +62,6 @@ class Watcher(Hooks):
         self.passes: list[Pass] = []
         self.current = self._new_pass()
         self.saw_a_module = self._model_was_called = False
-        self._finder = Finder(self.tracer, self._suspect, options.same_nodes)
         # The first call stands for a method such as model.encode(), which no hook announces.
         self._calls = [ModuleCall(type(model).__name__, model, {})]
 
@@ -137,7 +138,11 @@ class Watcher(Hooks):
             positional = tuple(map(pyg.with_types_apart, positional))
             keywords = {name: pyg.with_types_apart(value) for name, value in keywords.items()}
         call = outer.enter(name, module, positional, keywords)
-        call.is_adapted |= module in self._adapters
+        if module in self._adapters:
+            call.is_adapted = True
+            call.graphs = {
+                name: copy.copy(each) for name, each in call.arguments.items() if pyg.is_graph(each)
+            }
         if len(self._calls) == 1:
             if module is self.model:
                 self._begin_model_call(positional, keywords)
@@ -170,20 +175,20 @@ class Watcher(Hooks):
         return output
 
     def _finish(self, call: ModuleCall, output: Any) -> Any:
-        for tensor in tensors_in(output):
+        for tensor in tensors_in(pyg.states_of(output)):
             flow = self.tracer.flow(tensor)
+            self.current.messages.is_complete &= flow.doubt is None and not self.scripted
             if not flow.places and flow.doubt == UNSEEN_CODE and is_plain(tensor):
                 self.tracer.bridge(call.arguments, tensor)
         self._forget_unused(call, output)
         if call.module in self._adapters:
-            adapter = self._adapters[call.module]
-            found = adapted(self.tracer, adapter, call.name, call.module, call.arguments, output)
-            return self._deliver(found, self.tracer.ancestry(call.arguments), output)[0]
+            read = adapted(self.tracer, self._adapters[call.module], call, output)
+            return self._deliver(read.found, read.ancestry, output, read.states_in)[0]
         if call.looks_like_attention and not call.accounted_for and not call.is_adapted:
             kernel = transformers.closed_kernel([each.module for each in self._calls])
             reason = reasons.UNSEEN if kernel is None else reasons.closed_kernel(*kernel)
             mixer = self._leave_out(reason, self.tracer.ancestry(call.arguments), self.current.new_bit())
-            self.tracer.mark(output, mixer.bit)
+            self.tracer.mark(pyg.states_of(output), mixer.bit)
         return output
 
     def _forget_unused(self, call: ModuleCall, output: Any) -> None:
@@ -194,9 +199,20 @@ class Watcher(Hooks):
             if (each.name, each.reason) == (call.name, reasons.NOT_APPLIED)
         ]
         if unapplied and any(each.name == call.name for each in self.current.calls):
-            used = self.tracer.ancestry(next(tensors_in(output), None))
+            used = self.tracer.ancestry(next(tensors_in(pyg.states_of(output)), None))
             unused = [each for each in unapplied if used and not each.bit & used]
             self.current.mixers = [each for each in self.current.mixers if each not in unused]
+
+    def will_write(self, target: Tensor, function: Any, arguments: Any, keywords: Any) -> None:
+        try:
+            operands = tensors_in((arguments, keywords))
+            self._finder.writes.before_write(target, operands, name_of(function) in PRODUCTS)
+        except Exception as error:  # whatever goes wrong here, the model must run on
+            self._leave_out(_reason_for(error), self.tracer.ancestry(target), self.current.new_bit())
+
+    def data_was_set(self, target: Tensor, source: Tensor) -> None:
+        if not isinstance(target, nn.Parameter):
+            self.tracer.hand_over(source, target)
 
     def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
         operation = self.tracer.operation(function, arguments, keywords, result)
@@ -211,12 +227,23 @@ class Watcher(Hooks):
             self.current.inputs.note_embedding(self.tracer, operation, self._calls)
         elif operation.name in _JOINS and len(self.current.calls) > 1:
             self.current.joins.append([self.tracer.ancestry(each) for each in operation.operands])
+        elif operation.name == "mean" and self._unaveraged:
+            self._note_mean(operation)
         try:
+            self.current.messages.see(
+                self.tracer.spaces, operation, self._calls[-1], self.current.inputs.edge_index
+            )
             application = self._finder.see(operation)
         except Exception as error:  # whatever goes wrong here, the model must run on
             self._suspect(_reason_for(error), operation)
             return result
         return result if application is None else self._written(application, operation)
+
+    def _note_mean(self, operation: Operation) -> None:
+        for mixer, lines in list(self._unaveraged.items()):
+            if mixer.bit & operation.flows[0].ancestry and averages_them(operation, lines):
+                self.current.mixers.remove(mixer)
+                del self._unaveraged[mixer]
 
     def _fused(self, operation: Operation) -> Any:
         def read() -> Found:
@@ -231,7 +258,7 @@ class Watcher(Hooks):
             return self._deliver(found, self.tracer.ancestry(operation.operands), operation.result)[0]
 
     def _written(self, application: Application, operation: Operation) -> Any:
-        softmax, ancestry = application.softmax, self.tracer.ancestry(operation.outputs)
+        softmax, ancestry = application.softmax, self.tracer.ancestry(application.inputs)
         uses: list[_Use] = [] if softmax is None else softmax.uses
         for earlier in uses:
             if _is_same(earlier.weights, application.weights) and not earlier.bit & ancestry:
@@ -257,7 +284,22 @@ class Watcher(Hooks):
             result, use.bit = self._deliver(found, ancestry, operation.result)
             use.is_patched = found.is_patched
         uses.append(use)
+        if isinstance(found.nodes, Pairs) and self.current.calls and self.current.calls[-1].bit == use.bit:
+            self._add_up(operation.flows[0], self.tracer.flow(operation.outputs[0]))
         return result
+
+    def _add_up(self, before: Flow, after: Flow) -> None:
+        """Softmaxes that a module scatters into one tensor, as SAN does, are one layer."""
+        calls, last = self.current.calls, self._last_sum
+        if last is not None and last[0] is before and calls[-2:-1] == [last[1]]:
+            first, second = calls[-2:]
+            are_side_by_side = first.name == second.name and not first.bit & second.ancestry
+            if are_side_by_side and (both := self.keeper.added(first.attention, second.attention)):
+                first.attention, first.doubts = both, first.doubts + second.doubts
+                first.bit, first.ancestry = first.bit | second.bit, first.ancestry | second.ancestry
+                first.added_calls += (second.earlier_calls,)
+                calls.pop()
+        self._last_sum = after, calls[-1]
 
     def _apply_again(self, earlier: _Use, application: Application, operation: Operation) -> Any:
         """The same weights on other values are still one layer."""
@@ -270,17 +312,25 @@ class Watcher(Hooks):
         self.tracer.mark(result, earlier.bit)
         return result
 
-    def _deliver(self, found: Found, ancestry: int, result: Any) -> tuple[Any, int]:
+    def _deliver(
+        self,
+        found: Found,
+        ancestry: int,
+        result: Any,
+        states_in: Callable[[Any], Any] = lambda result: result,
+    ) -> tuple[Any, int]:
         name, bit = self._calls[-1].name, self.current.new_bit()
         self.tracer.spaces.note_attention(found.nodes.queries, found.nodes.keys)
         self._account()
         self._counts[name] += 1
         if (site := self.attend(found, name, self._counts[name] - 1, ancestry, bit)) is not None:
-            own, result = result, found.result_of(site)
-            self.tracer.hand_over(own, result)
+            own, result = states_in(result), found.result_of(site)
+            self.tracer.hand_over(own, states_in(result))
+        if found.shares_tokens and isinstance(found.nodes, Lines):
+            self._unaveraged[self._leave_out(reasons.SHARED_TOKEN, ancestry, bit)] = found.nodes
         if found.places is not None:
-            self.tracer.place(next(tensors_in(result)), found.places)
-        self.tracer.mark(result, bit)
+            self.tracer.place(next(tensors_in(states_in(result))), found.places)
+        self.tracer.mark(states_in(result), bit)
         return result, bit
 
     def _read(self, read: Callable[[], Found | None], operation: Operation) -> Found | None:
@@ -328,13 +378,18 @@ class Watcher(Hooks):
         self.begin(positional, keywords)
 
     def _end_pass(self) -> None:
+        unaveraged = sum(mixer.bit for mixer in self._unaveraged)
+        self.current.calls = [call for call in self.current.calls if not call.bit & unaveraged]
         if self.current.calls or self.current.mixers:
             self.passes.append(self.current)
         self.current = self._new_pass()
 
     def _new_pass(self) -> Pass:
         self.tracer.begin_pass()
+        self._finder = Finder(self.tracer, self._suspect, self.options.same_nodes)
         self._counts = Counter[str]()
+        self._last_sum: tuple[Flow, AttentionCall] | None = None  # the result of the last call on edges
+        self._unaveraged: dict[Mixer, Lines] = {}  # calls with shared tokens, until their mean is taken
         return Pass(self.tracer.spaces.pass_number, self.tracer.spaces.next_id)
 
 

@@ -180,6 +180,8 @@ class _AttentionCheck:
         terms = weights.float() * torch.as_tensor(signs, device=weights.device)
         if terms.ndim == 4:
             terms, queries = terms.sum(dim=3).transpose(1, 2).flatten(0, 1), queries.reshape(-1, 1)
+            copies = np.bincount(queries[:, 0] + 1)[queries + 1]  # a token in several lines has their mean
+            terms = terms / torch.as_tensor(copies, device=terms.device)
         real, products = queries[:, 0] >= 0, self._products[site.layer][:, site.heads.start : site.heads.stop]
         np.add.at(products, first_node + queries[real, 0], terms.numpy(force=True)[real])
         return site

@@ -4,7 +4,7 @@ A plan, learned from a recorded pass, numbers the layers, heads and nodes as the
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ..finding.found import Found
 from ..libraries import accelerate, transformers
 from ..nested import tensors_in
 from ..recording.adapters import Options
+from ..recording.checkpointing import is_hidden_from_autograd
 from ..recording.saving.assembly import arrange
 from ..recording.saving.layout import Layout
 from ..recording.saving.tokens import token_ids
@@ -53,10 +54,11 @@ class Plan:
         self.heads = tuple(layer.heads for layer in layout.layers)
         self.layout, self.first_id, self.settings = layout, forward.first_id, forward.settings
         self.layer_and_head = {
-            (call.name, call.earlier_calls): (number, head)
+            (call.name, earlier_calls): (number, head)
             for number, layer in enumerate(layout.layers)
             for part in layer.parts
             for head, call in enumerate(part.calls)
+            for earlier_calls in (call.earlier_calls, *call.added_calls)
         }
         self.unreached = {mixer.name: mixer.reason for mixer in forward.mixers} | layout.left_out
         offsets, tokens = np.cumsum([0, *self.sizes]), {"token_id": token_ids(layout)}
@@ -78,6 +80,13 @@ def plan_of(model: nn.Module, arguments: Any, keywords: Any, options: Options | 
             buffer.copy_(before)
     watcher.require_attention()
     return Plan(arrange(watcher.tracer.spaces, watcher.passes).layouts[0])
+
+
+def _refuse_gradient(name: str, _: Tensor) -> None:
+    raise AttngraphError(
+        f"{name} runs within a custom autograd function or another library's checkpointing, whose gradient "
+        "would be that of the unchanged attention. Turn that off, or use torch.utils.checkpoint"
+    )
 
 
 class _TracedSite(Site):
@@ -136,6 +145,7 @@ class Session(Watcher):
     ) -> None:
         super().__init__(model, options)
         self._intervention, self._given_plan = intervention, plan
+        self._hidden_change: str | None = None  # a changed module that the backward pass will not see
         self.keeps_ending, self.since_attention = False, list[LateOperation]()
 
     @property
@@ -157,6 +167,7 @@ class Session(Watcher):
     def begin(self, positional: Any, keywords: Any) -> None:
         super().begin(positional, keywords)
         self.passes.clear()
+        self._hidden_change = None
         self.plan = self._given_plan or plan_of(self.model, positional, keywords, self.options)
         # Each pass makes new ids, in the same order. So these differ from the plan's by one amount.
         self._shift = self.plan.first_id - self.current.first_id
@@ -176,7 +187,17 @@ class Session(Watcher):
             raise AttngraphError(f"to change the attention of {name}, its Adapter needs an output function")
         if changed.is_patched:
             site.values()  # refuses a site that has none
+        if changed is not site and is_hidden_from_autograd():
+            self._hidden_change = name
         return None if changed is site else changed
+
+    def left(self, module: nn.Module, positional: Any, output: Any) -> Any:
+        output = super().left(module, positional, output)
+        if module is self.model and self._hidden_change is not None:
+            for tensor in tensors_in(output):
+                if tensor.grad_fn is not None:
+                    tensor.register_hook(partial(_refuse_gradient, self._hidden_change))
+        return output
 
     def numbers(self, ids: np.ndarray) -> np.ndarray:
         """From ids of the running pass to the numbers of its nodes. Padding is -1."""

@@ -14,6 +14,10 @@ from ..libraries.pyg import unwrapped
 from .indices import Indices
 from .places import Places
 
+_IN_PLACE_OPERATORS = {
+    f"__{name}__" for name in ("setitem", "iadd", "isub", "imul", "idiv", "itruediv", "ipow", "iand", "ior")
+}
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Gather:
@@ -105,6 +109,27 @@ def name_of(function: Any) -> str:
     if name == "__get__":
         name = function.__self__.__name__
     return name.partition(".")[0].strip("_")
+
+
+@cache
+def _is_in_place(function: Any) -> bool:
+    name = getattr(function, "__name__", "")
+    return name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+
+
+def written_by(function: Any, arguments: Any, keywords: dict[str, Any]) -> Tensor | None:
+    """The tensor that a call will overwrite."""
+    target = (
+        arguments[0]
+        if arguments and (_is_in_place(function) or keywords.get("inplace"))
+        else keywords.get("out")
+    )
+    return target if isinstance(target, Tensor) else None
+
+
+def sets_data(function: Any) -> bool:
+    """Whether it is the assignment `tensor.data = other`."""
+    return getattr(function, "__name__", "") == "__set__" and function.__self__.__name__ == "data"
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..nested import with_tensors
-from .flows import Operation
+from .flows import Flow, Operation
 from .places import Places, combined, compressed, finest, merged, reshaped, varies, widened
 from .spaces import NOWHERE, PADDING, Spaces, is_node, root_of
 
@@ -142,7 +142,6 @@ def _tokens(spaces: Spaces, operation: Operation, tensor: Tensor, shape: tuple[i
 
 def write(spaces: Spaces, operation: Operation) -> list[Places]:
     """For an operation that writes its last tensor into its first, as `target[index] = value` does."""
-    target = operation.operands[0]
     value = operation.arguments[2] if operation.name == "setitem" else operation.operands[-1]
     old, written = operation.flows[0].places, operation.flow_of(value)
     ids, before = finest(written.places), finest(old)
@@ -151,10 +150,30 @@ def write(spaces: Spaces, operation: Operation) -> list[Places]:
         if written.parameter is None or before is None or not (before == PADDING).any():
             return [old]
         ids = np.full((1,) * value.ndim, NOWHERE)
-    if len(old) > 1 and operation.flows[0].trail is not None:  # some logits were overwritten
+    pairs = paired(old, written.places, written.trail is not None)
+    if len(pairs) == 1 and len(old) > 1 and operation.flows[0].trail is not None:  # logits were overwritten
         return [old]
     if before is not None and _fills_placeholders(operation, before, ids):
         return [old]
+    if len(pairs) == 1:
+        pairs = [(before, ids)]
+    return [tuple(_written(operation, value, *pair) for pair in pairs)]
+
+
+def paired(old: Places, new: Places, is_logits: bool) -> list[tuple[Any, Any]]:
+    """Each array that is written, after the one that it goes into.
+
+    Logits that fill an empty tensor piece by piece keep their queries and their keys apart.
+    """
+    new = tuple(ids for ids in new if is_node(ids).any()) or new
+    is_filling = len(old) == len(new) and any((ids == NOWHERE).any() for ids in old)
+    if is_logits and len(new) > 1 and (not old or is_filling):
+        return list(zip(old or [None] * len(new), new, strict=True))
+    return [(finest(old), finest(new))]
+
+
+def _written(operation: Operation, value: Tensor, before: np.ndarray | None, ids: np.ndarray) -> np.ndarray:
+    target = operation.operands[0]
     before = np.full((1,) * target.ndim, NOWHERE) if before is None else before
     target_shape, value_shape = list(target.shape), list(value.shape)
     if (
@@ -166,7 +185,7 @@ def write(spaces: Spaces, operation: Operation) -> list[Places]:
         target_shape[-1] = value_shape[-1] = 1
     changed = _as_tensor(before, target_shape).clone()
     results = _run(operation, {id(target): changed, id(value): _as_tensor(ids, value_shape)})
-    return [(results[0] if results else compressed(changed.numpy()),)]
+    return results[0] if results else compressed(changed.numpy())
 
 
 def _fills_placeholders(operation: Operation, before: np.ndarray, written: np.ndarray) -> bool:
@@ -175,11 +194,17 @@ def _fills_placeholders(operation: Operation, before: np.ndarray, written: np.nd
     return has_mask and bool(is_node(before).all()) and not np.isin(root_of(written), root_of(before)).any()
 
 
-def written_through(view: Tensor, places: Places, base: Tensor, old: Places) -> Places:
+def written_through(view: Tensor, places: Places, base: Tensor, old: Flow, is_logits: bool) -> Places:
     """The places of a tensor after a write into one of its views."""
-    ids, before = finest(places), finest(old)
-    if ids is None or not base.is_contiguous() or base.storage_offset() or view.dtype != base.dtype:
-        return old
+    if not base.is_contiguous() or base.storage_offset() or view.dtype != base.dtype:
+        return old.places
+    pairs = paired(old.places, places, is_logits)
+    if len(pairs) == 1 and len(old.places) > 1 and old.trail is not None:  # logits were overwritten
+        return old.places
+    return tuple(_written_through(view, base, *pair) for pair in pairs)
+
+
+def _written_through(view: Tensor, base: Tensor, before: np.ndarray | None, ids: np.ndarray) -> np.ndarray:
     before = np.full((1,) * base.ndim, NOWHERE) if before is None else before
     shape, whole = list(view.shape), list(base.shape)
     strides, offset = list(view.stride()), view.storage_offset()
@@ -190,7 +215,7 @@ def written_through(view: Tensor, places: Places, base: Tensor, old: Places) -> 
         strides, offset = [step // width for step in strides], offset // width
     changed = _as_tensor(before, whole).contiguous().clone()
     changed.as_strided(shape, strides, offset).copy_(torch.from_numpy(ids))
-    return (compressed(changed.numpy()),)
+    return compressed(changed.numpy())
 
 
 def _spares_features(key: Any, ids: np.ndarray) -> bool:

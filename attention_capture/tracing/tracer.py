@@ -1,5 +1,6 @@
 """Give the result of every operation a flow, from those of its operands."""
 
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,7 @@ _LARGEST_SHARED = 2**16  # ids; for larger arrays, looking for an equal one cost
 _MOST_GATHERS = 8
 _WRITES = ("setitem", "copy", "index_copy", "index_put", "scatter", "masked_scatter", "add", "index_add")
 _VIEWS = ("getitem", "view", "select", "narrow")
+_ALIASES = ("data", "detach")
 UNSEEN_CODE = "code that cannot be looked into"
 
 
@@ -191,25 +193,30 @@ class Tracer:
         """A write into a view is a write into the tensor that it shows."""
         target, output = operation.operands[0], operation.outputs[0]
         if output is not target:
-            # In inference mode, torch does not note a view's base.
-            if (
-                torch.is_inference_mode_enabled()
-                and operation.name in _VIEWS
-                and _share_memory(output, target)
-            ):
-                self._bases[output] = self._bases.get(target, target)
+            # Torch notes no base for these, nor for a view in inference mode.
+            is_unnoted = operation.name in _ALIASES or (
+                operation.name in _VIEWS and torch.is_inference_mode_enabled()
+            )
+            if is_unnoted and _share_memory(output, target):
+                self._bases[output] = weakref.ref(self._base_of(target))
             return
         if operation.name not in _WRITES:
             return
-        base = target._base if target._base is not None else self._bases.get(target)
-        new = self.flow(target)
-        if base is not None and new.places and new.places is not operation.flows[0].places:
+        base, new = self._base_of(target), self.flow(target)
+        if base is not target and new.places and new.places is not operation.flows[0].places:
             old = self.flow(base)
-            places = moves.written_through(target, new.places, base, old.places)
+            is_logits = any(flow.trail is not None for flow in operation.flows)
+            places = self.shared(moves.written_through(target, new.places, base, old, is_logits))
             ancestry = self.ancestry((base, target))
             self.flows.set(
-                base, Flow(self.shared(places), ancestry, new.pass_number, new.parameter, new.doubt)
+                base, Flow(places, ancestry, new.pass_number, new.parameter, new.doubt, (), old.trail)
             )
+
+    def _base_of(self, tensor: Tensor) -> Tensor:
+        tensor = tensor if tensor._base is None else tensor._base
+        noted = self._bases.get(tensor)
+        base = None if noted is None else noted()
+        return tensor if base is None else base
 
     def bridge(self, inputs: Any, output: Tensor) -> None:
         """The output came from these inputs through code that was not seen, such as TorchScript."""

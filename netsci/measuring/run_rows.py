@@ -24,6 +24,10 @@ from .sample_rows import rows_of_samples
 
 _NO_MASK = "no mask was given, so the baselines are those of unmasked attention"
 _MASK_FROM_ZEROS = "no mask was given, so the baselines have the mask that the attention's zeros show"
+_PRIOR_ASSUMED = (
+    "a prior could not be traced, so the baselines assume even attention over the keys that a query can see: "
+    "Adapter(prior=...) states it"
+)
 _MESSAGES = "the model also passes messages beside attention, and this graph leaves those out"
 _MESSAGES_IF_ANY = "if the model also passes messages beside attention, this graph leaves those out"
 
@@ -102,7 +106,10 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
         heading = Row(identity | part.labels, scores, warnings=run.warnings, layers=part.layers)
         priors = [run.stored_layers[layer].prior for layer in part.layers]
         if assumed := {prior.kind for prior in priors if prior.assumed}:
-            heading.remarks.append(_NO_MASK if assumed == {"uniform"} else _MASK_FROM_ZEROS)
+            if "left_out" in run.provenance:  # only a recording has it
+                heading.remarks.append(_PRIOR_ASSUMED)
+            else:
+                heading.remarks.append(_NO_MASK if assumed == {"uniform"} else _MASK_FROM_ZEROS)
         if part.layers and not AGGREGATES[request.aggregate].needs_verify:
             heading.remarks += _remarks_on_messages(run)
         mean = RunningMean(identifiers, BatchTotals(samples)) if is_mean else None
@@ -115,9 +122,9 @@ def _remarks_on_messages(run: Run) -> list[str]:
     if "config" in provenance:
         is_sat = provenance["config"].get("variant") == "sat" and provenance["config"].get("k") != 0
         return [_MESSAGES] if is_sat else []
-    if provenance.get("message_passing"):
-        return [_MESSAGES]
-    # The recorder knows PyG's layers, but not messages that are passed by hand.
+    if "message_passing" in provenance:
+        return [_MESSAGES] if provenance["message_passing"] else []
+    # The file is older, or the model ran code that the recorder could not follow.
     is_recorded_on_graph = "left_out" in provenance and run.input_graph.edges is not None
     has_global_layer = any(layer.prior.kind == "uniform" for layer in run.stored_layers)
     return [_MESSAGES_IF_ANY] if is_recorded_on_graph and has_global_layer else []

@@ -11,7 +11,7 @@ import transformers
 from own.layers import EDGES, Calls, Written, close, heads_of
 from torch import nn
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import CheckpointFunction, checkpoint
 from torch_geometric import nn as gnn
 from torch_geometric.utils import dropout_edge
 
@@ -189,6 +189,16 @@ def test_a_checkpointed_step_is_recorded_once(recorded, is_reentrant):
     run = recorded(model, lambda: model(x)[0, 0].backward())
     assert (run.samples, run.layers) == (1, 1)
     close(x.grad, torch.autograd.grad(layer(x)[0, 0], x)[0])
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_checkpointing_that_cannot_be_turned_off_refuses_the_gradient():
+    model = stacked(lambda layer, x: CheckpointFunction.apply(layer, True, x))
+    with intervene(model, silenced=[(1, 0), (1, 1)]):
+        output = model(torch.randn(2, 5, 8, requires_grad=True))
+    assert not output.any()
+    with pytest.raises(AttngraphError, match="gradient would be that of the unchanged attention"):
+        output.sum().backward()
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without")

@@ -99,15 +99,22 @@ def assemble(
         "left_out": arrangement.left_out,
         "versions": {name: version(name) for name in ("attngraph", "torch", *pyg.distributions())},
     }
-    if passing := _message_passing(model, layouts[0]):
+    if (passing := _message_passing(model, layouts[0])) is not None:
         provenance["message_passing"] = passing
     if arrangement.warnings:
         provenance["warnings"] = arrangement.warnings
     return Record(graph, layers, provenance)
 
 
-def _message_passing(model: nn.Module, layout: Layout) -> list[str]:
-    """The names of the PyG layers that pass messages with no attention, as the local half of GPS does."""
-    attending = {f"{call.name}." for layer in layout.layers for part in layer.parts for call in part.calls}
-    passing = [name for name, module in model.named_modules() if name and pyg.passes_messages(module)]
-    return [name for name in passing if not any(caller.startswith(f"{name}.") for caller in attending)]
+def _message_passing(model: nn.Module, layout: Layout) -> list[str] | None:
+    """The modules that pass messages with no attention, as the local half of GPS does. None if unknown."""
+    attending = {call.name for forward in layout.passes for call in forward.calls}
+    passing = [
+        name
+        for name, module in model.named_modules()
+        if name and pyg.passes_messages(module)
+        if not any(f"{caller}.".startswith(f"{name}.") for caller in attending)
+    ]
+    passing += [name for forward in layout.passes for name in forward.messages.senders(attending)]
+    is_known = passing or all(forward.messages.is_complete for forward in layout.passes)
+    return list(dict.fromkeys(passing)) if is_known else None

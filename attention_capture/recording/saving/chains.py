@@ -59,12 +59,13 @@ def _follows(
 
 def _likeness(
     earlier: RecordedLayer, layer: RecordedLayer, layers: list[RecordedLayer]
-) -> tuple[bool, bool, int, int]:
+) -> tuple[bool, bool, int, bool, int]:
     shared = sum(a == b for a, b in zip(earlier.name.split("."), layer.name.split("."), strict=False))
     return (
         earlier.is_dense == layer.is_dense,
         _is_usual(earlier) == _is_usual(layer),
         shared,
+        earlier.parts[0].calls[0].earlier_calls == layer.parts[0].calls[0].earlier_calls,
         layers.index(earlier),
     )
 

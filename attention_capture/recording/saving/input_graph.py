@@ -217,15 +217,15 @@ def _edges(
         if types is not None and (stated is None or not inputs.typed_edges):
             found = _typed_edges(layout, types[own], edges)
         else:
-            # A graph's edges know nothing of added tokens. Those of a picture or a text may count them.
-            inner = first[~is_added[own][first]]
-            counts_tokens = inputs.edge_index is None and not inputs.batches
-            found = _numbered(edges, *[first if counts_tokens else inner] * 2)
-            found = (
-                _numbered(edges, *[first[np.argsort(is_added[own][first], kind="stable")]] * 2)
-                if found is None
-                else found
-            )
+            # Edges know nothing of the tokens that the model added, unless their numbers go past its input.
+            is_token = is_added[own][first]
+            found = _numbered(edges, first[~is_token], first[~is_token])
+            if (
+                found is None
+            ):  # a flat graph has them after all its nodes, and a line has them in their places
+                is_flat = inputs.edge_index is not None or bool(inputs.batches)
+                everything = first[np.argsort(is_token, kind="stable")] if is_flat else first
+                found = _numbered(edges, everything, everything)
         if found is None:
             if stated is not None:
                 raise UsageError(
@@ -264,11 +264,13 @@ def _numbered(edges: np.ndarray | None, sources: np.ndarray, targets: np.ndarray
 
 
 def _direction(model: nn.Module, layout: Layout, edges: np.ndarray | None) -> str:
-    """ "in" if the targets of edges attend to their sources, as in PyG's layers."""
+    """ "in" if the targets of edges attend to their sources or get their messages, as in PyG's layers."""
     names = {call.name for layer in layout.layers if not layer.is_dense for call in layer.parts[0].calls}
     modules = [module for name, module in model.named_modules() if (name or type(module).__name__) in names]
     stated = {pyg.direction_of(module) for module in modules} - {None}
-    if stated or not modules or edges is None:
+    if not modules and edges is not None:
+        return layout.passes[0].messages.direction or "out"
+    if stated or edges is None:
         return "in" if "in" in stated else "out"
     nodes = next(layer for layer in layout.layers if not layer.is_dense).parts[0].nodes
     assert not isinstance(nodes, Lines)

@@ -149,18 +149,16 @@ class Cutter:
         queries, keys = queries[kept], keys[kept]
         if (layout.samples[queries] != layout.samples[keys]).any():
             raise UsageError(_ACROSS)
-        weights = np.concatenate([_edge_weights(call.attention) for call in part.calls]).T[kept]
+        weights = np.concatenate([call.attention.weights_on_edges() for call in part.calls]).T[kept]
         counts, *arrays = edge_pattern(queries, keys, weights, len(layout.ids))
+        if not all(isinstance(call.attention.prior, str) for call in part.calls):
+            stated = np.concatenate([call.attention.prior_on_edges() for call in part.calls]).T[kept]
+            arrays[2] = edge_pattern(queries, keys, stated, len(layout.ids))[2]
         arrays[0] = arrays[0] + self._start
         spooled_columns, values, prior = map(self._spool.put, arrays)
         own = np.sort(asking[asking >= 0])
         piece = partial(SparseRows, self._start + own, counts[own], spooled_columns.read)
         return piece(values.read), piece(prior.read)
-
-
-def _edge_weights(attention: Attention) -> np.ndarray:
-    assert not isinstance(attention.weights, Factors)
-    return attention.weights.read()
 
 
 def in_row_order(pieces: list[SparseRows]) -> list[SparseRows]:

@@ -38,6 +38,11 @@ def samples_of(
     lines = [
         index.places(ids) for each in layers if isinstance(each, Lines) for ids in (each.queries, each.keys)
     ]
+    lines += [
+        index.places(each.lines)
+        for each in layers
+        if isinstance(each, SpooledPairs) and each.lines is not None
+    ]
     keys, is_stated = origins.copy(), np.zeros(len(origins), bool)
     for root in spaces.among(origins):
         inside = root_of(origins) == root.first
