@@ -6,7 +6,8 @@ import pytest
 from own.architectures.table import ARCHITECTURES, row
 
 PAGE = Path(__file__).parents[2] / "docs/architectures.md"
-ROWS = [line for line in PAGE.read_text().splitlines() if line.startswith("| ")][2:]
+TABLE = next(block for block in PAGE.read_text().split("\n\n") if block.startswith("| Library"))
+ROWS = TABLE.splitlines()[2:]
 
 
 @pytest.mark.parametrize(("library", "name"), ARCHITECTURES)
