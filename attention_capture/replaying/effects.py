@@ -14,7 +14,7 @@ from attngraph_store.support.progress import track
 from ..devices import apart_from_caller
 from ..sites import Lines, Site
 from .batch import RerunBatch
-from .gates import EdgeMessages, MeanMessages, are_alike, gated, hears_non_nodes
+from .gates import BareWeights, EdgeMessages, MeanMessages, are_alike, gated, gated_weights, hears_non_nodes
 from .scores import Scored
 
 _STEPS = (3, 8, 24)  # tried in turn, until the effects add up
@@ -109,6 +109,7 @@ class _GatedPass:
     ) -> None:
         self.scored, self._first_heads, self._bounds = scored, first_heads, bounds
         self._closed, self._has_non_nodes = list[EdgeMessages](), dict[int, bool]()
+        self._is_by_weights = False
         self._counterpart = np.full(scored.unchanged.shape, np.nan)
 
         def keep(site: Site) -> Site:
@@ -123,7 +124,15 @@ class _GatedPass:
 
     @torch.no_grad()
     def scores(self, gates: Gates) -> np.ndarray:
-        return _as_array(self._run(gates, lambda site, _, mixed: mixed))
+        try:
+            scores = self._run(gates, lambda site, _, mixed: mixed)
+        except AttngraphError:
+            # A layer that applies its weights twice, or is read through an Adapter, takes only other weights.
+            if self._closed or self._is_by_weights:
+                raise
+            self._is_by_weights = True
+            return self.scores(gates)
+        return _as_array(scores)
 
     def effects(self, steps: Sequence[int], most_edges: int) -> FoundEffects:
         """With the first number of `steps` at which they add up, or else the last."""
@@ -194,6 +203,12 @@ class _GatedPass:
         places, closed_messages = count(), iter(self._closed) if self._closed else repeat(None)
 
         def intervention(site: Site) -> Site:
+            of_layer = by_node[:, self._first_heads[site.layer] :]
+            if self._is_by_weights:
+                bare = BareWeights(site)
+                return site.with_weights(
+                    finish(site, bare, gated_weights(site, bare, of_layer, gates.flipped))
+                )
             place, closed, own = next(places), next(closed_messages, None), EdgeMessages(site)
             if self._closed and (closed is None or not are_alike(closed.nodes, site.nodes)):
                 raise UsageError(
@@ -202,7 +217,6 @@ class _GatedPass:
                 )
             if place not in self._has_non_nodes:
                 self._has_non_nodes[place] = hears_non_nodes(own)
-            of_layer = by_node[:, self._first_heads[site.layer] :]
             mixed = gated(
                 site, own, closed, of_layer, gates.flipped, has_non_nodes=self._has_non_nodes[place]
             )

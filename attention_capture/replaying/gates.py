@@ -4,6 +4,7 @@ mixed[i] = sum over j of  gate[i, j] * own message + (1 - gate[i, j]) * closed m
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ class EdgeMessages:
     """
 
     def __init__(self, site: Site, *, frozen: bool = False) -> None:
-        """`frozen` ones outlive their pass, and pass no gradient on if they are used without one."""
+        """`frozen` ones are kept for other passes, as a counterpart's are."""
         self.nodes, self.weights, self.mixed = site.nodes, site.weights, site.mixed()
         self.values = site.values()
         if frozen:
@@ -48,8 +49,8 @@ class EdgeMessages:
     def ends(self, rows: slice) -> tuple[Tensor, Tensor]:
         """The query and the key of each weight, in shapes that broadcast to the weights."""
         queries, keys = self.nodes.ends()
-        ends = queries[..., rows, :], keys
-        return tuple(torch.tensor(end, dtype=torch.long, device=self.mixed.device) for end in ends)  # type: ignore[return-value]
+        as_tensor = partial(torch.tensor, dtype=torch.long, device=self.mixed.device)
+        return as_tensor(queries[..., rows, :]), as_tensor(keys)
 
     def dots(self, rows: slice, gradient: Tensor) -> Tensor:
         """Each message's product with the gradient of its query's mixed row."""
@@ -93,6 +94,17 @@ class MeanMessages(EdgeMessages):
         return weights.sum(dim=3, keepdim=True) * self._means[:, :, rows]
 
 
+class BareWeights(EdgeMessages):
+    """For a site whose mixed rows cannot be replaced. Its weights stand in for them, and take the gradient."""
+
+    def __init__(self, site: Site) -> None:
+        self.nodes, self.weights = site.nodes, site.weights
+        self.mixed = self.values = site.weights()
+
+    def dots(self, rows: slice, gradient: Tensor) -> Tensor:
+        return self.weights(rows) * gradient[..., rows, :]
+
+
 def are_alike(one: Lines | Pairs, other: Lines | Pairs) -> bool:
     """Whether two sites have the same edges in the same places."""
     return type(one) is type(other) and all(map(np.array_equal, one.ends(), other.ends()))
@@ -129,9 +141,7 @@ def gated(
     array of `EDGE`, whose gates are 1 less that. What is no edge between nodes is always open.
     """
     mixed = own.mixed
-    by_query = F.pad(gates[:, site.heads.start : site.heads.stop].to(mixed), (0, 0, 0, 1), value=1)
-    gate = by_query[torch.tensor(site.nodes.queries, device=mixed.device)]  # padding takes the last row
-    gate = (gate.transpose(1, 2) if isinstance(site.nodes, Lines) else gate)[..., None]
+    gate = _by_query(site, gates, mixed)
     result = mixed * gate if closed is None else torch.lerp(closed.mixed.to(mixed), mixed, gate)
 
     def opened(chosen: Callable[[slice], Tensor | None]) -> Tensor:
@@ -149,6 +159,22 @@ def gated(
     if flipped is not None and (listed := _Listed(site, own, flipped)).count:
         result = result + (1 - 2 * gate) * opened(listed.among)
     return result
+
+
+def gated_weights(site: Site, own: BareWeights, gates: Tensor, flipped: np.ndarray) -> Tensor:
+    """The weights under the gates of `gated`, where a closed edge carries nothing."""
+    gate = _by_query(site, gates, own.mixed)
+    gate = gate if isinstance(site.nodes, Lines) else gate[site.nodes.rows, :, 0]
+    if (is_listed := _Listed(site, own, flipped).among(ALL)) is not None:
+        gate = torch.where(is_listed, 1 - gate, gate)
+    return own.mixed * torch.where(_from_non_nodes(own, ALL), 1, gate)
+
+
+def _by_query(site: Site, gates: Tensor, like: Tensor) -> Tensor:
+    """In a shape that broadcasts to the mixed rows. Padding takes an added last row, which is open."""
+    by_node = F.pad(gates[:, site.heads.start : site.heads.stop].to(like), (0, 0, 0, 1), value=1)
+    gate = by_node[torch.tensor(site.nodes.queries, device=like.device)]
+    return (gate.transpose(1, 2) if isinstance(site.nodes, Lines) else gate)[..., None]
 
 
 class _Listed:

@@ -20,6 +20,7 @@ from attngraph_store.records.effects import (
     Gated,
     Gates,
     Question,
+    edge_list,
     rounding_of,
     strongest_first,
 )
@@ -192,7 +193,11 @@ def _checked(run: Run, gated: Gated, found: FoundEffects, count: int) -> dict[st
     all_open = np.ones(found.heads.shape, bool)
     trials, rows = list[Gates](), list[tuple[Any, ...]]()  # a row has its trial and its score first
 
-    edges = strongest_first(found.edges[is_tried[samples] & (count > 0)])
+    tried = pd.DataFrame(found.edges[is_tried[samples] & (count > 0)])
+    tried = tried.groupby(
+        ["layer", "head", "query", "key"], as_index=False
+    ).sum()  # a graph may repeat an edge
+    edges = strongest_first(edge_list(*(tried[name] for name in tried)))
     samples = _samples_of(run, edges)
     scores = starts.searchsorted(samples, side="right") - 1
     ranks = pd.Series(scores).groupby(scores).cumcount().to_numpy()

@@ -78,7 +78,7 @@ def test_the_planted_circuit_is_found_in_one_sample_and_by_role_in_a_task(task):
     found = shared.edges[["layer", "head", "query_name", "key_name"]].to_numpy().tolist()
     assert sorted(found) == [[0, 1, "relay", "source"], [1, 0, "end", "relay"]]
     assert shared.restored == pytest.approx(1) and shared.scored_on.tolist() == [4, 5, 6, 7]
-    assert "2 edges" in repr(shared) and "4 samples that it was not chosen on" in repr(shared)
+    assert "2 edges" in repr(shared) and "on 4 samples" in repr(shared)
 
 
 def test_a_circuit_by_position_fails_on_samples_whose_source_is_elsewhere(task):

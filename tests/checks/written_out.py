@@ -57,11 +57,12 @@ class WrittenOut:
             states[-1] = self.weight("token")
         return states
 
-    def states(self, states, allowed=True, prior=False, silenced=()):
-        """After the last layer. `allowed` broadcasts to (queries, keys)."""
+    def states(self, states, allowed=True, prior=False, silenced=(), gates=None):
+        """After the last layer. `allowed` broadcasts to (queries, keys), and `gates` scale the weights."""
         allowed = torch.as_tensor(allowed).expand(len(states), len(states))
         for number in range(self.config["layers"]):
             on = torch.tensor([(number, head) not in silenced for head in range(self.config["heads"])])
+            on = on[:, None, None] * (1 if gates is None else gates[number])
             name = f"layers.{number}"
             if self.config["variant"] == "sat":
                 states = self.sat_layer(name, states, allowed, prior, on)
@@ -70,13 +71,13 @@ class WrittenOut:
             if self.config["variant"] == "sc":
                 remaining = self.gcn * allowed
                 weights = (remaining * (self.gcn.sum(1) / remaining.sum(1))[:, None]).nan_to_num()
-                states = states + self.linear(name, on * weights @ states).relu()
+                states = states + self.linear(name, on[0] * weights @ states).relu()
             else:
                 states = states + self.attend(name, states, states, allowed, prior, on).relu()
         return states
 
-    def outputs(self, states, allowed=True, prior=False, silenced=()):
-        states = self.states(states, allowed, prior, silenced)
+    def outputs(self, states, allowed=True, prior=False, silenced=(), gates=None):
+        states = self.states(states, allowed, prior, silenced, gates)
         if self.of_graphs:
             pooled = {"cls": states[-1], "sum": states.sum(0), "mean": states.mean(0)}
             states = pooled[self.config["readout"]][None]
@@ -99,7 +100,7 @@ class WrittenOut:
             hops = torch.tensor(shortest_path(sparse.csr_array(self.adjacency.numpy()), unweighted=True))
             closeness = torch.where(hops.isinf(), -1, 1 / hops).fill_diagonal_(0)
             logits = logits + self.weight("bias_strength") * closeness
-        weights = logits.masked_fill(~allowed, -torch.inf).softmax(-1).nan_to_num() * on[:, None, None]
+        weights = logits.masked_fill(~allowed, -torch.inf).softmax(-1).nan_to_num() * on
         return self.linear(f"{name}.output", torch.einsum("hij,jhd->ihd", weights, values).flatten(1))
 
     def sat_layer(self, name, states, allowed, prior, on):
