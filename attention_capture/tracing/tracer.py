@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..libraries import accelerate
 from ..nested import tensors_in
 from . import moves, neighbors, rules
 from .flows import Flow, Flows, Gather, Operation, is_plain, memory_of, name_of
@@ -36,6 +37,7 @@ class Tracer:
         self._bases = WeakIdKeyDictionary()
         for name, parameter in model.named_parameters():
             self.flows.set(parameter, Flow(parameter=name))
+        self._offloaded = accelerate.Offloaded(model)
         for buffer in model.buffers():
             self.flows.set(buffer, Flow())
 
@@ -51,6 +53,12 @@ class Tracer:
 
     def flow(self, tensor: Tensor) -> Flow:
         flow = self.flows.get(tensor)
+        if (
+            self._offloaded
+            and (flow is None or not flow.places)
+            and (name := self._offloaded.name_of(tensor))
+        ):
+            return Flow(parameter=name)
         if flow is not None:
             return flow
         if isinstance(tensor, nn.Parameter):
