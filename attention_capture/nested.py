@@ -9,13 +9,22 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from .libraries import pyg
 
+_SCALARS = {int, float, bool, str, slice, type(None), type(...)}
+
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
-    for leaf in tree_leaves(value):
-        if isinstance(leaf, Tensor):
-            yield leaf
-        elif isinstance(leaf, Mapping):  # pytree does not open every kind, such as a tokenizer's
-            yield from tensors_in(dict(leaf))
+    if isinstance(value, Tensor):
+        yield value
+    elif type(value) in (tuple, list):  # as in every traced operation, for which pytree is slow
+        for item in value:
+            if type(item) not in _SCALARS:
+                yield from tensors_in(item)
+    else:
+        for leaf in tree_leaves(value):
+            if isinstance(leaf, Tensor):
+                yield leaf
+            elif isinstance(leaf, Mapping):  # pytree does not open every kind, such as a tokenizer's
+                yield from tensors_in(dict(leaf))
 
 
 def with_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
