@@ -16,13 +16,18 @@ from attngraph_store.records.identity import stated
 from attngraph_store.support.errors import UsageError
 from attngraph_store.support.text import by_reason
 
+from .libraries.transformers_generate import end_and_pad_tokens
 from .recording.adapters import Options
+from .recording.generation import watching_generate
 from .recording.own_watcher import OwnWatcher
-from .recording.saving.annotations import Annotations
-from .recording.saving.assembly import Arrangement, arrange, assemble
+from .recording.saving.account import balance
+from .recording.saving.annotations import Annotations, without_samples
+from .recording.saving.arrangement import arrange
+from .recording.saving.assembly import assemble
 from .recording.saving.chains import in_chains
+from .recording.saving.episodes import episodes
 from .recording.saving.illustrations import with_edge_data, with_images
-from .recording.saving.layers import episodes, layers_of
+from .recording.saving.layers import layers_of
 from .recording.saving.layout import Layout
 from .recording.watcher import Watcher
 from .replaying.recorded_pass import Reading
@@ -49,14 +54,14 @@ def record(
         adapters: For modules that cannot be read otherwise. It maps a module, its name or its class to an
             `Adapter`, or to the `weights` function of one.
         same_nodes: Where a layer's queries and keys come from two inputs of one length, whether these are the
-            same nodes. Unless it is stated, there is a warning.
+            same nodes. Unless it is stated, there is a warning or a refusal.
 
     Returns:
         A context manager that gives the `Recording`.
     """
     model = module_of(model, "record")
     watcher = (OwnWatcher if offering_layers(model) else Watcher)(model, Options(adapters or {}, same_nodes))
-    with watcher.watching():
+    with watching_generate(watcher), watcher.watching():
         yield Recording(watcher, tokenizer)
     watcher.require_attention()
     watcher.require_no_dropout()
@@ -79,8 +84,10 @@ class Recording:
     @property
     def layers(self) -> list[str]:
         """The names of the recorded modules, chain after chain, with cross attention last."""
-        groups = episodes(self._spaces, [forward for forward in self._watcher.passes if forward.calls])
-        return [layer.name for layer in in_chains(self._spaces, layers_of(groups[0]))] if groups else []
+        groups = episodes(self._watcher.passes)
+        return (
+            [layer.name for layer in in_chains(self._spaces, layers_of(groups[0].passes))] if groups else []
+        )
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -106,9 +113,12 @@ class Recording:
         seed: int | None = None,
         epoch: int | None = None,
         meta: Mapping[str, Any] | None = None,
+        assume: bool = False,
         overwrite: bool = False,
     ) -> Path:
         """Write one run file, with a sample for each graph, sentence or image and the padding removed.
+
+        What would be saved is first set against what ran, and refused if they differ.
 
         Values for nodes come as one list over all real nodes, or as a list for each sample, padded or not.
         They may leave out tokens that the model added, such as [CLS]. With node types, they may be a dict by
@@ -136,6 +146,7 @@ class Recording:
             seed: The seed that the model was trained with.
             epoch: The epoch or step that it had reached.
             meta: Its other settings, such as `{"lr": 0.01}`. Each becomes a column of the tables.
+            assume: Save layers whose nodes rest on a guess, which you know to be right. The run says so.
             overwrite: Whether to replace a file that is there.
 
         Returns:
@@ -150,13 +161,24 @@ class Recording:
             raise UsageError("a built-in model states its own graph: give no edges, batch, mask or direction")
         given = Annotations(edge_index, node_names, labels, direction, node_data, sample_data, extra_tokens)
         with watcher.paused():
-            found = arrange(self._spaces, watcher.passes, attention_mask, batch)
-            told = Arrangement(
-                found.layouts, watcher.left_out | found.left_out, watcher.doubts + found.warnings
+            found = arrange(
+                self._spaces, watcher.passes, attention_mask, batch, end_and_pad_tokens(self._model)
             )
-            run = assemble(self._spaces, watcher.keeper.spool, told, self._model, self._tokenizer, given)
-            run = with_images(with_edge_data(run, edge_data), images)
-            _warn(found.left_out, found.warnings, stacklevel=3)
+            has = {"has_edges": edge_index is not None, "has_mask": attention_mask is not None}
+            account = balance(self._spaces, watcher.passes, found, assume=assume, **has)
+            told = replace(
+                account,
+                left_out=watcher.left_out | account.left_out,
+                warnings=watcher.doubts + account.warnings,
+            )
+            given = given.without(found.omitted, found.given)
+            run = assemble(
+                self._spaces, watcher.keeper.spool, found, told, self._model, self._tokenizer, given
+            )
+            run = with_images(
+                with_edge_data(run, edge_data), without_samples(images, found.omitted, found.given)
+            )
+            _warn(account.left_out, account.warnings, stacklevel=3)
             run = replace(run, provenance={**identity, **run.provenance})
             write_record(run, Path(path), overwrite=overwrite)
         self._saved_to, self._saved_layouts = Path(path), found.layouts

@@ -15,7 +15,7 @@ REPEATED_QUERIES = f"one node asks several queries in one head; {_ADAPTER}"
 SHARED_TOKEN = f"a token asks in several of its windows, and was not seen to average the answers; {_ADAPTER}"
 SKEWED = f"its logits are rearranged so that a row cannot be traced to one query; {_ADAPTER}"
 OTHER_PRODUCT = f"its weights do not give the output that it computed; {_ADAPTER}"
-NEGATIVE = "the weights that it applies are partly negative or not finite, and a run holds no such weights"
+NEGATIVE = "the weights that it applies are partly negative, and a run holds no such weights"
 NESTED = "it runs on nested tensors: give the model a padded batch"
 UNSEEN = (
     "it ran no attention that can be read: it may be linear, fused or of an unknown kind. In place of a "
@@ -24,7 +24,6 @@ UNSEEN = (
 )
 SCRIPTED = "it is TorchScript, which cannot be looked into"
 OTHER_SAMPLES = "its nodes cannot be matched to the first layer's samples: record its part of the model alone"
-OTHER_LAYERS = "their layers differ from the first's"
 
 TWO_INPUTS_APART = (
     "queries and keys come from different inputs of one length, and are taken to be different nodes, as in "
@@ -39,10 +38,6 @@ FIRST_AXIS = (
     f"nothing shows whether the first axis holds samples or heads, and it is read as samples; {_ADAPTER}"
 )
 IN_PIECES = f"one softmax is applied in several products, which are saved as separate layers; {_ADAPTER}"
-SHARED_CACHE = (
-    "several continuations share one key-value cache, as in beam search, and are saved as one sample: "
-    "to study one of them, run the model once on its whole text"
-)
 BATCH_STATISTICS = (
     "batch norm ran in train mode, so this is the attention of a training step, in which the samples of a "
     "batch affect each other. For that of predictions, call model.eval()"

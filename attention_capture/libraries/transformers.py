@@ -1,5 +1,6 @@
 """Hugging Face's transformers: the names of its arguments, its caches, tokenizers and outputs."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,11 @@ TOKEN_IDS = ("input_ids", "decoder_input_ids")
 PADDING_MASK = "attention_mask"
 FEATURES = ("inputs_embeds",)
 GENERATE = "generate"
+EMBEDDED = (*FEATURES, "decoder_inputs_embeds")
+POSITIONS = ("position_ids", "decoder_position_ids", "cache_position")
+LEGACY_CACHES = ("past_key_values", "past_key_value", "past")  # tuples of keys and values
+MEL_SECONDS = 0.01  # from one column of Whisper's `input_features` to the next
+_WAVE_RATE = 16_000  # samples a second, in the `input_values` of wav2vec 2.0 and its kin
 _TORCH_KERNELS = ("eager", "sdpa", "flex_attention")
 _BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
 
@@ -34,6 +40,24 @@ def end_stream(keywords: Mapping[str, Any]) -> None:
     """After a `generate` that failed. Whoever reads its streamer would wait for ever."""
     if (streamer := keywords.get("streamer")) is not None:
         streamer.end()
+
+
+def length_of(cache: Any) -> int | None:
+    """How many tokens it has taken. None for one that does not count them, such as a recurrent state."""
+    with suppress(ValueError, NotImplementedError):
+        return int(cache.get_seq_length())
+    return None
+
+
+def frame_seconds(model: nn.Module) -> dict[str, float]:
+    """From one frame of an audio encoder to the next, by the name of the argument that holds the audio."""
+    found = {}
+    for config in (getattr(module, "config", None) for module in model.modules()):
+        if hasattr(config, "num_mel_bins") and hasattr(config, "max_source_positions"):
+            found["input_features"] = 2 * MEL_SECONDS
+        elif strides := getattr(config, "conv_stride", None):
+            found["input_values"] = math.prod(strides) / _WAVE_RATE
+    return found
 
 
 def is_decoder(module: nn.Module) -> bool:

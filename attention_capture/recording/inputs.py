@@ -10,7 +10,7 @@ from torch import Tensor
 
 from attngraph_store.records.input_graph import InputGraph
 
-from ..libraries import pyg, transformers
+from ..libraries import peft, pyg, transformers
 from ..nested import tensors_in
 from ..tracing.flows import Flow, Operation, as_array, is_plain
 from ..tracing.places import finest
@@ -25,16 +25,50 @@ _STRUCTURE = ("mask", "index", "batch", "ptr")  # whole numbers by these names s
 class Inputs:
     """The masks, graphs and tokens that modules were given in one pass: the first of each kind.
 
-    `masks` has the encoder's under False and the decoder's under True. `batches` is by node type, or under
-    None. `tokens` pairs node ids with token ids. A built-in model states its whole `graph`.
+    `masks` has the encoder's under False and the decoder's under True, one of each shape. `batches` is by
+    node type, or under None. `tokens` pairs node ids with token ids. A built-in model states its `graph`.
+
+    `marks` has, by name, whatever else may tell padding or documents apart: whole numbers and flags for each
+    position or line. Those that the model's own output went into are `fed_back`. `placeholders` are ids of
+    (2, count): rows of an image or a sound, above the tokens whose place they took. `soft_tokens` are the ids
+    of learned ones.
     """
 
-    masks: dict[bool, np.ndarray] = field(default_factory=dict)
+    masks: dict[bool, list[np.ndarray]] = field(default_factory=dict)
     batches: dict[str | None, np.ndarray] = field(default_factory=dict)
     edge_index: np.ndarray | None = None
     typed_edges: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     tokens: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     graph: InputGraph | None = None
+    marks: dict[str, np.ndarray] = field(default_factory=dict)
+    fed_back: set[str] = field(default_factory=set)
+    placeholders: list[np.ndarray] = field(default_factory=list)
+    soft_tokens: list[np.ndarray] = field(default_factory=list)
+    kept_in_cache: int = 0  # how many of this pass's tokens the cache still held when the next pass began
+    _cache: tuple[Any, int] | None = None
+
+    def note_outermost(self, tracer: Tracer, call: ModuleCall) -> None:
+        """For a call that the user makes, before its inputs get their ids."""
+        for name, value in call.arguments.items():
+            if transformers.is_cache(value) and (length := transformers.length_of(value)) is not None:
+                self._cache = value, length
+            elif isinstance(value, Tensor) and is_plain(value) and not name.startswith(pyg.EDGES):
+                if not value.is_floating_point() or "mask" in name:
+                    self._note_mark(name, value)
+                    if name in self.marks and tracer.flow(value).parameter is not None:
+                        self.fed_back.add(name)
+                elif value.ndim == 3:
+                    self._note_mark(name, value.detach().any(-1))  # rows of zeros
+
+    def release_cache(self) -> None:
+        if self._cache is not None:
+            cache, before = self._cache
+            self.kept_in_cache, self._cache = (transformers.length_of(cache) or 0) - before, None
+
+    def _note_mark(self, name: str, value: Tensor) -> None:
+        if name not in self.marks and value.ndim and sum(length > 1 for length in value.shape[1:]) <= 1:
+            mark = as_array(value != 0 if value.is_floating_point() else value).copy()
+            self.marks[name] = mark if mark.ndim == 1 else mark.reshape(len(mark), mark[:1].size)
 
     def note(self, tracer: Tracer, call: ModuleCall) -> None:
         for name, value in call.arguments.items():
@@ -49,8 +83,12 @@ class Inputs:
             self.edge_index = pyg.edge_array(value)
         elif name == pyg.BATCH and value.ndim == 1 and None not in self.batches:
             self.batches[None] = as_array(value.long()).copy()
-        elif name == transformers.PADDING_MASK and value.ndim == 2 and in_decoder not in self.masks:
-            self.masks[in_decoder] = as_array(value != 0)
+        elif name == transformers.PADDING_MASK and value.ndim == 2:
+            masks = self.masks.setdefault(in_decoder, [])
+            if all(mask.shape != value.shape for mask in masks):
+                masks.append(as_array(value != 0))
+        elif ("mask" in name or "pad" in name) and is_plain(value):
+            self._note_mark(name, value)
         elif name in transformers.TOKEN_IDS and not value.is_floating_point():
             self._note_tokens(finest(tracer.flow(value).places), value)
 
@@ -77,13 +115,15 @@ class Inputs:
 
 def start_inputs(tracer: Tracer, call: ModuleCall) -> None:
     """Give ids to the tensors that come from outside. Earlier ones lead where two meet."""
+    if peft.makes_prompts(call.name):
+        return
     found = [each for name, value in call.arguments.items() for each in _candidates(name, value, None)]
     found.sort(key=lambda each: each[1].ndim == 1 and not each[1].is_floating_point())
     started: list[tuple[Tensor, str | None]] = []
     for name, tensor, node_type in found:
         flow = tracer.flow(tensor)
         is_models_own = flow.parameter is not None and tensor.is_floating_point()
-        is_of_this_pass = flow.pass_number == tracer.spaces.pass_number
+        is_of_this_pass = flow.pass_number == tracer.spaces.pass_number and name not in transformers.TOKEN_IDS
         if (flow.places and (is_models_own or is_of_this_pass)) or any(
             tensor is other for other, _ in started
         ):
@@ -94,6 +134,15 @@ def start_inputs(tracer: Tracer, call: ModuleCall) -> None:
         else:
             tracer.start(tensor, name).node_type = node_type
         started.append((tensor, node_type))
+
+
+def begins_with_tokens(call: ModuleCall) -> bool:
+    """Whether it is given tokens or a cache, as each step of a generation is, and not the states of nodes."""
+    given = {name: value for name, value in call.arguments.items() if value is not None}
+    if any(name in transformers.EMBEDDED or transformers.is_cache(value) for name, value in given.items()):
+        return True
+    first = next((each[1] for name, value in given.items() for each in _candidates(name, value, None)), None)
+    return first is not None and not first.is_floating_point()
 
 
 def start_node_states(tracer: Tracer, call: ModuleCall) -> None:
@@ -117,6 +166,8 @@ def start_decoder(tracer: Tracer, call: ModuleCall) -> None:
 
 
 def _candidates(name: str, value: Any, node_type: str | None) -> Iterator[tuple[str, Tensor, str | None]]:
+    if name in (*transformers.POSITIONS, *transformers.LEGACY_CACHES):
+        return
     if isinstance(value, Tensor):
         is_structure = "mask" in name or (
             not value.is_floating_point() and any(each in name for each in _STRUCTURE)

@@ -37,18 +37,23 @@ class Keeper:
             values = found.prior()
             prior = self._prior(values)
             masks_padding = bool(values.sum((1, 2)).all()) or found.masks_padding()
-        lines, dense = self._lines(nodes), self._dense(found, nodes)
-        return Attention(
+        lines, (dense, is_broken) = self._lines(nodes), self._dense(found, nodes)
+        attention = Attention(
             lines, found.heads, dense, prior, found.is_prior_assumed, found.padding, masks_padding
         )
+        broken = None if is_broken is None else lines.queries[is_broken]
+        return replace(attention, has_sink=found.has_sink, not_finite=broken)
 
     def _on_edges(self, found: Found, pairs: Pairs, lines: np.ndarray | None = None) -> Attention:
         nodes = SpooledPairs(
             pairs.queries, pairs.keys, self.spool.put(np.stack([pairs.rows, pairs.columns])), lines
         )
-        weights = self._put(_valid(found.weights()).T)
+        weights, is_broken = _finite(found.weights(), (1,))
+        broken = None if is_broken is None else pairs.queries[pairs.rows[is_broken]]
         prior = "even" if found.plain_prior else self._prior(found.prior().T[None])
-        return Attention(nodes, found.heads, weights, prior, found.is_prior_assumed)
+        return Attention(
+            nodes, found.heads, self._put(weights.T), prior, found.is_prior_assumed, not_finite=broken
+        )
 
     def added(self, one: Attention, other: Attention) -> Attention | None:
         """Two softmaxes as one attention, if they run over other edges between the same nodes."""
@@ -62,6 +67,7 @@ class Keeper:
         if not are_alike or np.array_equal(*edges):
             return None
         priors = [one.prior_on_edges(), other.prior_on_edges()]
+        broken = [each.not_finite for each in (one, other) if each.not_finite is not None]
         heads = max(map(len, priors))
         prior = np.hstack([np.broadcast_to(each, (heads, each.shape[1])) for each in priors])
         return Attention(
@@ -70,16 +76,18 @@ class Keeper:
             self.spool.put(np.hstack([one.weights_on_edges(), other.weights_on_edges()])),
             self.spool.put(prior[None]),
             one.is_prior_assumed or other.is_prior_assumed,
+            not_finite=np.concatenate(broken) if broken else None,
         )
 
-    def _dense(self, found: Found, lines: Lines) -> Spooled | Factors:
+    def _dense(self, found: Found, lines: Lines) -> tuple[Spooled | Factors, np.ndarray | None]:
         factors = found.factors() if lines.keys.shape[1] >= SHORTEST_FACTORED else []
         if factors and all(each.sum().isfinite() for each in factors):
-            return Factors(*map(self._put, factors))
+            return Factors(*map(self._put, factors)), None
         weights = found.weights()
         if not weights.min() >= 0:  # a query that may see no key has a row of NaN in some models
             weights = weights.masked_fill(weights.isnan() & ~(found.prior() > 0).any(-1, keepdim=True), 0)
-        return self._put(_valid(weights))
+        weights, is_broken = _finite(weights, (1, 3))
+        return self._put(weights), is_broken
 
     def _put(self, tensor: Tensor) -> Spooled:
         return self.spool.put(tensor.float().numpy(force=True))
@@ -104,7 +112,11 @@ class Keeper:
         return last[1]
 
 
-def _valid(weights: Tensor) -> Tensor:
-    if weights.numel() and not (weights.min() >= 0 and weights.max().isfinite()):
+def _finite(weights: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, np.ndarray | None]:
+    """With zeros for what is not finite, and if anything is not, where that is along the other axes."""
+    if not weights.numel() or (weights.min() >= 0 and weights.max().isfinite()):
+        return weights, None
+    is_finite = weights.isfinite()
+    if (weights := weights.masked_fill(~is_finite, 0)).min() < 0:
         raise UnreadableError(reasons.NEGATIVE)
-    return weights
+    return weights, (~is_finite).any(axes).numpy(force=True)

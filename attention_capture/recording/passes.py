@@ -8,6 +8,7 @@ import numpy as np
 from attngraph_store.records.priors import Prior
 
 from ..devices import Settings
+from ..libraries.transformers_generate import Generation
 from ..sites import Lines
 from ..spool import Spooled
 from .inputs import Inputs
@@ -56,6 +57,8 @@ class Attention:
     padding: np.ndarray | None = None
     masks_padding: bool = True  # false if keys were hidden only after the softmax
     stated_prior: Prior | None = None  # by a built-in layer; it is saved in place of `prior`
+    has_sink: bool = False  # part of each row went to columns that are not among the keys
+    not_finite: np.ndarray | None = None  # the queries whose weights were NaN, and are kept as zeros
 
     def weights_on_edges(self) -> np.ndarray:
         assert not isinstance(self.weights, Factors)
@@ -119,6 +122,7 @@ class Pass:
     settings: Settings = field(default_factory=Settings)
     messages: FixedMessages = field(default_factory=FixedMessages)
     train_mode: TrainMode = field(default_factory=TrainMode)
+    generation: Generation | None = None  # the call of generate() that it is a step of
     _bits: int = 0
 
     def new_bit(self) -> int:

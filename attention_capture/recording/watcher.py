@@ -32,8 +32,9 @@ from ..tracing.spaces import is_node
 from ..tracing.tracer import UNSEEN_CODE, Tracer
 from .adapters import Options, adapted
 from .calls import ModuleCall
+from .embedded import PLACEHOLDER_WRITES, EmbeddedPrompts
 from .hooks import Hooks
-from .inputs import start_decoder, start_inputs, start_node_states
+from .inputs import begins_with_tokens, start_decoder, start_inputs, start_node_states
 from .keeping import Keeper
 from .passes import AttentionCall, Mixer, Pass
 
@@ -61,7 +62,8 @@ class Watcher(Hooks):
         self.options, self.tracer, self.keeper = options, Tracer(model), Keeper()
         self.passes: list[Pass] = []
         self.current = self._new_pass()
-        self.saw_a_module = self._model_was_called = False
+        self.saw_a_module = self._model_was_called = self._is_in_steps = False
+        self._embedded = EmbeddedPrompts(model, self.tracer)
         # The first call stands for a method such as model.encode(), which no hook announces.
         self._calls = [ModuleCall(type(model).__name__, model, {})]
 
@@ -72,7 +74,28 @@ class Watcher(Hooks):
                 yield
             self._end_pass()
         finally:
+            self._release_caches()
             self.tracer.flows.clear()
+
+    @contextmanager
+    def in_steps(self) -> Iterator[list[Pass]]:
+        """For a loop such as `generate()`, whose calls are passes even if the model's `forward` runs it.
+
+        The list that it gives is filled with them at the end. A loop that fails leaves none.
+        """
+        with self._threads.turn:
+            self._account()
+            self._end_pass()
+            outer, first, passes = (self._calls, self._is_in_steps), len(self.passes), list[Pass]()
+            self._calls, self._is_in_steps = self._calls[:1], True
+            try:
+                yield passes
+                self._end_pass()
+                passes += self.passes[first:]
+            finally:
+                self._calls, self._is_in_steps = outer
+                self._release_caches()
+                self.passes[first:], self.current = passes, self._new_pass()
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -146,8 +169,11 @@ class Watcher(Hooks):
         if len(self._calls) == 1:
             if module is self.model:
                 self._begin_model_call(positional, keywords)
-            elif self._starts_over(name, self.tracer.ancestry(call.arguments)):
+            elif self._starts_over(call):
                 self._end_pass()
+            self._release_caches()
+            self.current.inputs.note_outermost(self.tracer, call)
+            self._embedded.start(call, self.current.inputs)
             start_inputs(self.tracer, call)
         if call.in_decoder and not outer.in_decoder and self.tracer.spaces.has_attended:
             start_decoder(self.tracer, call)
@@ -219,7 +245,12 @@ class Watcher(Hooks):
         self.tracer.follow(operation)
         self.followed(operation)
         self.current.train_mode.see(operation, self._calls[-1], len(self._calls) > 1)
-        if self._calls[-1].is_adapted or (len(self._calls) == 1 and self._model_was_called):
+        if operation.name == "embedding":
+            self._embedded.looked_up(operation, self._calls[1:], self.current.inputs)
+        elif operation.name in PLACEHOLDER_WRITES:
+            self._embedded.written(operation, self.current.inputs)
+        is_outside = len(self._calls) == 1 and (self._model_was_called or self._is_in_steps)
+        if self._calls[-1].is_adapted or is_outside:
             return result
         if operation.name in READERS:
             return self._fused(operation)
@@ -363,10 +394,14 @@ class Watcher(Hooks):
         for call in self._calls:
             call.accounted_for = True
 
-    def _starts_over(self, name: str, ancestry: int) -> bool:
-        """Whether this module has attended in this pass, and now gets input that owes nothing to that."""
-        bits = [call.bit for call in self.current.calls if f"{call.name}.".startswith(f"{name}.")]
-        return bool(bits) and not any(bit & ancestry for bit in bits)
+    def _starts_over(self, call: ModuleCall) -> bool:
+        """Whether this module has attended in this pass, and now gets tokens or unrelated states."""
+        bits = sum(each.bit for each in self.current.calls if f"{each.name}.".startswith(f"{call.name}."))
+        return bool(bits) and (begins_with_tokens(call) or not bits & self.tracer.ancestry(call.arguments))
+
+    def _release_caches(self) -> None:
+        for forward in (*self.passes[-1:], self.current):
+            forward.inputs.release_cache()
 
     def _begin_model_call(self, positional: Any, keywords: Any) -> None:
         if not self._model_was_called:  # so what ran outside the model's modules was another model's

@@ -21,7 +21,7 @@ from ..libraries import accelerate, transformers
 from ..nested import tensors_in
 from ..recording.adapters import Options
 from ..recording.checkpointing import is_hidden_from_autograd
-from ..recording.saving.assembly import arrange
+from ..recording.saving.arrangement import arrange
 from ..recording.saving.layout import Layout
 from ..recording.saving.tokens import token_ids
 from ..recording.watcher import Watcher, as_given
@@ -79,7 +79,10 @@ def plan_of(model: nn.Module, arguments: Any, keywords: Any, options: Options | 
         for buffer, before in buffers:
             buffer.copy_(before)
     watcher.require_attention()
-    return Plan(arrange(watcher.tracer.spaces, watcher.passes).layouts[0])
+    layouts = arrange(watcher.tracer.spaces, watcher.passes).layouts
+    if len(layouts) > 1:
+        raise AttngraphError(_CONTINUED)
+    return Plan(layouts[0])
 
 
 def _refuse_gradient(name: str, _: Tensor) -> None:

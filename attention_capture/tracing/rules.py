@@ -138,10 +138,10 @@ _NAMES: dict[Rule, str] = {
         hardsigmoid hardtanh threshold tanhshrink fill fill_diagonal index_fill zero""",
     constant: """
         zeros_like ones_like empty_like full_like rand_like randn_like randint_like new_zeros new_ones
-        new_empty new_full new_tensor new arange nonzero unique bincount multinomial bernoulli""",
+        new_empty new_full new_tensor new arange nonzero unique bincount bernoulli""",
     on_features: """
         linear bilinear glu lstm gru rnn_tanh rnn_relu lstm_cell gru_cell view_as_complex grouped_mm
-        scaled_dot_product_attention multi_head_attention_forward flex_attention""",
+        scaled_dot_product_attention multi_head_attention_forward flex_attention multinomial""",
     with_new_last_axis: "one_hot view_as_real",
     look_up: "embedding",
     reduce: """

@@ -88,7 +88,9 @@ def test_a_softmax_that_is_applied_in_two_halves_says_so(recorded):
 
     model = mixing(halves)
     with pytest.warns(UserWarning, match="applied in several products"):
-        assert recorded(model, lambda: model(torch.randn(2, 6, 8))).layers == 2
+        with pytest.raises(AttngraphError, match="rest on a guess"):
+            recorded(model, lambda: model(torch.randn(2, 6, 8)))
+        assert recorded(model, lambda: model(torch.randn(2, 6, 8)), assume=True).layers == 2
 
 
 def through_numpy(x):
@@ -101,7 +103,10 @@ def through_numpy(x):
 def test_a_layer_after_code_that_cannot_be_followed_is_in_doubt(recorded, middle):
     model = nn.Sequential(Written(), middle, Written())
     with pytest.warns(UserWarning, match="2: its nodes could not be followed through .*order is assumed"):
-        recorded(model, lambda: model(torch.randn(2, 6, 8)))
+        with pytest.raises(AttngraphError, match="rest on a guess"):
+            recorded(model, lambda: model(torch.randn(2, 6, 8)))
+        run = recorded(model, lambda: model(torch.randn(2, 6, 8)), assume=True)
+    assert "order is assumed" in run.provenance["warnings"][0]
 
 
 def test_a_function_that_does_not_give_the_product_of_its_weights_is_refused():

@@ -1,7 +1,7 @@
 """What the user says about the recorded nodes and samples, in all the shapes that `save` takes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,17 @@ class Annotations:
     sample_data: Mapping[str, Any] | None = None
     extra_tokens: Any = None
 
+    def without(self, omitted: Collection[int], given: int) -> "Annotations":
+        """Values that were listed for all `given` samples lose those of the `omitted` ones."""
+
+        def kept(values: Any) -> Any:
+            if isinstance(values, Mapping):
+                return {name: kept(each) for name, each in values.items()}
+            return without_samples(values, omitted, given)
+
+        names = "node_names", "labels", "node_data", "sample_data", "extra_tokens"
+        return replace(self, **{name: kept(getattr(self, name)) for name in names})
+
 
 @dataclass(frozen=True)
 class Nodes:
@@ -34,6 +45,12 @@ class Nodes:
     numbers: np.ndarray
     sizes: list[int]
     padded: list[tuple[int, np.ndarray]] | None = None
+
+
+def without_samples(values: Any, omitted: Collection[int], given: int) -> Any:
+    if not omitted or not isinstance(values, Sized) or len(values) != given:
+        return values
+    return [item for number, item in enumerate(values) if number not in omitted]  # type: ignore[arg-type,var-annotated]
 
 
 def for_each_pass(name: str, value: Any, passes: int, axes: int) -> list[Any]:

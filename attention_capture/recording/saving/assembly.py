@@ -1,85 +1,33 @@
 """Recorded passes as one run, whose attention is read from the spool as it is written."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.records.schema import Layer, Record
-from attngraph_store.support.arrays import as_array
 
-from ...finding import reasons
 from ...libraries import pyg, transformers
-from ...sites import Lines
 from ...spool import Spool
 from ...tracing.spaces import Spaces
-from ..passes import Pass
-from .annotations import Annotations, for_each_pass
-from .chains import gaps_in
+from .account import Account
+from .annotations import Annotations
+from .arrangement import Arrangement
 from .input_graph import input_graph, sequence_names
-from .layers import RecordedLayer, episodes, layers_of
-from .layout import Layout, lay_out
+from .layout import Layout
 from .matrices import layer_matrices
 from .pieces import Cutter
-
-
-@dataclass
-class Arrangement:
-    """The layouts of the passes that go into the run, and what the user must be told."""
-
-    layouts: list[Layout]
-    left_out: dict[str, str]
-    warnings: list[str]
-
-
-def arrange(spaces: Spaces, passes: Sequence[Pass], mask: Any = None, batch: Any = None) -> Arrangement:
-    groups = episodes(spaces, [forward for forward in passes if forward.calls])
-    outlines = [_outline(layers_of(group)) for group in groups]
-    kept = [group for group, outline in zip(groups, outlines, strict=True) if outline == outlines[0]]
-    given = zip(kept, _masks(mask, kept), for_each_pass("batch", batch, len(kept), 1), strict=True)
-    layouts = [lay_out(spaces, *each) for each in given]
-    layouts = [each for each in layouts if _shape(each) == _shape(layouts[0])]
-    left_out = dict(layouts[0].left_out)
-    if len(layouts) < len(groups):
-        left_out[f"{len(groups) - len(layouts)} of {len(groups)} passes"] = reasons.OTHER_LAYERS
-    warnings = gaps_in(layouts[0].layers)
-    if any(map(_shares_a_cache, layouts)):
-        warnings.append(reasons.SHARED_CACHE)
-    return Arrangement(layouts, left_out, warnings)
-
-
-def _outline(layers: Sequence[RecordedLayer]) -> list[tuple[str, int, bool]]:
-    return [(layer.name, layer.heads, layer.is_cross) for layer in layers]
-
-
-def _shape(layout: Layout) -> tuple[Any, ...]:
-    return _outline(layout.layers), [layout.sequence_of(layer) for layer in layout.layers]
-
-
-def _masks(mask: Any, groups: Sequence[Sequence[Pass]]) -> list[Any]:
-    """One mask may also hold the lines of all passes, one below the other."""
-    masks = for_each_pass("attention_mask", mask, len(groups), 2)
-    firsts = [group[0].calls[0].attention.nodes for group in groups]
-    lines = [len(nodes.keys) for nodes in firsts if isinstance(nodes, Lines)]
-    if len(groups) > 1 and masks[0] is not None and masks[0] is masks[1] and len(masks[0]) == sum(lines):
-        return np.split(as_array(mask), np.cumsum(lines)[:-1])
-    return masks
-
-
-def _shares_a_cache(layout: Layout) -> bool:
-    last = layout.passes[-1].calls[0].attention.nodes
-    if len(layout.passes) == 1 or not isinstance(last, Lines):
-        return False
-    return len(np.unique(layout.samples[layout.numbers(last.queries).max(axis=1)])) < len(last.queries)
+from .tokens import frame_times, image_numbers, parts, windows
 
 
 def assemble(
     spaces: Spaces,
     spool: Spool,
     arrangement: Arrangement,
+    account: Account,
     model: nn.Module,
     tokenizer: Any,
     given: Annotations,
@@ -88,6 +36,7 @@ def assemble(
     starts = np.cumsum([0, *(len(layout.ids) for layout in layouts)])
     cutters = [Cutter(layout, start, spool) for layout, start in zip(layouts, starts, strict=False)]
     graph, names = input_graph(spaces, layouts, model, tokenizer, given), sequence_names(spaces, layouts[0])
+    graph = _with_origins(graph, spaces, arrangement, model)
     layers = []
     for number, first in enumerate(layouts[0].layers):
         calls = [(cutter, layout.layers[number]) for cutter, layout in zip(cutters, layouts, strict=True)]
@@ -96,14 +45,40 @@ def assemble(
         layers.append(Layer(first.name, heads, prior, first.stack, sequence, first.is_cross))
     provenance = {
         "model": str(transformers.name_of(model) or type(model).__name__),
-        "left_out": arrangement.left_out,
+        "left_out": account.left_out,
         "versions": {name: version(name) for name in ("attngraph", "torch", *pyg.distributions())},
     }
     if (passing := _message_passing(model, layouts[0])) is not None:
         provenance["message_passing"] = passing
-    if arrangement.warnings:
-        provenance["warnings"] = arrangement.warnings
+    if account.remainders:
+        provenance["remainders"] = account.remainders
+    if account.warnings:
+        provenance["warnings"] = account.warnings
     return Record(graph, layers, provenance)
+
+
+def _with_origins(
+    graph: InputGraph, spaces: Spaces, arrangement: Arrangement, model: nn.Module
+) -> InputGraph:
+    """With the attributes that say where nodes and samples came from. The user's own come first."""
+    layouts, of_nodes, of_samples = arrangement.layouts, {}, {}
+    if any(text.is_answer is not None for layout in layouts for text in layout.texts):
+        of_nodes["part"] = np.concatenate([parts(layout) for layout in layouts]).astype(object)
+    if seconds := transformers.frame_seconds(model):
+        times = np.concatenate([frame_times(spaces, layout, seconds) for layout in layouts])
+        if not np.isnan(times).all():
+            of_nodes["time"] = times
+    if (images := np.concatenate([image_numbers(spaces, layout) for layout in layouts])).max() > 0:
+        of_nodes["image"] = images
+    if (clips := np.concatenate([windows(layout)[0] for layout in layouts])).max() >= 0:
+        of_samples["clip"] = clips
+    if arrangement.omitted:
+        of_samples["index"] = np.setdiff1d(np.arange(arrangement.given), list(arrangement.omitted))
+    return replace(
+        graph,
+        node_data={**graph.node_data, **of_nodes, **graph.node_data},
+        sample_data={**of_samples, **graph.sample_data},
+    )
 
 
 def _message_passing(model: nn.Module, layout: Layout) -> list[str] | None:

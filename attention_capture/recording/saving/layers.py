@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...sites import Lines
-from ...tracing.spaces import Spaces, is_node, root_of, space_of
+from ...tracing.spaces import PADDING, is_node, root_of, space_of
 from ..passes import AttentionCall, Pass, SpooledPairs
 
 
@@ -30,6 +30,11 @@ class LayerPart:
     @cached_property
     def is_cross(self) -> bool:
         return not _overlap(self.nodes.queries, self.nodes.keys)
+
+    @cached_property
+    def query_range(self) -> tuple[int, int]:
+        ids = self.nodes.queries[is_node(self.nodes.queries)]
+        return int(ids.min(initial=PADDING)), int(ids.max(initial=-1))
 
     @property
     def bits(self) -> int:
@@ -88,21 +93,6 @@ def _overlap(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.isin(one[is_node(one)], other).any())
 
 
-def episodes(spaces: Spaces, passes: Sequence[Pass]) -> list[list[Pass]]:
-    """A pass continues those whose nodes it attends to, through a cache or an encoder's output."""
-    history: dict[int, set[int]] = {}
-    for forward in passes:
-        keys = _distinct([call.attention.nodes.keys for call in forward.calls])
-        queries = _distinct([call.attention.nodes.queries for call in forward.calls])
-        roots = np.unique(root_of(np.setdiff1d(keys[keys < forward.first_id], queries)))
-        history[forward.number] = {forward.number}
-        for root in roots:
-            history[forward.number] |= history.get(spaces.of(int(root)).pass_number, set())
-    continued = {earlier for number, numbers in history.items() for earlier in numbers if earlier != number}
-    by_number = {forward.number: forward for forward in passes}
-    return [[by_number[each] for each in sorted(history[last])] for last in history if last not in continued]
-
-
 def layers_of(episode: Sequence[Pass]) -> list[RecordedLayer]:
     """In the order in which they ran."""
     layers: dict[str, RecordedLayer] = {}
@@ -128,7 +118,8 @@ def _layers_of_pass(forward: Pass) -> list[RecordedLayer]:
     for part in _parts(forward):
         name, ancestry = _common_name(part.calls), part.calls[0].ancestry
         after, earlier = ancestors(ancestry), by_module.setdefault(name, [])
-        same = next((layer for layer in earlier if layer.name not in after and _can_join(layer, part)), None)
+        joinable = (layer for layer in earlier if layer.name not in after or _is_next_step(layer, part))
+        same = next((layer for layer in joinable if _can_join(layer, part)), None)
         if same is not None:
             same.parts.append(part)
             continue
@@ -138,12 +129,21 @@ def _layers_of_pass(forward: Pass) -> list[RecordedLayer]:
     return layers
 
 
+def _is_next_step(layer: RecordedLayer, part: LayerPart) -> bool:
+    """Whether queries from a new input attend to the keys that the layer had last, as through a cache."""
+    last = layer.parts[-1]
+    is_new = root_of(part.query_range[0]) > root_of(last.query_range[1])
+    return is_new and isinstance(part.nodes, Lines) and _overlap(last.nodes.keys, part.nodes.keys)
+
+
 def _can_join(layer: RecordedLayer, part: LayerPart) -> bool:
     first = layer.parts[0]
     if type(first.nodes) is not type(part.nodes) or first.heads != part.heads:
         return False
     if first.calls[0].node_type != part.calls[0].node_type or first.is_cross != part.is_cross:
         return False
+    if part.query_range[0] > max(each.query_range[1] for each in layer.parts):
+        return True
     return not _overlap(
         part.nodes.queries, np.concatenate([each.nodes.queries.ravel() for each in layer.parts])
     )

@@ -1,7 +1,7 @@
 """The nodes of some passes in the order of the run: by sample, then by sequence, then as in the input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +13,9 @@ from ...finding import reasons
 from ...tracing.spaces import Spaces, is_node, space_of
 from ..passes import Pass
 from .chains import in_chains
-from .layers import RecordedLayer, layers_of
-from .padding import padded_ids
+from .layers import RecordedLayer
 from .samples import NodeIndex, samples_of
+from .texts import Text
 
 
 @dataclass(eq=False)
@@ -31,6 +31,16 @@ class Layout:
     samples: np.ndarray
     sequences: np.ndarray
     left_out: dict[str, str]
+    texts: Sequence[Text] = ()  # one for each sample, if these were picked from the steps of a generation
+    padded: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    has_unclear_padding: bool = False
+    divided: dict[int, bool] = field(
+        default_factory=dict
+    )  # by a line's first id: whether its blocks are plain
+
+    def only(self, is_kept: np.ndarray) -> "Layout":
+        samples = np.unique(self.samples[is_kept], return_inverse=True)[1]
+        return replace(self, ids=self.ids[is_kept], samples=samples, sequences=self.sequences[is_kept])
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -51,31 +61,71 @@ class Layout:
 
 
 def lay_out(
-    spaces: Spaces, passes: Sequence[Pass], mask: np.ndarray | None = None, batch: np.ndarray | None = None
+    spaces: Spaces,
+    passes: Sequence[Pass],
+    layers: list[RecordedLayer],
+    hidden: np.ndarray,
+    batch: np.ndarray | None = None,
+    texts: Sequence[Text] = (),
 ) -> Layout:
-    """`mask` and `batch` are those that the user gave to `save`."""
-    layers, left_out = layers_of(passes), dict[str, str]()
-    parts = [part for layer in layers for part in layer.parts]
-    padded = padded_ids(spaces, parts, mask)
+    """The `hidden` ids are no nodes. With `texts`, neither is what was encoded for other texts."""
+    left_out, last_tokens = dict[str, str](), np.array([text.ids[-1] for text in texts], np.int64)
     batches = passes[0].inputs.batches | ({} if batch is None else {None: batch})
     while True:
         nodes = list({id(part.nodes): part.nodes for layer in layers for part in layer.parts}.values())
-        met = _in_order_met(spaces, layers, padded)
+        met = _in_order_met(spaces, layers, hidden)
         index = NodeIndex(np.sort(met))
         sequences = _sequences(spaces, layers, index.ids, met)
-        samples, unmatched = _matched(samples_of(spaces, index, nodes, batches), sequences)
+        rows, tokens = _placeholders(spaces, passes if texts else (), index)
+        samples = samples_of(spaces, index, nodes, batches, np.stack([rows, tokens])[:, tokens >= 0])
+        ends = index.places(last_tokens)
+        if texts and (others := _of_other_texts(samples, sequences, ends, rows, tokens)).any():
+            hidden = np.union1d(hidden, index.ids[others])
+            continue
+        samples, unmatched = _matched(samples, sequences, sequences[ends[0]] if texts else 0)
         strays = index.ids[np.isin(sequences, unmatched)]
-        kept = [each for each in layers if not np.isin(np.append(each.queries, each.keys), strays).any()]
+        kept = [
+            each
+            for each in layers
+            if not (len(strays) and np.isin(np.append(each.queries, each.keys), strays).any())
+            and not (texts and index.places(each.queries).max() < 0)
+        ]
         if len(kept) == len(layers):
             break
         left_out |= {layer.name: reasons.OTHER_SAMPLES for layer in layers if layer not in kept}
         layers = kept
-    order = _in_run_order(spaces, layers, index, met, samples, sequences)
+    if texts:
+        samples = np.argsort(np.argsort(np.unique(samples[ends], return_index=True)[1]))[
+            samples
+        ]  # as the texts are
+    order = _in_run_order(spaces, layers, index, met, samples, sequences, has_images=len(rows) > 0)
     layout = Layout(
-        passes, in_chains(spaces, layers), index.ids[order], samples[order], sequences[order], left_out
+        passes, in_chains(spaces, layers), index.ids[order], samples[order], sequences[order], left_out, texts
     )
     _split_by_batch(spaces, layout, batches.get(None), is_stated=batch is not None)
     return layout
+
+
+def _placeholders(spaces: Spaces, passes: Sequence[Pass], index: NodeIndex) -> np.ndarray:
+    """(2, count) places in the index: a node that a row was made from, and its token or else -1."""
+    pairs = [each for forward in passes for each in forward.inputs.placeholders]
+    rows, tokens = np.concatenate([np.empty((2, 0), np.int64), *pairs], axis=1)
+    while made := [each for each in spaces.among(rows[index.places(rows) < 0]) if each.parents is not None]:
+        for space in made:
+            inside = (space_of(rows) == space.first) & (index.places(rows) < 0)
+            rows[inside] = np.asarray(space.parents)[rows[inside] - space.first]
+    places = index.places(np.stack([rows, tokens]))
+    return places[:, places[0] >= 0]
+
+
+def _of_other_texts(
+    samples: np.ndarray, sequences: np.ndarray, ends: np.ndarray, rows: np.ndarray, tokens: np.ndarray
+) -> np.ndarray:
+    """True for nodes that were encoded for texts other than those with these `ends`."""
+    has_text = np.isin(samples, samples[ends])
+    is_other = ~has_text & (np.isin(sequences, sequences[has_text]) | np.isin(samples, samples[rows]))
+    is_other[np.setdiff1d(rows[tokens < 0], rows[tokens >= 0])] = True
+    return is_other
 
 
 def _in_order_met(spaces: Spaces, layers: Sequence[RecordedLayer], padded: np.ndarray) -> np.ndarray:
@@ -125,10 +175,10 @@ def _sequences(
     return np.array([numbers[joined[first]] for first in distinct.tolist()])[inverse]
 
 
-def _matched(samples: np.ndarray, sequences: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def _matched(samples: np.ndarray, sequences: np.ndarray, leading: int) -> tuple[np.ndarray, list[int]]:
     """Samples from 0, and the sequences that are missing from some. Towers that never meet pair up."""
-    samples, wanted, unmatched = samples.copy(), np.unique(samples[sequences == 0]), []
-    for sequence in range(1, sequences.max() + 1):
+    samples, wanted, unmatched = samples.copy(), np.unique(samples[sequences == leading]), []
+    for sequence in range(sequences.max() + 1):
         own = np.unique(samples[sequences == sequence])
         if len(own) == len(wanted) and not np.isin(own, wanted).any():
             moved = np.isin(samples, own)
@@ -145,10 +195,12 @@ def _in_run_order(
     met: np.ndarray,
     samples: np.ndarray,
     sequences: np.ndarray,
+    has_images: bool,
 ) -> np.ndarray:
     """Tokens stay where the model put them, and the nodes of each input fill their places in its order."""
     ranks = np.argsort(met)
-    for ids in (layer.parts[0].nodes.keys for layer in layers):
+    # Where a text has several images, each has its own [CLS] before it.
+    for ids in () if has_images else (layer.parts[0].nodes.keys for layer in layers):
         ranks[np.isin(index.ids, _leading_tokens(spaces, ids)) & (ranks >= 0)] -= len(met)
     is_typed = len({space.node_type for space in spaces.among(met)} - {None}) > 1
     if is_typed or any(layer.is_cross and not layer.is_dense for layer in layers):

@@ -1,79 +1,144 @@
-"""Which positions of a padded batch hold no node."""
+"""Which positions of a padded batch hold no node.
 
-from collections.abc import Sequence
+Padding is what the inputs say it is. A key that is merely hidden, as a table's test rows are, is a node.
+"""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from attngraph_store.support.errors import UsageError
 
-from ...sites import Lines
-from ...tracing.spaces import Spaces, is_node
-from .layers import LayerPart
+from ...tracing.spaces import Spaces, is_node, space_of
+from ..inputs import Inputs
+from ..passes import Attention, AttentionCall, Pass
+from .sight import allowed, dense_calls, is_full_or_causal, seen
+
+_HIGHEST_USUAL_PAD = 1  # vocabularies that name no pad token have it as 0 or 1
 
 
-def padded_ids(spaces: Spaces, parts: Sequence[LayerPart], stated: np.ndarray | None) -> np.ndarray:
-    """The first layer in which an id is a key decides, and self-attention before cross attention."""
-    dense = list({id(part.nodes): part for part in reversed(parts) if isinstance(part.nodes, Lines)}.values())
-    dense.sort(key=lambda part: (part.nodes.keys is not part.nodes.queries, parts.index(part)))
+def padded_ids(spaces: Spaces, passes: Sequence[Pass], stated: np.ndarray | None) -> tuple[np.ndarray, bool]:
+    """The ids of padding, and whether some of them may as well be nodes.
+
+    The first layer in which an id is a key decides, and self-attention before cross attention.
+    """
+    dense = sorted(dense_calls(passes), key=lambda each: not _asking(each[1].attention).any())
     if stated is not None:
-        shape = dense[0].nodes.keys.shape if dense else None
+        shape = dense[0][1].attention.nodes.keys.shape if dense else None
         if np.atleast_2d(stated).shape != shape or not stated.any():
             expected = "has no padded batch" if shape is None else f"needs {shape}, true for real positions"
             raise UsageError(f"attention_mask has shape {stated.shape}, and the recording {expected}")
     decided = padded = np.empty(0, np.int64)
-    for part in dense:
-        keys = part.nodes.keys
+    is_unclear = False
+    for forward, call in dense:
+        keys = call.attention.nodes.keys
         new = is_node(keys) & ~np.isin(keys, decided)
-        if new.any():
-            real = (
-                np.atleast_2d(stated) != 0 if stated is not None and part is dense[0] else _real(spaces, part)
-            )
-            padded = np.union1d(padded, np.setdiff1d(keys[new & ~real], keys[real]))
-            decided = np.union1d(decided, keys[new])
-    return padded
+        if not new.any():
+            continue
+        if stated is not None and call is dense[0][1]:
+            real = np.atleast_2d(stated) != 0
+        elif (obeyed := _as_stated(spaces, forward, call)) is not None:
+            real = obeyed
+        else:
+            hidden = _hidden(call.attention, new, [other.attention for _, other in dense])
+            is_padding = _among_hidden(forward, call.attention, hidden)
+            real = ~(hidden if is_padding is None else is_padding)
+            is_unclear |= is_padding is None
+        padded = np.union1d(padded, np.setdiff1d(keys[new & ~real], keys[real]))
+        decided = np.union1d(decided, keys[new])
+    return padded, is_unclear
 
 
-def _real(spaces: Spaces, part: LayerPart) -> np.ndarray:
-    """(lines, keys)"""
-    call, queries, keys = part.calls[0], part.nodes.queries, part.nodes.keys
-    if call.attention.padding is not None:
-        return ~call.attention.padding
-    mask, prior = _on_keys(spaces, part.forward.inputs.masks.get(call.in_decoder), keys), call.attention.prior
-    if isinstance(prior, str):
-        # Under a causal mask, padding on the right needs no mask of its own.
-        is_hidden = prior == "causal" and mask is not None and (mask[:, :-1] >= mask[:, 1:]).all()
-        return mask if mask is not None and is_hidden else np.ones(keys.shape, bool)
-    count, lines = queries.shape[1], range(len(keys))
-    is_self = np.array_equal(keys[:, :count], queries) and not is_node(keys[:, count:]).any()
-
-    def allowed(line: int) -> np.ndarray:
-        """(queries, keys). A batch of long texts is never read at once."""
-        return np.asarray((prior.read(line) > 0).any(0))
-
-    if mask is not None:
-        asking = mask[:, :count] if is_self else np.ones(queries.shape, bool)
-        seen = np.array([(allowed(line) & asking[line, :, None]).any(0) for line in lines])
-        if not (seen & ~mask & is_node(keys)).any():
-            return mask
-    # A key that nobody may see is padding, unless the mask is a graph, in which it may be a node.
-    real = np.array([allowed(line).any(0) for line in lines])
-    is_plain = np.array([_plain_masks(allowed(line), real[line], is_self) for line in lines]).all(0).any()
-    return real if is_plain and call.attention.masks_padding else np.ones_like(real)
+def _asking(attention: Attention) -> np.ndarray:
+    """(lines, keys): true for keys that are queries too."""
+    queries, keys = attention.nodes.queries, attention.nodes.keys
+    return is_node(keys) if keys is queries else is_node(keys) & np.isin(keys, queries)
 
 
-def _plain_masks(allowed: np.ndarray, real: np.ndarray, is_self: bool) -> list[bool]:
-    """For each mask that is no graph, whether it is this line's among its real positions."""
-    if not is_self:
-        return [((allowed == real) | ~allowed.any(1, keepdims=True)).all()]
-    pairs = real[: len(allowed), None] & real
-    return [((allowed & pairs) == expected).all() for expected in (pairs, np.tril(pairs))]
+def _as_stated(spaces: Spaces, forward: Pass, call: AttentionCall) -> np.ndarray | None:
+    """(lines, keys), true for real positions, by the first padding mask that the layer is seen to obey."""
+    attention = call.attention
+    if attention.padding is not None:
+        return ~attention.padding
+    queries, keys = attention.nodes.queries, attention.nodes.keys
+    for mask in forward.inputs.masks.get(call.in_decoder, ()):
+        for real in _on_keys(spaces, mask, attention):
+            is_masked = ~real & is_node(keys)
+            if not is_masked.any():
+                return real
+            if not (is_masked & seen(attention, ~np.isin(queries, keys[is_masked]))).any():
+                return real
+    return None
 
 
-def _on_keys(spaces: Spaces, mask: np.ndarray | None, keys: np.ndarray) -> np.ndarray | None:
-    """The model's attention_mask, moved as the tokens were."""
-    if mask is None or not mask.any():
-        return None
-    found = spaces.among(keys)
-    if len(found) == 1 and found[0].shape == mask.shape:
-        return is_node(keys) & mask.ravel()[np.where(is_node(keys), keys - found[0].first, 0)]
-    return mask if mask.shape == keys.shape else None
+def _on_keys(spaces: Spaces, mask: np.ndarray, attention: Attention) -> Iterator[np.ndarray]:
+    """The ways in which a mask may lie on the keys: as its tokens were moved, as it is, or on the queries."""
+    queries, keys = attention.nodes.queries, attention.nodes.keys
+    width = queries.shape[1]
+    for space in spaces.among(queries if _asking(attention).any() else keys):
+        if space.kind == "input" and space.shape in (mask.shape, (*mask.shape, 1)):
+            inside = space_of(keys) == space.first
+            yield ~inside | mask.ravel()[np.where(inside, keys - space.first, 0)]
+    if mask.shape == keys.shape:
+        yield mask
+    elif len(mask) == len(keys) and mask.shape[1] >= width < keys.shape[1] and _asking(attention).any():
+        yield ~np.isin(keys, queries[~mask[:, -width:]])  # the columns before are a cache's
+
+
+def _hidden(attention: Attention, candidates: np.ndarray, layers: list[Attention]) -> np.ndarray:
+    """(lines, keys): the candidates that no query of any layer may see."""
+    keys = attention.nodes.keys
+    if isinstance(attention.prior, str) or not attention.masks_padding:
+        return np.zeros(keys.shape, bool)
+    hidden = candidates & ~seen(attention)
+    # A layer across to these keys is often run without their mask. That does not make nodes of them.
+    for other in layers if hidden.any() else ():
+        if other is not attention and np.isin(keys[hidden], other.nodes.queries).any():
+            hidden &= ~np.isin(keys, other.nodes.keys[seen(other)])
+    return hidden
+
+
+def _among_hidden(forward: Pass, attention: Attention, hidden: np.ndarray) -> np.ndarray | None:
+    """Which of the hidden keys are padding. None if that cannot be told."""
+    queries, keys = attention.nodes.queries, attention.nodes.keys
+    is_text = bool(forward.inputs.tokens) or forward.generation is not None
+    if not hidden.any() or not (is_text or _is_plain(attention, hidden)):
+        return np.zeros_like(hidden)  # the mask is a graph, in which a node may have no edges
+    blind = [line[~allowed(attention, number).any(1)] for number, line in enumerate(queries)]
+    takes_no_part = hidden & (~_asking(attention) | np.isin(keys, np.concatenate(blind)))
+    if np.array_equal(takes_no_part, hidden) or _is_marked(forward.inputs, attention, hidden):
+        return hidden
+    counts = (hidden & ~takes_no_part).sum(1)
+    if counts.min() == counts.max():
+        return takes_no_part
+    return hidden if counts.min() == 0 else None  # a batch is padded to its longest line
+
+
+def _is_plain(attention: Attention, hidden: np.ndarray) -> bool:
+    """Whether the mask is full or causal among the keys that are not hidden."""
+    is_asking = _asking(attention)
+    for line, (queries, keys) in enumerate(zip(attention.nodes.queries, attention.nodes.keys, strict=True)):
+        pairs, shown = allowed(attention, line), ~hidden[line] & is_asking[line]
+        if is_asking.any():
+            if not is_full_or_causal(pairs[np.isin(queries, keys[shown])][:, shown]):
+                return False
+        elif not ((pairs == pairs.any(0)) | ~pairs.any(1, keepdims=True)).all():
+            return False
+    return True
+
+
+def _is_marked(inputs: Inputs, attention: Attention, hidden: np.ndarray) -> bool:
+    """Whether some input singles out just these positions: by a mask, by lengths, or by a pad token."""
+    hidden = hidden[:, is_node(attention.nodes.keys).any(0)]
+    for mark in inputs.marks.values():
+        for rows in (np.atleast_2d(mark), np.atleast_2d(mark).T):
+            if len(rows) != len(hidden) or not 0 < rows.shape[1] <= hidden.shape[1]:
+                continue
+            if rows.shape[1] == 1 and np.isin((~hidden).sum(1) - rows[:, 0], (0, 1)).all():
+                return True  # with or without a token that the model put in front
+            own = hidden[:, -rows.shape[1] :]
+            if own.sum() == hidden.sum() and (own == (rows == rows[own][0])).all():
+                is_one_special_token = rows[own][0] > _HIGHEST_USUAL_PAD and (own.sum(1) == 1).all()
+                if not is_one_special_token:
+                    return True
+    return False

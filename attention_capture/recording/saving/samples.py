@@ -32,8 +32,12 @@ def samples_of(
     index: NodeIndex,
     layers: Sequence[Lines | SpooledPairs],
     batches: Mapping[str | None, np.ndarray],
+    placeholders: np.ndarray,
 ) -> np.ndarray:
-    """A number for each node's sample, which rises in the order of the input."""
+    """A number for each node's sample, which rises in the order of the input.
+
+    `placeholders` are (2, count) places in the index: an image's nodes are of the sample of its tokens.
+    """
     origins = spaces.origins(index.ids)
     lines = [
         index.places(ids) for each in layers if isinstance(each, Lines) for ids in (each.queries, each.keys)
@@ -52,7 +56,7 @@ def samples_of(
             keys[inside] = root.first + groups
     distinct, groups = np.unique(keys, return_inverse=True)
     stated_roots = np.where(is_stated, root_of(origins), -1)
-    links = [np.empty((2, 0), int)]
+    links = [groups[placeholders]]
     for each in layers:
         ends = _linked(index, each)
         is_apart = (stated_roots[ends[0]] == stated_roots[ends[1]]) & is_stated[ends[0]]

@@ -1,6 +1,8 @@
-"""What the model's own inputs say about its nodes: tokens, added tokens, patches and node types."""
+"""What the model's own inputs say about its nodes: tokens, added tokens, patches, frames and types."""
 
+import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,49 @@ def token_roles(spaces: Spaces, layout: Layout) -> np.ndarray:
             roles[space_of(layout.ids) == space.first] = timm.token_role(space.name)
     is_alone = np.bincount(layout.samples, roles != "")[layout.samples] == 1
     roles[is_alone & (roles == "extra")] = "cls"
+    for ids in (ids for forward in layout.passes for ids in forward.inputs.soft_tokens):
+        roles[np.isin(layout.ids, ids)] = "extra"
     return roles
+
+
+def parts(layout: Layout) -> np.ndarray:
+    """ "answer" for each token that the model generated, and "prompt" for all other nodes."""
+    answers = [text.ids[text.is_answer] for text in layout.texts if text.is_answer is not None]
+    return np.where(np.isin(layout.ids, np.concatenate([layout.ids[:0], *answers])), "answer", "prompt")
+
+
+def windows(layout: Layout) -> np.ndarray:
+    """(2, samples): the clip that each sample was cut from, or -1, and the column at which it was."""
+    found = np.array([[-1], [0]]).repeat(len(layout.sizes), axis=1)
+    for text in layout.texts:
+        if text.window is not None and (node := layout.numbers(text.ids[-1:])[0]) >= 0:
+            found[:, layout.samples[node]] = text.window
+    return found
+
+
+def frame_times(spaces: Spaces, layout: Layout, seconds: Mapping[str, float]) -> np.ndarray:
+    """The second of its clip at which each frame of audio lies, and NaN for other nodes."""
+    times = np.full(len(layout.ids), np.nan)
+    cells = spaces.origins(layout.ids, stop_at="grid")
+    for space in spaces.among(cells):
+        if space.kind == "grid" and len(space.shape) == 3 and space.name in seconds:
+            inside = space_of(cells) == space.first
+            times[inside] = space.coordinates(cells[inside])[2] * seconds[space.name]
+    return times + windows(layout)[1, layout.samples] * transformers.MEL_SECONDS
+
+
+def image_numbers(spaces: Spaces, layout: Layout) -> np.ndarray:
+    """Which of its sample's images each patch is of, and -1 for other nodes."""
+    numbers, origins = np.full(len(layout.ids), -1), spaces.origins(layout.ids)
+    for root in spaces.among(origins) if layout.texts else ():
+        if root.kind == "input" and len(root.shape) >= 4:
+            inside = space_of(origins) == root.first
+            images = (origins[inside] - root.first) // math.prod(root.shape[-3:])
+            ranks = np.unique(np.stack([layout.samples[inside], images]), axis=1, return_inverse=True)[
+                1
+            ].ravel()
+            numbers[inside] = ranks - ranks[layout.samples[inside].searchsorted(layout.samples[inside])]
+    return numbers
 
 
 def patch_places(spaces: Spaces, layout: Layout) -> np.ndarray:
