@@ -155,6 +155,11 @@ class Recording:
         watcher, identity = self._watcher, stated(name, seed, epoch, meta)
         watcher.require_attention()
         watcher.require_no_dropout()
+        if watcher.was_nested:
+            raise UsageError(
+                "another record or intervene block was open on this model, and its own work would be saved "
+                "as layers: record the model in a block of its own"
+            )
         if offering_layers(self._model) and any(
             each is not None for each in (edge_index, batch, attention_mask, direction)
         ):

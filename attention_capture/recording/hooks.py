@@ -16,17 +16,21 @@ from ..tracing.flows import sets_data, written_by
 from .checkpointing import is_in_backward_pass, without_checkpointing
 from .threads import Threads
 
+_OPEN: list["Hooks"] = []
+
 
 class Hooks(TorchFunctionMode, ABC):
     """Calls `entered` and `left` around each module of a model, and `ran` after each torch function.
 
     Any thread may call the model. A backward pass is ignored, and so is whatever runs while it is `paused`.
+    `was_nested` turns true once other hooks are on the same modules, whose own work these cannot tell apart.
     """
 
     def __init__(self, model: nn.Module, also: Collection[nn.Module]) -> None:
         """A module as small as nn.Linear counts as a step of its caller, unless it is in `also`."""
         super().__init__()
         self.model, self.scripted = model, list[str]()
+        self.was_nested = False
         self._also, self._threads = also, Threads(model)
 
     @abstractmethod
@@ -51,7 +55,12 @@ class Hooks(TorchFunctionMode, ABC):
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
+        for other in list(_OPEN):
+            if not set(self.model.modules()).isdisjoint(other.model.modules()):
+                self.was_nested = other.was_nested = True
         with ExitStack() as undo:
+            _OPEN.append(self)
+            undo.callback(_OPEN.remove, self)
             for name, module in self.model.named_modules():
                 for handle in self._hook(name or type(module).__name__, module):
                     undo.callback(handle.remove)

@@ -162,6 +162,16 @@ def test_a_part_that_runs_in_a_thread_of_its_own_is_refused(block):
             model(torch.randn(2, 5, 8))
 
 
+@pytest.mark.parametrize("blocks", [(record, intervene), (intervene, record), (record, record)])
+@pytest.mark.filterwarnings("ignore:left out")
+def test_a_recording_within_another_block_is_not_saved(tmp_path, blocks):
+    model = Written()
+    with blocks[0](model) as outer, blocks[1](model) as inner:
+        model(torch.randn(2, 5, 8))
+    with pytest.raises(AttngraphError, match="a block of its own"):
+        (outer or inner).save(tmp_path / "run.h5")
+
+
 def stacked(call):
     return Calls(lambda self, x: call(self.second, call(self.first, x)), first=Written(), second=Written())
 
