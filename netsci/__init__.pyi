@@ -32,6 +32,7 @@ from .measures.sinks import reference_nodes
 from .measures.spectra import laplacian_spectrum, singular_values, spectrum, stable_rank
 from .measuring.metrics import metrics
 from .measuring.nodes import node_table
+from .present.figures.circuit import plot_circuit
 from .present.figures.dynamics import plot_dynamics
 from .present.figures.figures import plot
 from .present.page.page import html_report
@@ -94,6 +95,7 @@ __all__ = [
     "pattern",
     "persistence",
     "plot",
+    "plot_circuit",
     "plot_dynamics",
     "readout_attention",
     "reference_nodes",

@@ -22,8 +22,13 @@ class Aggregate:
     uses_residual: bool = False
     is_attention: bool = True  # false if the weights are not made of the run's heads
     needs_verify: bool = False
+    needs_explain: bool = False
     spans_chains: bool = False  # true if it can take all layers of a model that has several chains
     bundles: bool = False  # whether its `build` also takes layers that hold many small graphs at once
+
+    @property
+    def needs_results(self) -> bool:
+        return self.needs_verify or self.needs_explain
 
 
 AGGREGATES = {
@@ -40,6 +45,13 @@ AGGREGATES = {
     ),
     "fitted": Aggregate(
         "heads and layers weighed to fit true influence", needs_verify=True, spans_chains=True
+    ),
+    "effect": Aggregate(
+        "the sizes of the edges' effects, {layers}",
+        multiplies=False,
+        is_attention=False,
+        needs_explain=True,
+        spans_chains=True,
     ),
 }
 AUTO = "auto"  # the default: the product, or the mean where the product has collapsed. See collapse.py.

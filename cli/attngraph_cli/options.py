@@ -42,7 +42,7 @@ Aggregate = Annotated[
     Option(
         metavar="|".join(AGGREGATE_CHOICES),
         help="How layers are combined. auto is their product, or their mean if that has collapsed. "
-        f"Run verify first for {_FROM_VERIFY}.",
+        f"Run verify first for {_FROM_VERIFY}, and explain for effect.",
     ),
 ]
 Families = Annotated[

@@ -1,16 +1,26 @@
 """A circuit: the few edges that do the work."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from attngraph_store.hdf5.reader import StrPath
+from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.text import counted
 
 from ..formats.numbers import percent
 from ..formats.page import Page
 from ..runs.alignment import Alignment
+from ..runs.export.files import write_network
+from ..runs.export.networks import Network, as_igraph
+from ..runs.export.signed import signed_network
 from ..runs.run import Run
+
+if TYPE_CHECKING:
+    import igraph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,11 +58,48 @@ class Circuit:
 
     @property
     def names(self) -> np.ndarray:
-        return (
-            self.alignment.names
-            if self.sample is None
-            else self.run.only_sample(self.sample).input_graph.names
-        )
+        return self.nodes.names
+
+    def to_igraph(self, *, reverse: bool = False) -> "igraph.Graph":
+        """The circuit unrolled through the layers.
+
+        Args:
+            reverse: Point the edges from key to query, the way that information flows.
+
+        Returns:
+            A directed `igraph.Graph`. Its vertices are those that an edge touches, each a `node` at a depth
+            `layer`, which is 0 at the input. Edges lead one depth down, with their `effect`, `layer` and
+            `head`, and the effect's size as `weight`. After them come `residual` edges, which join each
+            node's vertices. Those have no effect, the layer and head -1, and the largest weight.
+        """
+        return as_igraph(self._network(reverse, "igraph"))
+
+    def export(self, path: StrPath, *, reverse: bool = False, overwrite: bool = False) -> None:
+        """Write the network of `to_igraph` to a file.
+
+        Args:
+            path: A name that ends in .graphml, .gexf or .csv. A matrix, as .npy or .npz, has only the
+                weights.
+            reverse: Point the edges from key to query.
+            overwrite: Replace a file that exists.
+        """
+        write_network(partial(self._network, reverse), 2 * len(self.edges), path, overwrite)
+
+    def _network(self, reverse: bool, target: str) -> Network:
+        labels, order = self.run.labels(), self.run.in_running_order(range(self.run.layers))
+        made = {name: labels[name] for name in ("file", "dataset", "model", "seed")} | {
+            "sample": self.sample,
+            "aligned_by": self.align,
+            "score": self.run.explanation.score_name,
+            "restored": float(self.restored),
+            "share_of_edges": float(self.share_of_edges),
+        }
+        return signed_network(self.edges, order, self.nodes, target, reverse=reverse, made=made)
+
+    @property
+    def nodes(self) -> InputGraph:
+        """The sample's nodes, or the places that a task's samples share."""
+        return self.alignment.nodes if self.sample is None else self.run.only_sample(self.sample).input_graph
 
     def __repr__(self) -> str:
         return self.page().text()
@@ -60,17 +107,19 @@ class Circuit:
     def _repr_html_(self) -> str:
         return self.page().html()
 
-    def page(self) -> Page:
+    @property
+    def summary(self) -> str:
         summary = (
             f"A circuit of {counted(len(self.edges), 'edge')}, {percent(self.share_of_edges)} of all, "
             f"restores {self.restored:.2f} of the gap in score"
         )
         if self.sample is None:
-            summary += f" on {counted(len(self.scored_on), 'sample')} that it was not chosen on."
-        else:
-            summary += " on the sample that it was chosen on."
+            return f"{summary} on {counted(len(self.scored_on), 'sample')} that it was not chosen on."
+        return f"{summary} on the sample that it was chosen on."
+
+    def page(self) -> Page:
         rows = [
             [str(edges), percent(share), *("-" if np.isnan(each) else f"{each:z.2f}" for each in restored)]
             for edges, share, *restored in self.curve.itertuples(index=False)
         ]
-        return Page(["edges", "of all", "by effect", "by attention", "by chance"], rows, [summary])
+        return Page(["edges", "of all", "by effect", "by attention", "by chance"], rows, [self.summary])

@@ -103,6 +103,7 @@ def explain(
         "score": gated.score_name,
         "closed": closed if against is None else "counterpart",
         "target": target if target is None or isinstance(target, str) else int(target),
+        "layer_order": list(model.task.layer_order),
         "kept": min(kept, 1.0) if is_cut else 1.0,
     }
     arrays = _arrays(gated, found) | _checked(run, gated, found, checks)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from attngraph_store.support.errors import TooLargeError
 from attngraph_store.support.progress import log
 
+from ..catalog import AGGREGATES
 from ..formats.numbers import number
 from ..formats.tables import TableRow, records_of
 from ..layers.profile import LayerProfile, profile_of
@@ -31,7 +32,11 @@ def look_at_layers(measured: Measured, job: Job, row: Row) -> ByLayer:
     """Of a study, only the runs that may have collapsed are profiled."""
     request, tested = measured.request, measured.collapses.get(job)
     collapse = next((each for each in tested or () if each.layers == row.layers), None)
-    if len(row.layers) < 2 or request.aggregate == "influence" or "row_diversity" not in row.values:
+    if (
+        len(row.layers) < 2
+        or not AGGREGATES[request.aggregate].is_attention
+        or "row_diversity" not in row.values
+    ):
         return ByLayer(collapse)
     diversity, is_settled = (
         row.values["row_diversity"],

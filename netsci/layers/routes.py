@@ -15,9 +15,10 @@ from attngraph_store.support.progress import log
 from ..core.blocks import values_of, with_values
 from ..measures.ties import TIE
 from ..runs.run import Run, RunSource, as_run
+from .signed_routes import strongest_routes
 from .steps import fitted_steps, rollout_steps
 
-_WITH_ROUTES = ("rollout", "fitted")
+_WITH_ROUTES = ("rollout", "fitted", "effect")
 COLUMNS = ("nodes", "names", "layers", "heads", "share", "share_prior", "weight", "weight_prior", "tied")
 Path = tuple[int, ...]
 
@@ -45,6 +46,7 @@ def routes(
         sample: Which graph, in a run of many.
         layer: One layer, or several of one chain in rising order. By default, all.
         aggregate: "rollout", or on a verified run "fitted", whose layers weigh their heads as `verify` found.
+            On an explained run, "effect" follows the edges with the largest effects.
         residual: The weight of the identity in rollout.
 
     Returns:
@@ -54,6 +56,10 @@ def routes(
         prior and message passing. `share` is the path's part of the aggregate's entry, and `weight` that much
         of the entry. `share_prior` and `weight_prior` are the same path's under the prior. A path is `tied`
         if one that is left out weighs as much. Which of those are listed is a seeded draw.
+
+        With "effect", only the steps through heads are listed, each with its signed effect in `effects`. A
+        route's `sign` is "helps" or "hurts" if all its steps do, and else "mixed". Its `weight` is that of its
+        steps in series: 1 over the sum of 1 / |effect|. It has no share, prior or tie.
 
     >>> from netsci import from_arrays
     >>> run = from_arrays([[[1, 0, 0], [1, 0, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 0], [0, 1, 0]]])
@@ -68,6 +74,8 @@ def routes(
     texts = np.array([text.strip() or text for text in graph.node_data.get("text", names)], object)
     query, key = _one_node("query", query, names, texts), _one_node("key", key, names, texts)
     alone, numbers = cast(Run, graph.origin.run), graph.origin.layers
+    if aggregate == "effect":
+        return strongest_routes(alone, numbers, query, key, count, texts)
     steps = fitted_steps(alone, numbers) if aggregate == "fitted" else rollout_steps(alone, numbers, residual)
     matrices, priors = [step.matrix for step in steps], [step.prior for step in steps]
     heaviest, total = _from_key(matrices, query, key, entries)

@@ -29,7 +29,7 @@ def null_draw(graph: AnyGraph, seed: int | np.random.Generator, *, keep_referenc
 
     Each query keeps its self-loop, and deals its other weights at random among the keys that its prior treats
     alike. This is done in each layer, and the layers are then aggregated again, since a product of noise has
-    structure of its own.
+    structure of its own. Effects add up, so their sizes are dealt as they stand.
 
     Args:
         graph: An attention graph.
@@ -40,7 +40,7 @@ def null_draw(graph: AnyGraph, seed: int | np.random.Generator, *, keep_referenc
     require_same_nodes(graph)
     rng, origin, provenance = np.random.default_rng(seed), graph.origin, graph.provenance
     aggregate = provenance["aggregate"]
-    is_as_given = provenance["weights"] != "attention"
+    is_as_given = provenance["weights"] != "attention" or AGGREGATES[aggregate].needs_explain
     if AGGREGATES[aggregate].needs_verify and not is_as_given:
         raise UndefinedError(f"the null redraws layers of attention, which the aggregate {aggregate} is not")
     storage = graph.storage

@@ -149,6 +149,7 @@ def _bundle(
             nodes=nodes,
             workspace=workspace,
             verification=run.required_verification,
+            effects=run.effect_matrices,
         )
         built = aggregates.build(request.aggregate, selection)
         weights[place] = built.weights.block(slice(None))

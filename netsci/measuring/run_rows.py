@@ -28,6 +28,10 @@ _PRIOR_ASSUMED = (
     "a prior could not be traced, so the baselines assume even attention over the keys that a query can see: "
     "Adapter(prior=...) states it"
 )
+_OF_EFFECTS = (
+    "“attention” stands here for the size of an edge's effect, and the prior shares each query's effects "
+    "among its keys; measures that normalise rows count weak queries as much as strong ones"
+)
 _MESSAGES = "the model also passes messages beside attention, and this graph leaves those out"
 _MESSAGES_IF_ANY = "if the model also passes messages beside attention, this graph leaves those out"
 
@@ -110,8 +114,10 @@ def _empty_results(request: Request, run: Run, parts: Sequence[Part], samples: i
                 heading.remarks.append(_PRIOR_ASSUMED)
             else:
                 heading.remarks.append(_NO_MASK if assumed == {"uniform"} else _MASK_FROM_ZEROS)
-        if part.layers and not AGGREGATES[request.aggregate].needs_verify:
+        if part.layers and not AGGREGATES[request.aggregate].needs_results:
             heading.remarks += _remarks_on_messages(run)
+        if AGGREGATES[request.aggregate].needs_explain:
+            heading.remarks.append(_OF_EFFECTS)
         mean = RunningMean(identifiers, BatchTotals(samples)) if is_mean else None
         results.append(PartResult(heading, method, mean))
     return results

@@ -62,7 +62,7 @@ def _one_by_one(
 def _prior_key(request: Request, run: Run, part: Part) -> list[Any] | None:
     """Equal for parts whose priors are equal. None if that cannot be told without reading them."""
     layers = [run.stored_layers[number] for number in part.layers]
-    if request.options["without_references"] or AGGREGATES[request.aggregate].needs_verify:
+    if request.options["without_references"] or AGGREGATES[request.aggregate].needs_results:
         return None
     if any(layer.prior.kind in ("own", "stored") or layer.is_cross for layer in layers):
         return None

@@ -1,7 +1,7 @@
 """One model's attention, and the graphs that can be made from it."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -14,10 +14,16 @@ from scipy import sparse
 from attngraph_store.hdf5.description import facts
 from attngraph_store.hdf5.reader import StrPath, read_record
 from attngraph_store.hdf5.writer import write_record
-from attngraph_store.matrices.matrix import Sliceable
+from attngraph_store.matrices.matrix import DenseMatrix, Induced, Matrix, Sliceable
 from attngraph_store.records.input_graph import InputGraph
-from attngraph_store.records.schema import Layer, Record, SavedFile
-from attngraph_store.support.errors import UndefinedError, UsageError, require_index, whole_number
+from attngraph_store.records.schema import Layer, Record, SavedFile, heads_of_sample
+from attngraph_store.support.errors import (
+    UndefinedError,
+    UsageError,
+    require_choice,
+    require_index,
+    whole_number,
+)
 from attngraph_store.support.resources import parse_size
 
 from ..catalog import AGGREGATES, AUTO, check_aggregate
@@ -29,8 +35,8 @@ from . import aggregates
 from .aggregates.selection import Selection
 from .collapse import FEWEST_LAYERS, Collapse, ProductOf, find_collapse, samples_to_test
 from .export.files import write_network
-from .export.networks import as_igraph
-from .export.unrolled import unrolled_network
+from .export.networks import Network, as_igraph
+from .export.unrolled import unrolled_effects, unrolled_network
 from .graph import AttentionGraph
 from .identity import checked_identity
 from .naming import span_text
@@ -42,6 +48,7 @@ from .results.verification import Verification
 if TYPE_CHECKING:
     import igraph
 
+MEAN_EFFECTS = "effects/{}"  # the array in which an average of samples has a layer's effects
 NO_LAYERS = "this model has no attention"
 
 
@@ -173,7 +180,7 @@ class Run:
             raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
         sample = require_index("sample", sample or 0, self.samples) + (self._sample_number or 0)
         layers = range(self.layers) if layer is None else [require_index("layer", layer, self.layers)]
-        matrices = [matrix for number in layers for matrix in self.explanation.matrices(number)]
+        matrices = [matrix for number in layers for matrix in self.whole.effect_matrices(number)]
         if head is not None:
             if len(layers) > 1:
                 raise UsageError("a head belongs to one layer: choose the layer too")
@@ -217,7 +224,8 @@ class Run:
                 "influence" is the true influence that `verify` measured, with the rollout's prior, and
                 "fitted" the product that `verify` calibrated against it. "auto" is the product, unless that
                 of three or more layers has collapsed: then it is the mean, for all samples of the run. The
-                graph's `provenance` says which it took.
+                graph's `provenance` says which it took. "effect" adds up the sizes of the effects that
+                `explain` found. Its prior shares each query's total among the keys by the mask and bias.
             combine_heads: "mean" or "max", entry by entry.
             residual: The weight of the identity in rollout.
 
@@ -271,6 +279,7 @@ class Run:
         residual: float = 0.5,
         reverse: bool = False,
         prior: bool = False,
+        aggregate: str = "rollout",
     ) -> "igraph.Graph":
         """The unrolled network: a vertex for each node at each depth, with the rollout's steps between them.
 
@@ -282,14 +291,16 @@ class Run:
             residual: The weight of the residual edge. A node's attention shares the rest.
             reverse: Point the edges from key to query, the way that information flows.
             prior: Unroll what the mask and bias alone would give.
+            aggregate: With "effect", the edges of an explained run in the form of `Circuit.to_igraph`. `keep`
+                then goes by the sizes of each layer's effects.
 
         Returns:
             A directed `igraph.Graph`. Node i at depth d is the vertex `d * nodes + i`, with the attributes
             `layer` (d, which is 0 at the input) and `node` (i). Edges lead one depth down. One that is
             `residual` joins a node to itself, and its `weight` includes the node's attention to itself.
         """
-        layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
-        return as_igraph(unrolled_network(layers, residual, keep, reverse, "igraph"))
+        build, _ = self._unrolled(aggregate, keep, layer, sample, combine_heads, residual, reverse, prior)
+        return as_igraph(build("igraph"))
 
     def export(
         self,
@@ -302,6 +313,7 @@ class Run:
         residual: float = 0.5,
         reverse: bool = False,
         prior: bool = False,
+        aggregate: str = "rollout",
         overwrite: bool = False,
     ) -> float:
         """Write the unrolled network of `to_igraph` to a file.
@@ -315,14 +327,14 @@ class Run:
             residual: The weight of the residual edge.
             reverse: Point the edges from key to query.
             prior: Unroll what the mask and bias alone would give.
+            aggregate: "rollout" or "effect".
             overwrite: Replace a file that exists.
 
         Returns:
             The share of a layer's attention that the kept edges hold, as a mean over the layers.
         """
-        layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
-        build = partial(unrolled_network, layers, residual, keep, reverse)
-        return write_network(build, (len(layers) + 1) * layers[0].size, path, overwrite)
+        build, size = self._unrolled(aggregate, keep, layer, sample, combine_heads, residual, reverse, prior)
+        return write_network(build, size, path, overwrite)
 
     # What the rest of netsci needs of a run. The user docs do not show these, so they may change.
 
@@ -388,6 +400,62 @@ class Run:
         share_memory(graphs)
         return [graph.prior for graph in graphs] if prior else graphs
 
+    def effect_graphs(self, layer: int | Iterable[int] | None, sample: int | None) -> list[AttentionGraph]:
+        """The sizes of each layer's effects."""
+        return [self.graph(layer=n, sample=sample, aggregate="effect") for n in self.chain(layer, "effect")]
+
+    def effect_matrices(self, layer: int) -> Sequence[Matrix]:
+        """The signed effects of each head, over this run's own nodes. Without any: `UndefinedError`."""
+        if self._whole is None:
+            if (means := self.arrays.get(MEAN_EFFECTS.format(layer))) is not None:
+                whole = means[...]
+                return [DenseMatrix(whole, head) for head in range(self.heads[layer])]
+            return self.explanation.matrices(layer)
+        heads, nodes, sample = (
+            self._whole.effect_matrices(layer),
+            self._whole.input_graph,
+            self._sample_number or 0,
+        )
+        if nodes.samples > 1:
+            heads = heads_of_sample(heads, nodes.sample_bounds, sample)
+        if self.size == nodes.sample_sizes[sample]:
+            return heads
+        sequences = nodes.node_data["sequence"][nodes.sample_nodes(sample)]
+        own = np.flatnonzero(sequences == self.input_graph.node_data["sequence"][0])
+        return [Induced(head, own) for head in heads]
+
+    def in_running_order(self, layers: Iterable[int]) -> tuple[int, ...]:
+        """Chains are numbered one after another, though their layers may take turns, as a decoder's do."""
+        order: Sequence[int] = ()
+        if len(self.stacks) > 1:
+            order = self.provenance.get("layer_order") or self.explanation.layer_order
+        return tuple(sorted(layers, key=order.index if order else None))
+
+    def _unrolled(
+        self,
+        aggregate: str,
+        keep: str,
+        layer: int | Iterable[int] | None,
+        sample: int | None,
+        combine_heads: str,
+        residual: float,
+        reverse: bool,
+        prior: bool,
+    ) -> tuple[Callable[[str], Network], int]:
+        """What builds the network for a form of export, and at most how many vertices it has."""
+        require_choice("aggregate to unroll", aggregate, ("rollout", "effect"))
+        if aggregate == "rollout":
+            layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
+            return partial(unrolled_network, layers, residual, keep, reverse), (len(layers) + 1) * layers[
+                0
+            ].size
+        if prior or combine_heads != "mean":
+            raise UsageError(
+                "unrolled effects keep each head's own edges: give no `prior=` or `combine_heads=`"
+            )
+        layers, alone = self.effect_graphs(layer, sample), self.only_sample(sample or 0)
+        return partial(unrolled_effects, alone, layers, keep, reverse), (len(layers) + 1) * alone.size
+
     def collapse(
         self, layers: tuple[int, ...], combine_heads: str = "mean", samples: Sequence[int] | None = None
     ) -> Collapse | None:
@@ -425,6 +493,7 @@ class Run:
             nodes=nodes,
             workspace=workspace,
             verification=self.required_verification,
+            effects=self.effect_matrices,
         )
 
     def keep_results(self, results: Verification | None, beside: SavedFile) -> None:

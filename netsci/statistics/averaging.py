@@ -9,13 +9,14 @@ import numpy as np
 from attngraph_store.matrices.matrix import DenseMatrix, Matrix
 from attngraph_store.records.priors import Prior
 from attngraph_store.records.schema import Layer, Record
+from attngraph_store.support.errors import UndefinedError
 from attngraph_store.support.progress import track
 from attngraph_store.support.resources import require_memory
 
 from ..measuring.where import conditions_of, in_words, matching
 from ..runs.alignment import POSITION, Alignment, align
 from ..runs.results.channels import priors_of
-from ..runs.run import Run, RunSource, as_run
+from ..runs.run import MEAN_EFFECTS, Run, RunSource, as_run
 
 
 def average_samples(run: RunSource, by: str = POSITION, *, where: Mapping[str, Any] | None = None) -> Run:
@@ -23,7 +24,8 @@ def average_samples(run: RunSource, by: str = POSITION, *, where: Mapping[str, A
 
     An entry is the attention that a query in one place pays to all keys in another. It is the mean over a
     sample's queries there, and then over the samples that have any. So a row keeps its sum. The prior is
-    averaged in the same way.
+    averaged in the same way. If the run is explained, the effects between two places are added up with their
+    signs, and averaged over all samples.
 
     Args:
         run: The run, or its file.
@@ -45,7 +47,7 @@ def average_samples(run: RunSource, by: str = POSITION, *, where: Mapping[str, A
     alignment = align(run.input_graph, by, samples)
     size = alignment.size
     require_memory(
-        16 * sum(run.heads) * size**2,
+        24 * sum(run.heads) * size**2,
         f"an average over {size} places",
         "align by an attribute with fewer values",
     )
@@ -58,11 +60,25 @@ def average_samples(run: RunSource, by: str = POSITION, *, where: Mapping[str, A
             _add(mean.heads, layer.heads, places, shares)
             if len(mean.priors):
                 _add(mean.priors, priors_of(layer, one.input_graph)[: len(mean.priors)], places, shares)
-    made = {"aligned_by": by, "averaged_samples": len(samples)}
+    made: dict[str, Any] = {"aligned_by": by, "averaged_samples": len(samples)}
+    if effects := _mean_effects(run, alignment):
+        made["layer_order"] = list(run.in_running_order(range(run.layers)))
     if conditions:
         made["averaged_where"] = in_words(conditions)
-    record = Record(alignment.nodes, [mean.layer() for mean in means], run.provenance | made)
+    record = Record(alignment.nodes, [mean.layer() for mean in means], run.provenance | made, effects)
     return Run(record, memory=run.memory)
+
+
+def _mean_effects(run: Run, alignment: Alignment) -> dict[str, np.ndarray]:
+    try:
+        layers = [run.effect_matrices(layer) for layer in range(run.layers)]
+    except UndefinedError:
+        return {}
+    arrays, shares = {}, (alignment.places >= 0) / len(alignment.samples)
+    for layer, heads in enumerate(layers):
+        arrays[MEAN_EFFECTS.format(layer)] = sums = np.zeros((len(heads), alignment.size, alignment.size))
+        _add(sums, heads, alignment.places.clip(0), shares)
+    return arrays
 
 
 class _MeanLayer:

@@ -43,6 +43,7 @@ MADE_BY_USERS = (attention_capture.Adapter, attention_capture.Config, attention_
 PUBLIC_MEMBERS = {
     "Run": "graph to_igraph export save size samples layers heads stacks provenance sample_data verification",
     "AttentionGraph": " ".join(name for name in dir(netsci.AttentionGraph) if not name.startswith("_")),
+    "Circuit": "to_igraph export",
     "Comparison": "too_few_seeds",
     "Verification": "nearest trusted",
     "Recording": "layers left_out save replay",

@@ -3,10 +3,12 @@ from typing import Annotated
 
 from typer import Option
 
-from attngraph_store.support.errors import UsageError
+from attngraph_store.support.errors import UsageError, require_choice
 
 from .. import options
-from ..output import deliver, say
+from ..output import check_output, deliver, say
+
+_FIGURES = (".png", ".pdf", ".svg")
 
 
 def explain(
@@ -35,6 +37,14 @@ def explain(
         str | None,
         Option(metavar="position|end|ATTRIBUTE", help="Find one circuit for all samples, aligned by this."),
     ] = None,
+    save: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="Write the circuit as .graphml, .gexf or .csv, or draw it as .png, .pdf or .svg. "
+            "It may be given many times.",
+        ),
+    ] = None,
     steps: Annotated[
         int | None,
         Option(
@@ -56,7 +66,9 @@ def explain(
         ),
     ] = None,
     device: options.Device = "cpu",
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier explanation.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an earlier explanation, and files that exist.")
+    ] = False,
 ) -> None:
     """Find which attention edges made a prediction. It needs torch.
 
@@ -66,10 +78,16 @@ def explain(
     import attention_capture
     import netsci
     from netsci.causal.explain import is_explained
+    from netsci.present.figures.figures import save_figure
     from netsci.runs.results.beside import EFFECTS_FILE, link_run
 
-    if share is None and (sample is not None or align is not None):
-        raise UsageError("--sample and --align choose a circuit: give --circuit too, as in --circuit 0.8")
+    if share is None and (sample is not None or align is not None or save):
+        raise UsageError(
+            "--sample, --align and --save are for a circuit: give --circuit too, as in --circuit 0.8"
+        )
+    for file in save or ():
+        require_choice("file type", file.suffix.lower(), (".graphml", ".gexf", ".csv", *_FIGURES))
+        check_output(file, overwrite)
     run = netsci.load(path)
     if folder is not None:
         run = netsci.load(path := link_run(path, folder / path.name))
@@ -89,7 +107,14 @@ def explain(
         say(f"wrote {EFFECTS_FILE.path(path)}")
     deliver(run.explanation.render("text", top))
     if share is not None:
-        deliver(f"\n{netsci.find_circuit(run, model, share=share, sample=sample, align=align)!r}")
+        circuit = netsci.find_circuit(run, model, share=share, sample=sample, align=align)
+        deliver(f"\n{circuit!r}")
+        for file in save or ():
+            if file.suffix.lower() in _FIGURES:
+                save_figure(netsci.plot_circuit(circuit), file, overwrite=overwrite)
+            else:
+                circuit.export(file, overwrite=overwrite)
+            say(f"wrote {file}")
 
 
 def _nodes(text: str | None) -> list[int] | list[str] | None:

@@ -51,10 +51,11 @@ def export(
         "residual": residual,
     }
     if unrolled:
-        if head is not None or aggregate not in ("auto", "product", "rollout"):
+        if head is not None or aggregate not in ("auto", "product", "rollout", "effect"):
             raise UsageError(
-                "--unrolled gives the rollout's steps, so it takes no --head or other --aggregate"
+                "--unrolled gives the rollout or the effects, so it takes no --head or other --aggregate"
             )
+        choices["aggregate"] = "effect" if aggregate == "effect" else "rollout"
         what = "the unrolled layers"
         mass = loaded.export(output, keep=keep, reverse=reverse, prior=prior, overwrite=overwrite, **choices)
     else:
@@ -63,4 +64,5 @@ def export(
         mass = (graph.prior if prior else graph).export(
             output, keep=keep, reverse=reverse, overwrite=overwrite
         )
-    say(f"wrote {output}" + (f" with {mass:.0%} of the attention" if keep == "all" else "") + f" ({what})")
+    is_whole = keep == "all" and aggregate != "effect"  # explain may have kept only some edges
+    say(f"wrote {output}" + (f" with {mass:.0%} of the attention" if is_whole else "") + f" ({what})")

@@ -17,7 +17,11 @@ def routes(
     align: options.Align = None,
     layer: options.Layer = None,
     aggregate: Annotated[
-        str, Option(metavar="rollout|fitted", help="Whose layers. Run verify first for fitted.")
+        str,
+        Option(
+            metavar="rollout|fitted|effect",
+            help="Whose layers. Run verify first for fitted, and explain for effect.",
+        ),
     ] = "rollout",
     residual: options.Residual = 0.5,
     memory: options.Memory = "2GB",

@@ -55,9 +55,10 @@ class AlluvialRow:
         run, numbers = cast(Run, graph.origin.run), graph.origin.layers
         if len(numbers) == 1:
             raise UndefinedError("the graph has only one layer")
-        layers = run.layer_graphs(numbers, None)
+        is_effect = graph.provenance["aggregate"] == "effect"
+        layers = run.effect_graphs(numbers, None) if is_effect else run.layer_graphs(numbers, None)
         courses = {
-            "Attention": Course.of(layers, choices.coupling),
+            "Effect" if is_effect else "Attention": Course.of(layers, choices.coupling),
             "Prior": Course.of([layer.prior for layer in layers], choices.coupling),
         }
         return cls(numbers, courses, choices.coupling)

@@ -9,7 +9,7 @@ import numpy as np
 
 from attngraph_store.support.atomic import atomic_file
 from attngraph_store.support.errors import UndefinedError, UsageError, require_choice
-from attngraph_store.support.text import printable
+from attngraph_store.support.text import counted, printable
 
 from ...catalog import THRESHOLDS, check_from_zero
 from ...core.graph import Graph
@@ -22,7 +22,7 @@ from .native.molecule import molecule_row
 from .native.shading import SHOWN
 from .native.text import text_row
 from .pairs import PairPanel
-from .panel import COUPLING, Band, Choices, Panel, Place
+from .panel import COUPLING, STYLE, Band, Choices, Panel, Place
 from .weights import HopPanel, NeighborPanel
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ BANDS: dict[str, Callable[[Graph, Choices], Band]] = {
     "alluvial": AlluvialRow.of,
 }
 _WITH_COLOUR_BARS = ("attention", "heads", "layers")
-_STYLE: Any = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}
 _MARGIN, _HEADING, _HEADING_LETTER, _BAND_DOTS_AN_INCH = 0.1, 0.24, 0.085, 200
 _MOST_ACROSS, _TITLE_WIDTH = 6, 40
 _PANEL_INCHES, _DOTS_AN_INCH = 3.1, 150
@@ -68,7 +67,8 @@ def plot(
 
     Args:
         kind: "text", "image" and "molecule" draw attention on the data, beside its prior and, once the
-            run is verified, the true influence. "alluvial" follows communities through the graph's layers.
+            run is verified, the true influence. Of the aggregate "effect" they draw what helps the score, and
+            what hurts it. "alluvial" follows communities through the graph's layers.
             The others are "attention", "matrices", "neighbors", "hops", "heads" and "layers". "heads" sets
             the first two heads of the first layer against each other, and "layers" the first and last.
         graphs: One graph or several. Each gets a row of panels, or a panel in the row of its dataset.
@@ -104,6 +104,7 @@ class Sheet:
         check_from_zero("coupling", self._choices.coupling)
         self._rows: dict[str, dict[Any, list[Titled]]] = {kind: {} for kind in kinds if kind in KINDS}
         self._bands: dict[str, list[tuple[str, Band]]] = {kind: [] for kind in kinds if kind in BANDS}
+        self._subject = "Attention"
         self._reasons: dict[str, str] = {}
         self.left_out: dict[str, list[str]] = {kind: [] for kind in kinds}
 
@@ -113,6 +114,8 @@ class Sheet:
 
     def add(self, graph: Graph) -> None:
         made, nodes = graph.provenance, nodes_of(graph)
+        if made["aggregate"] == "effect":
+            self._subject = "Effect"
         same_input = (
             made["dataset"],
             made["sample"],
@@ -166,9 +169,9 @@ class Sheet:
         caption = 0.3 if kind == "matrices" else 0
         width, height = across * (_PANEL_INCHES + colour_bar), len(rows) * (_PANEL_INCHES + caption)
         height += 0.3  # for the title
-        with rc_context(_STYLE):
+        with rc_context(STYLE):
             figure = Figure((width, height), _DOTS_AN_INCH, layout="constrained")
-            figure.suptitle(KINDS[kind][0])
+            figure.suptitle(KINDS[kind][0].replace("Attention", self._subject))
             grid = figure.add_gridspec(len(rows), across)
             for down, row in enumerate(rows):
                 for right, (title, panel) in enumerate(row):
@@ -184,7 +187,7 @@ def _figure_of_bands(bands: Sequence[tuple[str, Band]]) -> "Figure":
 
     width = max(max(band.size[0], _HEADING_LETTER * len(title)) for title, band in bands)
     tops = _MARGIN + np.cumsum([0, *(_HEADING + band.size[1] for _, band in bands)])
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure((width + 2 * _MARGIN, tops[-1]), _BAND_DOTS_AN_INCH)
         for (title, band), top in zip(bands, tops, strict=False):
             Place(figure, _MARGIN, top).text(0, 0, printable(title), weight="bold")
@@ -208,6 +211,8 @@ def _title(graph: Graph) -> str:
     if run.get("k") is not None:
         words.append(f"k={run['k']}")
     parts = [" ".join(filter(None, words))]
+    if aligned_by := (told := cast(Run, origin.run).provenance).get("aligned_by"):
+        parts.append(f"{counted(told['averaged_samples'], 'sample')} by {aligned_by}")
     if run["runs"] > 1:
         parts.append(f"mean of {run['runs']}")
     elif made["seed"] is not None:

@@ -1,7 +1,7 @@
 """The weights of one head against another's, or of one layer against another's."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -10,12 +10,19 @@ from attngraph_store.support.errors import UndefinedError
 from ...core.graph import Graph
 from ...core.shortcuts import share_memory
 from ...measures.similarity import similarity
+from ...runs.run import Run
 from .panel import GREY, bin_of, log_edges
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BINS = 80
+
+
+def _part(graph: Graph, layer: int, head: int | None = None) -> Graph:
+    """Its attention, or its effects if the graph is of those."""
+    aggregate = "effect" if graph.provenance["aggregate"] == "effect" else "product"
+    return cast(Run, graph.origin.run).graph(layer=layer, head=head, aggregate=aggregate)
 
 
 @dataclass(frozen=True)
@@ -37,15 +44,15 @@ class PairPanel:
         layer = next((layer for layer in graph.origin.layers if run.heads[layer] > 1), None)
         if layer is None:
             raise UndefinedError("there is only one head")
-        return cls._of({f"layer {layer} head {head}": run.graph(layer=layer, head=head) for head in (0, 1)})
+        return cls._of({f"layer {layer} head {head}": _part(graph, layer, head) for head in (0, 1)})
 
     @classmethod
     def of_layers(cls, graph: Graph) -> "PairPanel":
         """The head means of the graph's first and last layers."""
-        run, layers = graph.origin.run, graph.origin.layers
+        layers = graph.origin.layers
         if len(layers) == 1:
             raise UndefinedError("the graph has only one layer")
-        return cls._of({f"layer {layer}": run.graph(layer=layer) for layer in (layers[0], layers[-1])})
+        return cls._of({f"layer {layer}": _part(graph, layer) for layer in (layers[0], layers[-1])})
 
     @classmethod
     def _of(cls, graphs: dict[str, Graph]) -> "PairPanel":

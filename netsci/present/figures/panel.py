@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#666666"
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-
+STYLE: Any = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 8}
 
 # Lower than the default of `layer_communities`, which hides what only one layer has.
 COUPLING = 0.1

@@ -65,6 +65,8 @@ def html_report(
     sources = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
     handles, size = find_runs(sources), parse_size(max_size)
     request = Request.of(by="config", **options)
+    if request.aggregate == "effect":
+        raise UsageError("the page does not show effects: take another format, or draw them with plot")
     measured = measure_runs(handles, request, executor, on_error)
     request, jobs = measured.request, measured.jobs
     if not jobs:

@@ -74,7 +74,7 @@ def views_of(run: Run, request: Request) -> list[View]:
         views.append(View(layers, aggregate="fitted"))
     if results is not None and len(results.rows) == run.size and len(layers) == run.layers:
         views.append(View(layers, aggregate="influence"))
-    of_attention = [name for name, aggregate in AGGREGATES.items() if not aggregate.needs_verify]
+    of_attention = [name for name, aggregate in AGGREGATES.items() if not aggregate.needs_results]
     views += [View(chain, aggregate=name) for chain in chains if len(chain) > 1 for name in of_attention]
     views += [View((layer,)) for layer in layers]
     views += [

@@ -78,12 +78,14 @@ def _describe_aggregate(records: Sequence[Line]) -> str:
     first, aggregate = records[0], AGGREGATES[records[0]["aggregate"]]
     if "head" in first:
         parts = ["single heads"]
+    elif aggregate.needs_explain:
+        parts = ["heads added up"]
     else:
         parts = ["heads averaged" if first["combine_heads"] == "mean" else "heads at their maximum"]
     if "layer" not in first:
         attending = [record for record in records if record.row.layers]
         chosen = sorted({record["aggregated_layers"] for record in attending})
-        verb = "multiplied" if aggregate.multiplies else "averaged"
+        verb = "multiplied" if aggregate.multiplies else "added up" if aggregate.needs_explain else "averaged"
         if all(len(record.row.layers) == record["layers"] for record in attending):
             parts.append(f"layers {verb}")
         elif any(len(record.row.layers) > 1 for record in attending):

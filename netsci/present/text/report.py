@@ -87,7 +87,8 @@ def _run_page(record: Line, columns: Sequence[Column]) -> Page:
         *symbols([record], numeric),
         *_notes([record], numeric, [""]),
     ]
-    return Page(["measure", "attention", "prior", "what it is"], rows, describe_run(record), below)
+    subject = "effect" if record["aggregate"] == "effect" else "attention"
+    return Page(["measure", subject, "prior", "what it is"], rows, describe_run(record), below)
 
 
 def _study_page(records: Sequence[Line], columns: Sequence[Column], own: Sequence[Column]) -> Page:

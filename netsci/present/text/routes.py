@@ -1,5 +1,7 @@
 """The table of `routes`, for people."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from ...formats.numbers import number
@@ -13,6 +15,8 @@ def render_routes(table: pd.DataFrame, form: str, aggregate: str) -> str:
     records = records_of(table)
     if not records:
         return "No route leads from the key to the query.\n"
+    if aggregate == "effect":
+        return _of_effects(records).render(form)
     rows = [[number(record["share"]), number(record["share_prior"]), _stops(record)] for record in records]
     first = records[0]
     entry = first["weight"] / first["share"]
@@ -31,6 +35,19 @@ def render_routes(table: pd.DataFrame, form: str, aggregate: str) -> str:
         last = "route is" if tied == 1 else f"{tied} routes are"
         below.insert(1, f"The last {last} drawn at random from more of the same weight.")
     return Page(["share", "prior", "route, from the query down to the key"], rows, above, below).render(form)
+
+
+def _of_effects(records: Sequence[TableRow]) -> Page:
+    def signed(effects: list[float]) -> str:
+        return " ".join(f"{'+' * (effect > 0)}{number(effect)}" for effect in effects)
+
+    rows = [[number(each["weight"]), each["sign"], _stops(each), signed(each["effects"])] for each in records]
+    above = [f"How {_node(records[0], -1)} reaches {_node(records[0], 0)}, along the largest effects."]
+    below = [
+        "-3.10-> is an edge of head 10 in layer 3. Each effect is on the score, so they do not multiply.",
+        "weight: that of the steps in series, which is at most the weakest one's size.",
+    ]
+    return Page(["weight", "sign", "route, from the query down to the key", "effects"], rows, above, below)
 
 
 def _node(record: TableRow, place: int) -> str:

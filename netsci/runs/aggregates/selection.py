@@ -42,6 +42,7 @@ class Selection:
     nodes: InputGraph
     workspace: Workspace
     verification: Callable[[], Verification]  # of the whole run; raises UndefinedError if there is none
+    effects: Callable[[int], Sequence[Matrix]]  # of a layer's heads, on these nodes; it raises likewise
 
     def attention(self) -> list[Matrix]:
         """One matrix a layer: the chosen head, or all heads combined."""

@@ -39,7 +39,8 @@ def keep_edges(graphs: Sequence[Graph], rule: str, target: str) -> list[KeptEdge
         kept.append(_edges_of(graph, rule, target, edges_before=sum(each.weights.nnz for each in kept)))
     if rule != "all":
         edges, mass = sum(each.weights.nnz for each in kept), np.mean([each.mass for each in kept])
-        log.info("%s keeps %d edges with %.2f%% of the attention", rule, edges, 100 * mass)
+        what = "effects" if graphs[0].provenance["aggregate"] == "effect" else "attention"
+        log.info("%s keeps %d edges with %.2f%% of the %s", rule, edges, 100 * mass, what)
     if tied_rows := sum(each.tied_rows for each in kept):
         fate = (
             "kept whole" if rule.startswith("mass") else "kept whole up to twice that many, or else dropped"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +32,7 @@ class Network:
     names: np.ndarray | None  # None where the nodes have only their numbers
     node_columns: Callable[[], Columns]
     edge_columns: Callable[[np.ndarray, np.ndarray], Columns]  # of queries and keys
+    has_parallel_edges: ClassVar[bool] = False
 
     @property
     def weights(self) -> sparse.csr_array:
@@ -93,7 +94,9 @@ def as_networkx(network: Network) -> "networkx.DiGraph":
     import networkx
 
     edges, columns = network.edges()
-    digraph = networkx.DiGraph(**network.description)
+    digraph = (networkx.MultiDiGraph if network.has_parallel_edges else networkx.DiGraph)(
+        **network.description
+    )
     digraph.add_nodes_from(enumerate(_records(network.node_columns())))
     digraph.add_edges_from(zip(*edges.T.tolist(), _records(columns), strict=True))
     return digraph

@@ -1,16 +1,20 @@
 """All layers as one network, with a vertex for each node at each depth."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from attngraph_store.records.input_graph import side_by_side
+from attngraph_store.matrices.matrix import Matrix
+from attngraph_store.records.input_graph import InputGraph, side_by_side
 
 from ...core.blocks import reciprocal, scale_rows
 from ...core.graph import Graph
 from .keep import keep_edges
 from .networks import Columns, Network, input_edge_columns
+from .signed import signed_edges, signed_network
 
 
 def unrolled_network(
@@ -53,3 +57,33 @@ def unrolled_network(
         node_columns=node_columns,
         edge_columns=edge_columns,
     )
+
+
+class _Explained(Protocol):
+    """What is used of a `Run` of one sample."""
+
+    @property
+    def input_graph(self) -> InputGraph: ...
+
+    def effect_matrices(self, layer: int) -> Sequence[Matrix]: ...
+
+    def in_running_order(self, layers: list[int]) -> tuple[int, ...]: ...
+
+
+def unrolled_effects(
+    run: _Explained, layers: Sequence[Graph], rule: str, reverse: bool, target: str
+) -> Network:
+    """Each head's edges on the pairs that `rule` keeps of the `layers`, which hold the effects' sizes."""
+    kept, numbers, tables = keep_edges(layers, rule, target), [layer.origin.layers[0] for layer in layers], []
+    for number, graph, pairs in zip(numbers, layers, kept, strict=True):
+        nodes = np.arange(run.input_graph.size)
+        if graph.size < len(nodes):  # it runs over one sequence
+            nodes = nodes[run.input_graph.node_data["sequence"] == graph.node_data["sequence"][0]]
+        queries, keys = nodes[np.array(pairs.weights.nonzero())]
+        among = sparse.csr_array((np.ones(len(keys), bool), (queries, keys)), (run.input_graph.size,) * 2)
+        tables.append(signed_edges(run.effect_matrices(number), number, among))
+    edges, total = pd.concat(tables), sum(layer.margins.row_sums.sum() for layer in layers)
+    made = layers[0].provenance | {"layer": ",".join(map(str, numbers)), "head": None, "keep": rule}
+    mass = min(1.0, float(edges["effect"].abs().sum() / (total or 1)))
+    order = run.in_running_order(numbers)
+    return signed_network(edges, order, run.input_graph, target, reverse=reverse, mass=mass, made=made)

@@ -52,6 +52,7 @@ class Explanation:
         self._run, self._results, findings = run, results, results.findings
         self.score_name, self.closed_state = str(findings["score"]), str(findings["closed"])
         self.kept, self.target = float(findings["kept"]), findings["target"]
+        self.layer_order = [int(layer) for layer in findings["layer_order"]]
         self.chosen_nodes = self._read("nodes/chosen") if "nodes/chosen" in results.arrays else None
         self._starts = self._read("scores/sample")
         self._heads = self._read("heads/effect").reshape(run.graph.samples, -1)

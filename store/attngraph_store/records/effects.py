@@ -10,6 +10,8 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from .reruns import Task
+
 CLOSED_STATES = ("zero", "mean")
 EDGE = np.dtype([("layer", "i4"), ("head", "i4"), ("query", "i4"), ("key", "i4"), ("value", "f4")])
 
@@ -130,5 +132,6 @@ class Explainable(Protocol):
     """What `attention_capture.rebuild` and `Recording.replay` give. `digest` is that of the run's file."""
 
     digest: str
+    task: Task
 
     def gated(self, question: Question) -> Gated: ...

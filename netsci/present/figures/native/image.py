@@ -1,6 +1,6 @@
 """Attention, reference nodes or communities over the picture that the model saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from ....formats.numbers import percent
 from ....measures.motifs import readout_token
 from ....runs.naming import texts_of
 from ..panel import Choices
+from .effects import effect_panels, effect_row, shows_effects
 from .nodes import whole_run
 from .photos import Grid, photo_of
 from .row import PanelRow, Scale, baselines, subject, times_even
@@ -30,8 +31,11 @@ _BRIGHTEST, _LEAST_TOP = 0.98, 3.0
 
 def image_row(graph: Graph, choices: Choices) -> PanelRow:
     grid, texts = Grid.of(nodes_of(graph)), texts_of(nodes_of(graph))
-    query = readout_token(graph) if choices.node is None else one_node(graph, choices.node)
-    panels = shadings(graph, choices.show, query, 0)
+    query = None if choices.node is None else one_node(graph, choices.node)
+    if is_signed := shows_effects(graph, choices.show):
+        panels = effect_panels(graph, query)
+    else:
+        panels = shadings(graph, choices.show, readout_token(graph) if query is None else query, 0)
     photo = photo_of(whole_run(graph), graph.provenance["sample"] or 0, grid, choices.image)
     if photo is None:
         log.warning("no image was saved with the run, so the patches are drawn alone: `image=` gives one")
@@ -42,6 +46,9 @@ def image_row(graph: Graph, choices: Choices) -> PanelRow:
         panels.insert(
             0, Shading(_INPUT, np.zeros(graph.size), query=panels[0].query, groups=panels[0].groups)
         )
+    if is_signed:
+        row = effect_row(patches, panels, texts, grid.is_patch, "patch")
+        return replace(row, scale=replace(row.scale, colours="inferno"))
     return PanelRow(patches, panels, Scale("times an even share", top, "inferno"), note)
 
 

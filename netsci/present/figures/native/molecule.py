@@ -11,6 +11,7 @@ from ....formats.numbers import percent
 from ....measures.motifs import readout_token
 from ....runs.naming import texts_of
 from ..panel import BLUE, Choices
+from .effects import effect_panels, effect_row, shows_effects
 from .layouts import AROMATIC, Skeleton, skeleton_of
 from .nodes import numbers_in_sample, whole_run
 from .row import PanelRow, Scale, baselines, ink_on, subject, times_even
@@ -37,6 +38,11 @@ def molecule_row(graph: Graph, choices: Choices) -> PanelRow:
     skeleton = Skeleton(whole.places[numbers], numbers.searchsorted(whole.bonds[kept]), whole.orders[kept])
     motif = graph.node_data.get("motif", np.zeros(graph.size)) == 1
     atoms = Atoms(skeleton, texts_of(nodes_of(graph)), motif & (choices.show == "attention"))
+    if shows_effects(graph, choices.show):
+        panels = effect_panels(graph, None if choices.node is None else one_node(graph, choices.node))
+        return effect_row(
+            atoms, panels, atoms.texts, atoms.is_drawn, "node", atoms.marks(panels, "largest effects")
+        )
     query = readout_token(graph) if choices.node is None else one_node(graph, choices.node)
     panels = shadings(graph, choices.show, query, _ARROWS)
     if choices.show == "attention" and (query is None or not atoms.is_drawn[query]):
@@ -45,11 +51,7 @@ def molecule_row(graph: Graph, choices: Choices) -> PanelRow:
         ):
             panels[place] = _with_arrows_between_atoms(panels[place], each, atoms.is_drawn)
         panels[2:] = [panel.without_pairs() for panel in panels[2:]]
-    note = subject(choices.show, atoms.texts, panels, "node")
-    if any(atoms.arrows(panel) for panel in panels):
-        note += " Arrows: the heaviest weights between the nodes, from query to key."
-    if atoms.motif.any():
-        note += " Rings: the motif."
+    note = subject(choices.show, atoms.texts, panels, "node") + atoms.marks(panels, "heaviest weights")
     return PanelRow(atoms, panels, Scale("times an even share", TIMES_EVEN), note + baselines(panels))
 
 
@@ -88,6 +90,15 @@ class Atoms:
             return ""
         share = np.nansum(self.values(shading)[self.motif]) / self.is_drawn.sum()
         return f"motif: {percent(share)}, with {percent(self.motif[self.is_drawn].mean())} of the nodes"
+
+    def marks(self, panels: list[Shading], arrows: str) -> str:
+        """Sentences for the note."""
+        note = (
+            f" Arrows: the {arrows} between the nodes, from query to key."
+            if any(map(self.arrows, panels))
+            else ""
+        )
+        return f"{note} Rings: the motif." if self.motif.any() else note
 
     def arrows(self, shading: Shading) -> list[tuple[int, int, float]]:
         """The heaviest pairs that are well above even, but for a tie at the cut."""

@@ -26,6 +26,7 @@ class Scale:
     colours: str = "Oranges"
     power: float = 1.0
     is_percent: bool = False
+    is_whole: bool = True  # whether its ticks are whole numbers, if they are no percentages
 
 
 class Drawing(Protocol):
@@ -72,6 +73,9 @@ class PanelRow:
         across = 1 if self.is_stacked else len(self.shadings)
         return textwrap.wrap(self.note, int((across * self._step[0] + _BAR) / _LETTER))
 
+    def _values(self, shading: Shading) -> np.ndarray:
+        return self.space.values(shading) if shading.sizes is None else shading.sizes
+
     def draw(self, place: Place) -> None:
         from matplotlib.cm import ScalarMappable
         from matplotlib.colors import PowerNorm, to_rgba_array
@@ -82,7 +86,7 @@ class PanelRow:
             left, top = (0, number * self._step[1]) if self.is_stacked else (number * self._step[0], 0)
             axes = place(left, top + _TITLE, width, height)
             if shading.groups is None:
-                colours = mapping.to_rgba(self.space.values(shading))
+                colours = mapping.to_rgba(self._values(shading))
             else:
                 colours = to_rgba_array(GROUP_COLOURS)[shading.groups.clip(max=len(GROUP_COLOURS) - 1)]
             self.space.draw(axes, shading, np.asarray(colours))
@@ -98,7 +102,7 @@ class PanelRow:
     def _colour_bar(self, axes: "Axes", mapping: Any) -> None:
         from matplotlib.ticker import PercentFormatter
 
-        is_cut = max(np.nanmax(self.space.values(each), initial=0) for each in self.shadings) > self.scale.top
+        is_cut = max(np.nanmax(self._values(each), initial=0) for each in self.shadings) > self.scale.top
         bar = axes.figure.colorbar(mapping, cax=axes, extend="max" if is_cut else "neither")
         bar.set_label(self.scale.label, size=8)
         bar.outline.set_linewidth(0.4)
@@ -107,7 +111,7 @@ class PanelRow:
             bar.set_ticks([tick for tick in (0, 0.05, 0.1, 0.25, 0.5, 0.75, 1) if tick <= self.scale.top])
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
         else:
-            axes.locator_params(axis="y", nbins=5, integer=True)
+            axes.locator_params(axis="y", nbins=5, integer=self.scale.is_whole)
 
 
 def times_even(shares: np.ndarray, is_drawn: np.ndarray) -> np.ndarray:
@@ -132,8 +136,11 @@ def subject(show: str, texts: Sequence[str], shadings: Sequence[Shading], noun: 
     if query is None:
         marks = " Reference nodes are marked." if show == "references" else ""
         return f"Shade: the attention that each {noun} receives, as a mean over the queries.{marks}"
-    name = f"{noun} {query}" if texts[query] == str(query) else f"“{texts[query]}” (node {query})"
-    return f"Shade: what {name} attends to."
+    return f"Shade: what {query_name(query, texts, noun)} attends to."
+
+
+def query_name(query: int, texts: Sequence[str], noun: str) -> str:
+    return f"{noun} {query}" if texts[query] == str(query) else f"“{texts[query]}” (node {query})"
 
 
 def baselines(shadings: Sequence[Shading]) -> str:

@@ -9,6 +9,7 @@ from attngraph_store.matrices.matrix import densify, split_rows
 from attngraph_store.records.node_choice import chosen_nodes
 from attngraph_store.support.errors import UndefinedError, UsageError
 
+from ....catalog import AGGREGATES
 from ....core.blocks import reciprocal
 from ....core.graph import Graph
 from ....core.undefined import NO_ATTENTION
@@ -27,7 +28,8 @@ _NO_NODES = np.empty(0, int)
 class Shading:
     """One panel. `shares` is the mean row of some queries, and `pairs` its heaviest (query, key) entries.
 
-    With `groups`, nodes are coloured by those instead. `remark` goes into the figure's note.
+    With `groups`, nodes are coloured by those instead. `remark` goes into the figure's note. A panel of
+    effects is coloured by their `sizes`, of which `shares` are the parts.
     """
 
     title: str
@@ -38,6 +40,7 @@ class Shading:
     marked: np.ndarray = field(default_factory=_NO_NODES.copy)
     groups: np.ndarray | None = None
     remark: str = ""
+    sizes: np.ndarray | None = None
 
     def without_pairs(self) -> "Shading":
         return replace(self, pairs=self.pairs[:0], pair_shares=self.pair_shares[:0])
@@ -54,7 +57,7 @@ def one_node(graph: Graph, node: int | str) -> int:
 
 def shadings(graph: Graph, show: str, query: int | None, most_pairs: int) -> list[Shading]:
     """Of the row of `query`, or else of all rows."""
-    titles = {"influence": "True influence", "fitted": "Fitted aggregate"}
+    titles = {"influence": "True influence", "fitted": "Fitted aggregate", "effect": "Effect"}
     graphs = {titles.get(graph.provenance["aggregate"], "Attention"): graph, "Prior": graph.prior}
     if graph.provenance["weights"] == "prior":
         graphs = {"Prior": graph}
@@ -71,7 +74,7 @@ def shadings(graph: Graph, show: str, query: int | None, most_pairs: int) -> lis
         raise UndefinedError(f"node {query} is no query here: its row is empty")
     queries = queries if query is None else np.array([query])
     panels = [summarise(title, each, queries, every_node, most_pairs) for title, each in graphs.items()]
-    if graph.provenance["aggregate"] != "influence":
+    if AGGREGATES[graph.provenance["aggregate"]].is_attention:
         with suppress(UndefinedError):  # as for a run that was not verified
             panels.append(_influence(graph, queries, most_pairs))
     return [panel if panel.title == _OF_PREDICTION else replace(panel, query=query) for panel in panels]

@@ -1,6 +1,6 @@
 """Tokens as text, shaded and joined by arcs. A source and its translation each get a line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +12,7 @@ from ....core.shortcuts import nodes_of
 from ....formats.numbers import percent
 from ....runs.naming import texts_of
 from ..panel import BLUE, Choices
+from .effects import effect_panels, effect_row, shows_effects
 from .nodes import is_text, sequences_of
 from .row import PanelRow, Scale, baselines, ink_on, subject
 from .shading import Shading, one_node, shadings
@@ -35,17 +36,27 @@ def text_row(graph: Graph, choices: Choices) -> PanelRow:
     if graph.size > MOST_TOKENS:
         raise UndefinedError(f"a text of more than {MOST_TOKENS} tokens is too long to draw")
     query, texts = None if choices.node is None else one_node(graph, choices.node), texts_of(nodes_of(graph))
-    panels = shadings(graph, choices.show, query, _PAIRS_A_TOKEN * graph.size)
+    is_signed = shows_effects(graph, choices.show)
+    panels = (
+        effect_panels(graph, query)
+        if is_signed
+        else shadings(graph, choices.show, query, _PAIRS_A_TOKEN * graph.size)
+    )
     lines = TokenBoxes.of(texts, sequences_of(nodes_of(graph)), panels)
-    note = subject(choices.show, texts, panels, "token")
+    note = ""
     if lines.has_arcs:
-        note += " Lines are wider and darker for heavier weights."
+        note += f" Lines are wider and darker for {'larger effects' if is_signed else 'heavier weights'}."
         if any((panel.pairs[:, 0] == panel.pairs[:, 1]).any() for panel in panels):
-            note += " A ring is a token's weight on itself."
+            note += f" A ring is a token's {'edge to' if is_signed else 'weight on'} itself."
         if lines.is_two_sided:
             note += " Arcs above lead back to earlier tokens, and those below lead on."
         elif query is None and not np.ptp(lines.y):
             note += " Arcs lead back to earlier tokens."
+    if is_signed:
+        return replace(
+            effect_row(lines, panels, texts, np.ones(graph.size, bool), "token", note), is_stacked=True
+        )
+    note = subject(choices.show, texts, panels, "token") + note
     keys = int(np.count_nonzero(graph.prior.margins.received)) or 1
     top = min(1.0, max(_LEAST_TOP / keys, *(panel.shares.max() for panel in panels)))
     scale = Scale("share", top, power=0.75, is_percent=True)
@@ -69,7 +80,7 @@ class TokenBoxes:
         widths = np.array([_width(text) + _PADDING for text in texts])
         starts = np.append(False, sequences[1:] != sequences[:-1])
         x, line = _flow(widths, starts, _LONGEST)
-        if line.max() > min(1, starts.sum()) or not len(panels[0].pairs):
+        if line.max() > min(1, starts.sum()) or not any(len(panel.pairs) for panel in panels):
             x, line = _flow(widths, starts, _WRAPPED)
             y = _HALF_BOX + 2 + _LINE * (line + np.cumsum(starts) / 2)
             return cls(texts, x, y, widths, y.max() + _HALF_BOX + 2, False, False)
@@ -92,7 +103,7 @@ class TokenBoxes:
         rest = 1 - shading.shares.sum()
         return (
             f"{percent(rest)} is on nodes that are not shown"
-            if shading.groups is None and rest > 0.005
+            if shading.groups is None and shading.sizes is None and rest > 0.005
             else ""
         )
 
@@ -122,7 +133,10 @@ class TokenBoxes:
             if self.has_arcs and shading.query is not None and shading.shares[node] >= _LEAST_LABELLED:
                 label_y = y - _HALF_BOX - 3 if y < self.y.max() else y + _HALF_BOX + 8
                 backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.3}
-                axes.text(x, label_y, f"{shading.shares[node]:.0%}", size=6, ha="center", bbox=backing)
+                label = (
+                    f"{shading.shares[node]:.0%}" if shading.sizes is None else f"{shading.sizes[node]:.2g}"
+                )
+                axes.text(x, label_y, label, size=6, ha="center", bbox=backing)
 
     def _draw_arcs(self, axes: "Axes", shading: Shading) -> None:
         from matplotlib.collections import PathCollection
