@@ -12,6 +12,7 @@ from .builtin.rebuilding.rebuilt import RebuiltModel, rebuild
 from .builtin.runs import capture
 from .builtin.sweeps import Outcome, sweep
 from .errors import AttngraphError, RunFileError, TooLargeError, UsageError
+from .explainer import EffectExplainer
 from .recorder import Recording, record
 from .recording.adapters import Adapter
 from .replaying.intervene import intervene
@@ -22,6 +23,7 @@ __all__ = [
     "AttngraphError",
     "Config",
     "Dataset",
+    "EffectExplainer",
     "GraphSet",
     "Outcome",
     "RebuiltModel",
