@@ -89,6 +89,10 @@ class Replay(Rerun):
         self._require_separate_samples()
         _ = self._unchanged  # now, for `require_unchanged` to compare with
 
+    @property
+    def module(self) -> nn.Module:
+        return self._model
+
     def __repr__(self) -> str:
         return f"<Replay of {type(self._model).__name__} on {counted(self._graph.samples, 'sample')}>"
 

@@ -47,6 +47,17 @@ class Rerun(ABC):
     def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
         """The accuracy and the task's metric, from `_predictions` and each batch's own score."""
 
+    @property
+    def module(self) -> nn.Module:
+        """The torch module that runs."""
+        assert self._built_in is not None
+        return self._built_in
+
+    def run_unchanged(self) -> None:
+        """Call it on all samples, for whoever is watching."""
+        for batch in self._batches:
+            batch.run(Change(), Taps())
+
     def require_unchanged(self) -> None:
         """Only a model that the user holds can change."""
         return
