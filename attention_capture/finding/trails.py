@@ -11,10 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..devices import is_half
 from ..tracing.flows import Operation
 from ..tracing.places import Places
 from .found import is_blocked, prior_of
 
+_CASTS = ("to", "type", "type_as", "half", "bfloat16")
 _NEED_ONE_TYPE = (
     "setitem",
     "index_put",
@@ -98,6 +100,10 @@ def next_step(operation: Operation, hold: Hold) -> Later | None:
         return None
     if "dropout" in operation.name:  # taking it again would draw random numbers that belong to the model
         return next(iter(stand_ins.values()))
+    own = trails.get(id(operation.operands[0]))
+    if operation.name in _CASTS and own and own.stage == Stage.WEIGHTS and is_half(operation.outputs[0]):
+        prior, device = stand_ins[id(operation.operands[0])], operation.outputs[0].device
+        return lambda: prior().to(device)  # rounded, it would no longer be even, or sum to 1
     return _again(operation, stand_ins, hold)
 
 
@@ -108,10 +114,11 @@ def part_of(step: Later, place: int) -> Later:
 
 def softmax_step(logits: Tensor, before: Later | None, axis: int, dtype: torch.dtype) -> Later:
     """Where the logits come from no product, only their mask can be told from their content."""
+    precise = torch.promote_types(dtype, torch.float32)
     if before is None:
         logits = logits.detach()
-        return lambda: prior_of(torch.where(is_blocked(logits), -torch.inf, 0.0), axis).to(dtype)
-    return lambda: prior_of(before(), axis).to(torch.promote_types(dtype, torch.float32))
+        return lambda: prior_of(torch.where(is_blocked(logits), -torch.inf, 0.0), axis).to(precise)
+    return lambda: prior_of(before(), axis).to(precise)
 
 
 def _holds_floats(value: Any) -> bool:
