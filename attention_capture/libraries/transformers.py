@@ -88,17 +88,24 @@ def last_states(output: Any) -> Any:
 
 
 def input_embeddings(model: nn.Module) -> list[nn.Module]:
-    """The module that the model declares, with those that share its weights."""
+    """The module that the model declares, with the other tables of the same tokens.
+
+    Those share its weights or, as offloading unties them, are declared by a part of the model in its shape.
+    """
+    declared = []
     for module in model.modules():
         with suppress(AttributeError, NotImplementedError):
-            declared = module.get_input_embeddings()  # type: ignore[operator]
-            weight = getattr(declared, "weight", None)
-            return [
-                other
-                for other in model.modules()
-                if other is declared or (isinstance(other, nn.Embedding) and other.weight is weight)
-            ]
-    return []
+            declared.append(module.get_input_embeddings())  # type: ignore[operator]
+    if not declared:
+        return []
+    weight = getattr(declared[0], "weight", None)
+
+    def is_alike(table: nn.Module) -> bool:
+        if weight is None or not isinstance(table, nn.Embedding):
+            return False
+        return table.weight is weight or (table in declared and table.weight.shape == weight.shape)
+
+    return [module for module in model.modules() if module is declared[0] or is_alike(module)]
 
 
 def modules_around(model: nn.Module, embeddings: Sequence[nn.Module]) -> list[nn.Module]:

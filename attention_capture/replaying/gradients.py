@@ -51,8 +51,8 @@ class Linearised:
 
     def _keep_inputs(self, embedded: Tensor, nodes: Tensor) -> Tensor:
         self._shifts.append(torch.zeros_like(embedded, requires_grad=True))
-        self._nodes.append(nodes)
-        self._lengths.append(embedded.detach().float().norm(dim=1))
+        self._nodes.append(nodes.to(self._shifts[0].device))  # a decoder may be on another
+        self._lengths.append(embedded.detach().float().norm(dim=1).to(self._shifts[0].device))
         return embedded + self._shifts[-1]
 
     def row_norms(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +82,9 @@ class Linearised:
         step = _STEP * torch.cat(self._lengths).mean().clamp_min(_STEP)
         shift = step * F.normalize(gradient.to(step), dim=1, eps=1e-30)
         shift[torch.as_tensor(still, device=shift.device)] = 0
-        taps = Taps(lambda embedded, nodes: embedded + shift[nodes, : embedded.shape[1]].to(embedded))
+        taps = Taps(
+            lambda embedded, nodes: embedded + shift[nodes.to(shift.device), : embedded.shape[1]].to(embedded)
+        )
         with FullPrecision() as precision:
             moved = self._top_logits(self._batch.run(Change(), taps).values)
         if precision.met_half:
