@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEVICE ?= cuda
 
-.PHONY: demo test docs benchmarks
+.PHONY: demo test docs benchmarks gpu-check
 
 demo: .venv/installed
 	$(BIN)/attngraph demo
@@ -19,6 +20,12 @@ docs: .venv/installed
 
 benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks
+
+# It installs and downloads nothing, so it takes the Python that is there.
+OFFLINE := HF_HUB_OFFLINE=1 PYTHONPATH=.:store:cli $(or $(wildcard $(BIN)/python),$(PYTHON))
+gpu-check:
+	ATTNGRAPH_DEVICE=$(DEVICE) $(OFFLINE) -m pytest tests/devices
+	$(OFFLINE) -m benchmarks.gpu $(DEVICE)
 
 # torch goes in first and pinned, or the package's wide range would fetch the newest.
 .venv/installed: pyproject.toml

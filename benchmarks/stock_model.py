@@ -46,11 +46,14 @@ class StockModel(nn.Module):
         return self.classify(states), attention
 
 
-def train_stock(config: Config, dataset: Dataset) -> float:
+def train_stock(config: Config, dataset: Dataset, device: str = "cpu") -> float:
     """Train with a full evaluation after every step; return the test accuracy at the best validation."""
     torch.manual_seed(config.seed)
-    model, labels = StockModel(config, dataset), torch.tensor(dataset.labels)
-    train, val, test = (torch.tensor(dataset.split(config.seed) == part) for part in ("train", "val", "test"))
+    with torch.device(device):
+        model, labels = StockModel(config, dataset), torch.tensor(dataset.labels)
+        train, val, test = (
+            torch.tensor(dataset.split(config.seed) == part) for part in ("train", "val", "test")
+        )
     optimiser = torch.optim.Adam(model.parameters(), config.learning_rate)
     accuracies = []
     for _ in range(config.epochs):

@@ -1,6 +1,10 @@
 """Generators, refusals and ways out, with stand-ins for the devices and operators that a machine may lack."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +16,24 @@ from attention_capture.builtin.seeding import seeded
 from attngraph_store.support.errors import UsageError
 
 CONFIG = Config(variant="dl", width=8, epochs=1)
+
+
+def device_tests(device):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/devices"]
+    root, environment = Path(__file__).parents[2], os.environ | {"ATTNGRAPH_DEVICE": device}
+    return subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+
+
+def test_everything_runs_on_an_emulated_gpu():
+    finished = device_tests("emulated")
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "skipped" not in finished.stdout
+
+
+def test_the_gpu_check_fails_without_its_gpu():
+    finished = device_tests("cuda:99")
+    assert finished.returncode == 1
+    assert "no GPU was checked" in finished.stdout + finished.stderr
 
 
 def test_a_capture_on_the_cpu_touches_no_generator_of_the_callers(tmp_path, monkeypatch):
