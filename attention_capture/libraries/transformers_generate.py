@@ -1,7 +1,7 @@
 """Hugging Face's `generate()`: where it is defined, and what its arguments and its result say."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from .transformers import is_cache, length_of
+
+DECODER_IDS, ENCODED = "decoder_input_ids", "encoder_outputs"
 
 
 @dataclass(eq=False)
@@ -119,3 +121,14 @@ def end_and_pad_tokens(model: nn.Module) -> tuple[list[int], list[int]]:
 
 def _listed(tokens: Any) -> list[int]:
     return [] if tokens is None else torch.as_tensor(tokens).flatten().tolist()
+
+
+def has_past(arguments: Iterable[Any]) -> bool:
+    """Whether a call is given a key-value cache that holds tokens."""
+    return any(is_cache(value) and length_of(value) for value in arguments)
+
+
+def encoder_of(model: nn.Module) -> nn.Module | None:
+    """The part of an encoder-decoder model that `generate` calls first, by itself."""
+    is_both = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
+    return model.get_encoder() if is_both else None  # type: ignore[operator]

@@ -1,4 +1,4 @@
-"""`intervene`: run any model with parts of its attention knocked out or rewritten."""
+"""`intervene`: run any model with parts of its attention knocked out, rewritten or patched."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,6 +21,7 @@ from ..sites import Site
 from .choices import as_flat_list, chosen_heads, places_in_samples
 from .engine import intervening
 from .knockouts import mask_keys, silence_heads, to_prior
+from .patching import Patches
 from .rerun import Rerun, module_of
 
 
@@ -31,6 +32,10 @@ def intervene(
     rewrite: Callable[[int, Tensor], Tensor] | None = None,
     masked_keys: NodeChoice | None = None,
     silenced: Sequence[tuple[int, int]] = (),
+    closed: Iterable[Sequence[int]] = (),
+    patched: Iterable[Sequence[int]] = (),
+    averaged: Sequence[tuple[int, int]] = (),
+    against: Callable[[], Any] | Rerun | None = None,
     prior: bool = False,
     layers: int | Iterable[int] | None = None,
     tokenizer: Any = None,
@@ -39,18 +44,28 @@ def intervene(
 ) -> Iterator[None]:
     """Change the attention in every call of `model` inside the `with` block.
 
-    Layers, heads and keys are numbered as in a recording of the model. Each call runs your model twice:
-    first as it is, to learn where its attention and its padding are.
+    Layers, heads, samples and nodes are numbered as in a recording of the block. Each call runs your model
+    twice: first as it is, to learn where its attention and its padding are. In `generate()` only the prompt
+    runs twice, and new tokens count on from it.
 
     Args:
         model: Any model that `record` can read. It is as before once the block ends.
         rewrite: Called as `rewrite(layer, weights)` with the layer's number and its weights, which are
             (batch, heads, queries, keys), or (edges, heads). It returns the weights to apply, in that shape.
-            They are not normalised again. It comes after `prior` and `masked_keys`, and before `silenced`.
+            They are not normalised again. It comes after `prior` and `masked_keys`, and before the others.
         masked_keys: The keys that no query may see; their share goes to the others. Give indices, which count
             within each sample without its padding, or tokens by name, or a true/false mask: one over all real
             nodes of the call, one that fits every sample, or a list with one for each sample.
         silenced: The (layer, head) pairs whose output is zero.
+        closed: The edges whose messages are dropped, each as (layer, head, query, key) for every sample, or
+            as (sample, layer, head, query, key). The other weights of their rows stay as they are.
+        patched: The heads, as (layer, head), and the edges that carry the counterpart's messages in place of
+            their own. A generated token that the counterpart lacks keeps its own.
+        averaged: The (layer, head) pairs whose output is their mean output over all queries of `against`.
+        against: The other inputs for `patched` and `averaged`: a function that runs the model on them, such
+            as `lambda: model(other_ids)`, or a replay or rebuilt model. For `patched`, its samples pair up
+            with the block's in turn, which are numbered from 0 again after its last. Each pair needs the same
+            number of nodes, but not the same padding.
         prior: Set the content logits to zero, which leaves the mask and the bias.
         layers: The layers in which `rewrite`, `masked_keys` and `prior` act. By default, all.
         tokenizer: As in `record`, for keys that are given by name.
@@ -68,6 +83,9 @@ def intervene(
     keys = _Keys(masked_keys, model, tokenizer)
     heads = list(silenced) if isinstance(silenced, Iterable) else silenced
     chosen = None if layers is None else as_flat_list(layers)
+    options = Options(adapters or {}, same_nodes)
+    patches = Patches(closed, patched, averaged)
+    patches.learn(model, against, options)
     graph, change, unreached = None, Change(), dict[str, str]()
 
     def intervention(site: Site) -> Site:
@@ -77,16 +95,18 @@ def intervene(
             for layer in chosen or ():
                 require_index("layer", layer, len(engine.heads))
             change = Change(keys.mask(graph), None, bool(prior), chosen_heads(heads, engine.heads))
+            patches.require_heads(engine.heads)
             unreached.update(engine.unreached)
         if chosen is None or site.layer in chosen:
             site = mask_keys(to_prior(site, change), change)
             site = site if rewrite is None else _rewritten(site, rewrite)
-        return silence_heads(site, change)
+        return silence_heads(patches(site), change)
 
-    with intervening(model, intervention, options=Options(adapters or {}, same_nodes)) as engine:
+    with intervening(model, intervention, options=options) as engine:
         yield
     if graph is not None:
         keys.require_all_met()
+        patches.require_all_met()
     if unreached:
         warnings.warn(f"the intervention did not reach {by_reason(unreached)}", stacklevel=3)
 

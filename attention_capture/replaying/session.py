@@ -3,6 +3,7 @@
 A plan, learned from a recorded pass, numbers the layers, heads and nodes as the saved run does.
 """
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,13 +14,15 @@ from torch import Tensor, nn
 
 from attngraph_store.records.input_graph import InputGraph
 from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.text import by_reason
 
 from ..devices import keeping_random_states
 from ..finding.ends import without_features
 from ..finding.found import Found
-from ..libraries import accelerate, transformers
+from ..libraries import accelerate, peft, transformers, transformers_generate
 from ..nested import tensors_in
 from ..recording.adapters import Options
+from ..recording.calls import ModuleCall
 from ..recording.checkpointing import is_hidden_from_autograd
 from ..recording.saving.arrangement import arrange
 from ..recording.saving.layout import Layout
@@ -29,11 +32,12 @@ from ..sites import ALL, Intervention, Site
 from ..tracing.flows import Operation
 from ..tracing.places import finest
 from ..tracing.spaces import PADDING, is_node, plain
+from .continuation import FILLED_BEFORE, Continuation
 
 _PART = "attention can be changed only in a call of the whole model, not of a part of the model alone"
 _CONTINUED = (
-    "attention cannot be changed in a pass that continues another, as with a key-value cache or in "
-    "generate(): run the model once on the whole text"
+    "a pass that continues another, as with a key-value cache or in generate(), cannot be replayed: "
+    "record the model once on the whole text"
 )
 
 
@@ -66,16 +70,14 @@ class Plan:
 
 
 def plan_of(model: nn.Module, arguments: Any, keywords: Any, options: Options | None = None) -> Plan:
-    """From one more pass, which leaves the random numbers and the model's buffers as they were."""
-    if any(transformers.is_cache(value) for value in (*arguments, *keywords.values())):
-        raise AttngraphError(_CONTINUED)
+    """From one more pass, which leaves the random numbers, the buffers and an empty cache as they were."""
     watcher = Watcher(model, options or Options())
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()] if model.training else []
     tensors = (*model.parameters(), *model.buffers(), *tensors_in((arguments, keywords)))
     devices = {tensor.device for tensor in tensors} | accelerate.execution_devices(model)
     with torch.no_grad(), keeping_random_states(devices):
         with watcher.watching():
-            model(*map(as_given, arguments), **{name: as_given(value) for name, value in keywords.items()})
+            model(*map(_spare, arguments), **{name: _spare(value) for name, value in keywords.items()})
         for buffer, before in buffers:
             buffer.copy_(before)
     watcher.require_attention()
@@ -90,6 +92,10 @@ def _refuse_gradient(name: str, _: Tensor) -> None:
         f"{name} runs within a custom autograd function or another library's checkpointing, whose gradient "
         "would be that of the unchanged attention. Turn that off, or use torch.utils.checkpoint"
     )
+
+
+def _spare(argument: Any) -> Any:
+    return copy.deepcopy(argument) if transformers.is_cache(argument) else as_given(argument)
 
 
 class _TracedSite(Site):
@@ -139,6 +145,7 @@ class Session(Watcher):
 
     `plan` numbers the nodes of the latest pass. It stays after that pass, so that `nodes_of` can be asked
     about the outputs. With `keeps_ending`, `since_attention` holds the operations from the last site on.
+    A pass that continues the latest one keeps its plan, and has its nodes numbered by a `Continuation`.
     """
 
     plan: Plan
@@ -150,6 +157,11 @@ class Session(Watcher):
         self._intervention, self._given_plan = intervention, plan
         self._hidden_change: str | None = None  # a changed module that the backward pass will not see
         self.keeps_ending, self.since_attention = False, list[LateOperation]()
+        self._continuation: Continuation | None = None
+        self._called, self._has_past, self._has_plan = model, False, False
+        # What generate() calls, in place of a PEFT wrapper and before an encoder-decoder model.
+        self._inner = peft.unwrapped(model)
+        self._encoder = transformers_generate.encoder_of(self._inner)
 
     @property
     def heads(self) -> tuple[int, ...]:
@@ -167,13 +179,53 @@ class Session(Watcher):
                 LateOperation(operation.name, operation.operands, operation.outputs, is_gathered, is_summed)
             )
 
+    def entered(self, name: str, module: nn.Module, positional: Any, keywords: Any) -> Any:
+        if len(self._calls) == 1:
+            self._called = module
+            if module is not self.model:
+                self._end_pass()
+                if module in (self._inner, self._encoder):
+                    self._begin_model_call(positional, keywords)
+        return super().entered(name, module, positional, keywords)
+
     def begin(self, positional: Any, keywords: Any) -> None:
         super().begin(positional, keywords)
         self.passes.clear()
         self._hidden_change = None
+        self._has_past = transformers_generate.has_past((*positional, *keywords.values()))
+        mask = None if self._encoder is not None else keywords.get(transformers.PADDING_MASK)
+        self._mask = mask.numpy(force=True) != 0 if isinstance(mask, Tensor) and mask.ndim == 2 else None
+        if self._has_past and not self._has_plan:
+            raise AttngraphError(FILLED_BEFORE)
+        if self._has_past or (
+            self._continuation is not None and keywords.get(transformers_generate.ENCODED) is not None
+        ):
+            ids = self.plan.layout.ids - self._shift
+            self._continuation = self._continuation or Continuation.after(self.plan.graph, ids)
+            return
+        if self._called is self._encoder:  # the decoder's layers need their numbers too
+            first = next(tensors_in((positional, keywords.get(self._inner.main_input_name), keywords)))
+            keywords = keywords | {
+                transformers_generate.DECODER_IDS: first.new_zeros(len(first), 1, dtype=torch.long)
+            }
         self.plan = self._given_plan or plan_of(self.model, positional, keywords, self.options)
         # Each pass makes new ids, in the same order. So these differ from the plan's by one amount.
         self._shift = self.plan.first_id - self.current.first_id
+        self._continuation, self._has_plan = None, True
+        if self._called is not self.model:  # which makes other ids than the plan's call did
+            layout = self.plan.layout
+            opening = layout.numbers(layout.layers[0].parts[0].nodes.queries) >= 0
+            self._continuation = Continuation(len(self.plan.sizes), opening)
+
+    def _finish(self, call: ModuleCall, output: Any) -> Any:
+        if self._continuation is not None and call.module is self._called:
+            # The plan is of an earlier pass, so nothing else would tell that this one went unchanged.
+            missed = {
+                each.name: each.reason for each in self.current.mixers if each.name not in self.unreached
+            }
+            if missed:
+                raise AttngraphError(f"attention cannot be changed in {by_reason(missed)}")
+        return super()._finish(call, output)
 
     def attend(self, found: Found, name: str, earlier_calls: int, ancestry: int, bit: int) -> Site | None:
         if self.current.arguments is None:
@@ -182,9 +234,13 @@ class Session(Watcher):
             return None
         del self.since_attention[:-1]
         layer, first = self.plan.layer_and_head[name, earlier_calls]
+        graph = self.plan.graph
+        if self._continuation is not None:
+            self._continuation.meet(found.nodes, self.current.inputs, self._mask, self._has_past)
+            graph = self._continuation.graph
         queries, keys = self.numbers(found.nodes.queries), self.numbers(found.nodes.keys)
         nodes = replace(found.nodes, queries=queries, keys=keys)
-        site = _TracedSite(found, name, self.plan.graph, nodes, layer, range(first, first + found.heads))
+        site = _TracedSite(found, name, graph, nodes, layer, range(first, first + found.heads))
         changed = self._intervention(site)
         if changed is not site and found.redo is None:
             raise AttngraphError(f"to change the attention of {name}, its Adapter needs an output function")
@@ -204,6 +260,8 @@ class Session(Watcher):
 
     def numbers(self, ids: np.ndarray) -> np.ndarray:
         """From ids of the running pass to the numbers of its nodes. Padding is -1."""
+        if self._continuation is not None:
+            return self._continuation.numbers(ids)
         known = is_node(ids)
         return self.plan.layout.numbers(np.where(known, ids + known * self._shift, PADDING))
 
