@@ -99,7 +99,7 @@ def adapted(tracer: Tracer, adapter: Adapter, call: ModuleCall, output: Any) -> 
     if isinstance(given, tuple | list) and len(given) == 2:
         found = _on_edges(name, queries.ravel(), keys.ravel(), given[0], given[1])
     else:
-        found = _dense(name, *(_by_graph(ids, inputs, given) for ids in (queries, keys)), given)
+        found = _dense(name, _by_graph(queries, inputs, given), _by_graph(keys, inputs, given), given)
     if adapter.prior is not None:
         prior = _stated_prior(name, adapter.prior(module, inputs, output), found)
         found.prior, found.plain_prior, found.is_prior_assumed = lambda: prior, None, False

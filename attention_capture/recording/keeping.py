@@ -64,7 +64,7 @@ class Keeper:
             return None
         edges = [first.edges.read(), second.edges.read()]
         are_alike = np.array_equal(first.queries, second.queries) and np.array_equal(first.keys, second.keys)
-        if not are_alike or np.array_equal(*edges):
+        if not are_alike or np.array_equal(edges[0], edges[1]):
             return None
         priors = [one.prior_on_edges(), other.prior_on_edges()]
         broken = [each.not_finite for each in (one, other) if each.not_finite is not None]

@@ -56,6 +56,8 @@ class _Use:
 class Watcher(Hooks):
     """Traces a running model, and keeps each attention call that is found in `passes`."""
 
+    _last_sum: tuple[Flow, AttentionCall] | None  # the pass's last call on edges, with its result
+
     def __init__(self, model: nn.Module, options: Options) -> None:
         self._adapters = options.adapters_in(model)
         super().__init__(model, self._adapters)
@@ -423,7 +425,7 @@ class Watcher(Hooks):
         self.tracer.begin_pass()
         self._finder = Finder(self.tracer, self._suspect, self.options.same_nodes)
         self._counts = Counter[str]()
-        self._last_sum: tuple[Flow, AttentionCall] | None = None  # the result of the last call on edges
+        self._last_sum = None
         self._unaveraged: dict[Mixer, Lines] = {}  # calls with shared tokens, until their mean is taken
         return Pass(self.tracer.spaces.pass_number, self.tracer.spaces.next_id)
 
