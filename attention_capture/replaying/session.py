@@ -194,7 +194,7 @@ class Session(Watcher):
         self._hidden_change = None
         self._has_past = transformers_generate.has_past((*positional, *keywords.values()))
         mask = None if self._encoder is not None else keywords.get(transformers.PADDING_MASK)
-        self._mask = mask.numpy(force=True) != 0 if isinstance(mask, Tensor) and mask.ndim == 2 else None
+        self._mask = (mask != 0).numpy(force=True) if isinstance(mask, Tensor) and mask.ndim == 2 else None
         if self._has_past and not self._has_plan:
             raise AttngraphError(FILLED_BEFORE)
         if self._has_past or (
