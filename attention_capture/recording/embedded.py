@@ -1,4 +1,4 @@
-"""Prompts that are given as embeddings, and the features of images that take the place of tokens."""
+"""Prompts that come as no token ids: embeddings, learned prefixes, and images in the place of tokens."""
 
 from functools import cached_property
 
@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from ..libraries import transformers
 from ..tracing.flows import Flow, Operation, as_array
 from ..tracing.places import finest
-from ..tracing.spaces import is_node, plain, root_of, space_of
+from ..tracing.spaces import NOWHERE, is_node, plain, root_of, space_of
 from ..tracing.tracer import Tracer
 from .calls import ModuleCall
 from .inputs import Inputs
 
-PLACEHOLDER_WRITES = ("masked_scatter", "setitem", "index_put")
+PLACEHOLDER_WRITES = ("masked_scatter", "setitem", "index_put", "index_copy")
 
 
 class EmbeddedPrompts:
@@ -50,7 +50,9 @@ class EmbeddedPrompts:
         self._tokens[int(ids[0])] = tokens
 
     def written(self, operation: Operation, inputs: Inputs) -> None:
-        if (pairs := _placeholders(operation)) is not None and pairs.size:
+        if operation.name == "index_copy":
+            _start_prefix(self._tracer, operation)
+        elif (pairs := _placeholders(operation)) is not None and pairs.size:
             inputs.placeholders.append(pairs)
             self._filled.setdefault(space_of(int(pairs[1, 0])), []).append(pairs)
 
@@ -89,6 +91,21 @@ class EmbeddedPrompts:
                 inputs.placeholders.append(np.stack([old[inside], new[inside]]))
         if (tokens >= 0).any():
             self._name(inputs, new, tokens)
+
+
+def _start_prefix(tracer: Tracer, operation: Operation) -> None:
+    """Learned keys that are written into an empty static cache are tokens, as in one that grows."""
+    cache, learned = operation.outputs[0], operation.flows[-1]
+    is_first_write = not any(flow.places for flow in operation.flows)
+    if (
+        is_first_write
+        and learned.parameter is not None
+        and cache.ndim == 4
+        and operation.argument(1, "dim") == 2
+    ):
+        index, ids = as_array(operation.operands[1]), np.full((len(cache), 1, cache.shape[2], 1), NOWHERE)
+        ids[:, 0, index, 0] = tracer.spaces.new((len(cache), len(index)), "token", learned.parameter).ids()
+        tracer.place(cache, (ids,))
 
 
 def _placeholders(operation: Operation) -> np.ndarray | None:

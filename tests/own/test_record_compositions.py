@@ -64,7 +64,7 @@ def drawn(seed):
         else "2d"
     )
     caches = ["dynamic"]
-    if driver not in ("drafts", "one pass") and prefix in ("none", "embeddings"):
+    if driver not in ("drafts", "one pass"):
         caches += ["static"] * (is_causal or driver != "loop") + ["none"] * (prefix == "none")
     side = pick(["left", "right"]) if driver == "one pass" or not is_causal else "left"
     return Draw(
@@ -132,7 +132,10 @@ class Composition:
         if prefix == "keys":
             options = SEARCHES.get(self.draw.driver, {}) if model is self.model else {}
             lines = len(ids) * options.get("num_beams", options.get("num_return_sequences", 1))
-            inputs["cache"] = DynamicCache(self.learned.to(dtype).expand(-1, -1, lines, -1, -1, -1))
+            is_static = self.draw.cache == "static" and model is self.model
+            inputs["cache"] = StaticCache(model.config, 16) if is_static else DynamicCache()
+            for layer, own in enumerate(self.learned.to(dtype).expand(-1, -1, lines, -1, -1, -1)):
+                inputs["cache"].update(*own, layer)
         if prefix in ("soft", "keys"):
             real = nn.functional.pad(real, (LEARNED, 0), value=True)
         inputs["attention_mask"] = real.long()
@@ -160,7 +163,8 @@ class Composition:
         return [[] if self.is_causal else [8, 9, None]] * len(ids)
 
     def generate(self, ids, targets, inputs, end):
-        inputs |= {"cache_implementation": "static"} if self.draw.cache == "static" else {}
+        if self.draw.cache == "static" and "cache" not in inputs:
+            inputs["cache_implementation"] = "static"
         inputs |= SEARCHES[self.draw.driver] | {"use_cache": self.draw.cache != "none"}
         texts = self.model.generate(**inputs, max_new_tokens=NEW, eos_token_id=end, suppress_tokens=[0])
         return texts[:, ids.shape[1] * ("input_ids" in inputs) if self.is_causal else 1 :].tolist()
@@ -169,7 +173,7 @@ class Composition:
         name, has_cache = "input_ids" if self.is_causal else "decoder_input_ids", self.draw.cache != "none"
         self.model.generation_config.eos_token_id = end
         if self.draw.cache == "static":
-            inputs["cache"] = StaticCache(self.model.config, 16)
+            inputs.setdefault("cache", StaticCache(self.model.config, 16))
         if not self.is_causal:
             inputs[name] = targets[:, :1].clone()
         answers, is_done = [], torch.zeros(len(ids), 1, dtype=bool)
