@@ -57,7 +57,7 @@ class Inputs:
                     self._note_mark(name, value)
                     if name in self.marks and tracer.flow(value).parameter is not None:
                         self.fed_back.add(name)
-                elif value.ndim == 3:
+                elif value.ndim == 3 and not self.marks:
                     self._note_mark(name, value.detach().any(-1))  # rows of zeros
 
     def release_cache(self) -> None:

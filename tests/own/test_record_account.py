@@ -38,7 +38,6 @@ def sizes(run):
         (PLACES[None] < 4, lambda real: real),
         (PLACES[None] >= 4, lambda is_padding: ~is_padding),
         (torch.tensor([4]), lambda lengths: lengths[:, None] > PLACES),
-        (torch.tensor([[5, 6, 7, 8, 1, 1]]), lambda tokens: tokens != 1),
     ],
 )
 def test_hidden_keys_that_an_input_singles_out_are_padding(recorded, given, real_of):
@@ -46,7 +45,14 @@ def test_hidden_keys_that_an_input_singles_out_are_padding(recorded, given, real
     close(heads_of(recorded(model, lambda: model(torch.randn(1, 6, 8), given))), model.own[0, :, :4, :4])
 
 
-@pytest.mark.parametrize("lines", [1, 2])
+def test_a_pad_token_is_padding_and_an_unknown_label_is_not(recorded):
+    layer, numbers = masked(lambda numbers: (numbers != 1)[:, None, None]), torch.tensor([[5, 6, 7, 8, 1, 1]])
+    model = Calls(lambda self, ids: self.layer(self.embed(ids), ids), layer=layer, embed=nn.Embedding(9, 8))
+    assert sizes(recorded(model, lambda: model(numbers))) == [4]
+    assert sizes(recorded(layer, lambda: layer(torch.randn(1, 6, 8), numbers))) == [6]
+
+
+@pytest.mark.parametrize("lines", [1, 2, 6])
 def test_rows_that_only_ask_are_nodes(recorded, lines):
     model = masked(lambda mask: mask)
     run = recorded(model, lambda: model(torch.randn(lines, 6, 8), (PLACES < 4).expand(6, 6)))

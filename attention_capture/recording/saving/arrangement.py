@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from attngraph_store.support.arrays import as_array
-from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError, UsageError
 
 from ...sites import Lines
 from ...tracing.spaces import Spaces
@@ -54,6 +54,10 @@ def arrange(
         groups, _masks(mask, groups), for_each_pass("batch", batch, len(groups), 1), strict=True
     ):
         padded, is_unclear = padded_ids(spaces, episode.passes, own_mask)
+        if own_batch is not None and any(
+            step.forward.generation or step.previous.max() >= 0 for step in episode.steps
+        ):
+            raise UsageError("the samples of a generation are its texts: give no batch")
         if episode.steps and own_batch is None:
             trees = Trees(spaces, episode, padded)
             layouts = _of_texts(spaces, episode, padded, trees, trees.texts(*end_and_pad_tokens))

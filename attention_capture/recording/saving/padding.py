@@ -9,6 +9,7 @@ import numpy as np
 
 from attngraph_store.support.errors import UsageError
 
+from ...libraries import transformers
 from ...tracing.spaces import Spaces, is_node, space_of
 from ..inputs import Inputs
 from ..passes import Attention, AttentionCall, Pass
@@ -101,8 +102,9 @@ def _hidden(attention: Attention, candidates: np.ndarray, layers: list[Attention
 def _among_hidden(forward: Pass, attention: Attention, hidden: np.ndarray) -> np.ndarray | None:
     """Which of the hidden keys are padding. None if that cannot be told."""
     queries, keys = attention.nodes.queries, attention.nodes.keys
-    is_text = bool(forward.inputs.tokens) or forward.generation is not None
-    if not hidden.any() or not (is_text or _is_plain(attention, hidden)):
+    if forward.generation is not None or not hidden.any():
+        return hidden  # generate() hides nothing but what its attention_mask does
+    if not (forward.inputs.tokens or _is_plain(attention, hidden)):
         return np.zeros_like(hidden)  # the mask is a graph, in which a node may have no edges
     blind = [line[~allowed(attention, number).any(1)] for number, line in enumerate(queries)]
     takes_no_part = hidden & (~_asking(attention) | np.isin(keys, np.concatenate(blind)))
@@ -130,15 +132,19 @@ def _is_plain(attention: Attention, hidden: np.ndarray) -> bool:
 def _is_marked(inputs: Inputs, attention: Attention, hidden: np.ndarray) -> bool:
     """Whether some input singles out just these positions: by a mask, by lengths, or by a pad token."""
     hidden = hidden[:, is_node(attention.nodes.keys).any(0)]
-    for mark in inputs.marks.values():
+    for number, (name, mark) in enumerate(inputs.marks.items()):
+        may_be_tokens = number == 0 or name in transformers.TOKEN_IDS  # later ones may be labels
         for rows in (np.atleast_2d(mark), np.atleast_2d(mark).T):
             if len(rows) != len(hidden) or not 0 < rows.shape[1] <= hidden.shape[1]:
                 continue
             if rows.shape[1] == 1 and np.isin((~hidden).sum(1) - rows[:, 0], (0, 1)).all():
                 return True  # with or without a token that the model put in front
             own = hidden[:, -rows.shape[1] :]
-            if own.sum() == hidden.sum() and (own == (rows == rows[own][0])).all():
-                is_one_special_token = rows[own][0] > _HIGHEST_USUAL_PAD and (own.sum(1) == 1).all()
-                if not is_one_special_token:
-                    return True
+            if own.sum() < hidden.sum() or (own != (rows == rows[own][0])).any():
+                continue
+            is_one_special_token = rows[own][0] > _HIGHEST_USUAL_PAD and (own.sum(1) == 1).all()
+            may_be_of_queries = len(rows) == rows.shape[1] and (rows == rows[0]).all()
+            is_mask = np.isin(rows, (0, 1)).all() and not may_be_of_queries
+            if is_mask or (may_be_tokens and not is_one_special_token):
+                return True
     return False

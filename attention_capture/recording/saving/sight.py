@@ -30,7 +30,7 @@ def seen(attention: Attention, asking: np.ndarray | None = None) -> np.ndarray:
     """(lines, keys): true where some query may see the key. `asking` picks the queries that count."""
     asking = np.ones(attention.nodes.queries.shape, bool) if asking is None else asking
     found = np.zeros(attention.nodes.keys.shape, bool)
-    for line in np.flatnonzero(asking.any(1)):
+    for line in np.flatnonzero(asking.any(1)).tolist():
         found[line] = allowed(attention, line)[asking[line]].any(0)
     return found
 
