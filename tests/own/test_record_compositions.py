@@ -67,6 +67,10 @@ def drawn(seed):
     if driver not in ("drafts", "one pass"):
         caches += ["static"] * (is_causal or driver != "loop") + ["none"] * (prefix == "none")
     side = pick(["left", "right"]) if driver == "one pass" or not is_causal else "left"
+    precisions = ["float32", "float32", *TOLERANCES]
+    own_cache = pick(caches)
+    if (prefix, own_cache) == ("keys", "static"):  # the cache would hold two types at once
+        precisions.remove("autocast")
     return Draw(
         seed,
         kind,
@@ -74,10 +78,10 @@ def drawn(seed):
         driver,
         "2d" if (mask, kind) == ("4d", "mistral") else mask,
         "right" if kind == "bart" else side,  # its positions do not skip padding
-        pick(caches),
+        own_cache,
         prefix,
         pick(["none", "lora", "method", "forward"]),
-        pick(["float32", "float32", *TOLERANCES]),
+        pick(precisions),
         pick([False, True]) and driver != "one pass",
     )
 
