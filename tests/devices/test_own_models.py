@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch_geometric.explain import Explainer
 from devices.situations import DEVICE, MODELS, SITUATIONS, logits_of, made, placed, require_close
 
 import attention_capture as ac
@@ -45,7 +46,8 @@ def results_of(subject, folder):
     }
     gates = torch.ones(run.layers, device="cpu", requires_grad=True)
     changes = {"masked_keys": [1], "silenced": [(0, 1)], "rewrite": lambda layer, own: own * gates[layer]}
-    with subject.around(), ac.intervene(subject.model, **changes):
+    changes |= {"patched": [(0, 0, 2, 2)], "closed": [(1, 0, 3, 3)], "averaged": [(1, 1)]}
+    with subject.around(), ac.intervene(subject.model, **changes, against=subject):
         changed = subject()
     changed = changed[:, 2:4] if changed.ndim == 3 else changed  # these are no padding
     found["intervened"] = changed.tolist()
@@ -101,10 +103,39 @@ def study_of(subject, folder):
     }
 
 
-def test_a_study_under_a_default_device(tmp_path, request):
-    with placed(made("gat"), "default device", request) as subject:
-        found = study_of(subject, tmp_path)
-    require_close(found, on_cpu("gat", study_of), 1e-3)
+def pyg_effects(subject, _):
+    task = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
+    explainer = Explainer(subject.model, ac.EffectExplainer(steps=2), "phenomenon", task, "object", "object")
+    x, edges = subject.inputs.values()
+    with subject.around():
+        found = explainer(x, edges, target=edges.new_zeros(len(x)), index=2)
+    assert found.edge_mask.device == x.device
+    return {"nodes": found.node_effect.tolist(), "edges": found.edge_effect.tolist()}
+
+
+def generated(subject, folder):
+    options = subject.inputs | {"max_new_tokens": 2, "min_new_tokens": 2, "suppress_tokens": [0]}
+    with ac.record(subject.model) as recording:
+        subject.model.generate(**options)
+    with ac.intervene(subject.model, masked_keys=[0]):
+        changed = subject.model.generate(**options, output_logits=True, return_dict_in_generate=True)
+    weights = netsci.load(recording.save(folder / "run.h5")).graph(sample=1).to_numpy()
+    return {"weights": weights, "logits": changed.logits[-1].tolist()}
+
+
+@pytest.mark.parametrize(
+    ("name", "work", "situation"),
+    [
+        ("gat", study_of, "default device"),
+        ("gat", pyg_effects, "autocast"),
+        ("llama", generated, "default device"),
+    ],
+)
+def test_whole_tasks(name, work, situation, tmp_path, request):
+    expected = on_cpu(name, work)
+    with placed(made(name), situation, request) as subject:
+        found = work(subject, tmp_path)
+    require_close(found, expected, SITUATIONS[situation])
 
 
 def test_an_offloaded_token_keeps_its_role(tmp_path, request):
