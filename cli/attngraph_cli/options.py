@@ -57,8 +57,11 @@ Families = Annotated[
     ),
 ]
 Where = Annotated[
-    str | None,
-    Option(metavar="NAME=VALUE,...", help="Only a run's samples that match, as in target=0,1,split=test."),
+    list[str] | None,
+    Option(
+        metavar="NAME=VALUE,...",
+        help="Only a run's samples that match, as in target=0,1,split=test. It may be given many times.",
+    ),
 ]
 Measures = Annotated[
     list[str] | None,
@@ -147,11 +150,11 @@ def numbers(option: str, text: str) -> list[int]:
         raise UsageError(f"{option} takes whole numbers with commas between, not {text!r}") from None
 
 
-def conditions(text: str | None) -> dict[str, list[str]]:
+def conditions(texts: list[str] | None) -> dict[str, list[str]]:
     """A part without a name is one more value for the name before it."""
     found: dict[str, list[str]] = {}
-    name = ""
-    for part in [] if text is None else text.split(","):
+    name, text = "", ",".join(texts or ())
+    for part in text.split(",") if texts else ():
         before, equals, after = part.partition("=")
         name, value = (before.strip(), after) if equals else (name, before)
         if not name or not (equals or value.strip()):

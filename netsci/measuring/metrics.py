@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -16,7 +17,7 @@ from attngraph_store.support.resources import cores
 from ..catalog import AUTO
 from ..measures.own import OwnMeasures
 from ..runs.collapse import Collapse
-from ..runs.study import OnError, RunHandle, RunSource, find_runs, group_seeds, report_failure
+from ..runs.study import NO_SEED, OnError, RunHandle, RunSource, find_runs, group_seeds, report_failure
 from .choosing import Job, choose_aggregate
 from .keywords import takes_measure_options
 from .means import mean_over_seeds
@@ -153,8 +154,16 @@ def measure_runs(
         for row in rows:
             if row.layers in collapsed:
                 row.remarks.insert(0, COLLAPSED)
+    if by_seed and not request.as_seeds:
+        _remark_on_unpooled([rows for job, rows in measured.items() if len(job) == 1])
     rows_by_group = [{job: measured[job] for job in group if job in measured} for group in groups]
     return Measured(request, [rows for rows in rows_by_group if rows], collapses)
+
+
+def _remark_on_unpooled(runs: Sequence[list[Row]]) -> None:
+    without_seed = [rows for rows in runs if rows[0].labels["seed"] is None]
+    for row in chain.from_iterable(without_seed) if len(without_seed) > 1 else ():
+        row.remarks.append(NO_SEED)
 
 
 def count_pieces(runs: RunSource | Iterable[RunSource], request: Request) -> int:

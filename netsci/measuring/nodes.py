@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from attngraph_store.records.input_graph import free_name, side_by_side
+from attngraph_store.support.errors import UsageError
 from attngraph_store.support.progress import track
 
 from ..catalog import AUTO
@@ -52,6 +53,8 @@ def node_table(graph: Graph, *, measures: OwnMeasures | None = None) -> pd.DataF
         A DataFrame with a row for each node, and the graph's `aggregate` in a column. What is undefined is
         null, with a warning.
     """
+    if not isinstance(graph, Graph):
+        raise UsageError(f"node_table takes a graph, as in load(path).graph(), not a {type(graph).__name__}")
     own, wanted = own_measures(measures), dict(_BUILT_IN)
     require_free_names(own, ["node", "name", "sample", "aggregate", *_BUILT_IN])
     for measure in own:

@@ -47,18 +47,19 @@ def matching(conditions: Conditions, table: Mapping[str, np.ndarray], samples: i
     for name, values in conditions.items():
         if name not in table:
             raise UsageError(f"its samples have no attribute {name!r}, only: {', '.join(table) or 'none'}")
-        chosen &= _is_among(table[name], values, name)
+        chosen &= is_among(table[name], values, name)
     if not chosen.any():
         raise UsageError(f"none of its samples has {in_words(conditions)}")
     return np.flatnonzero(chosen)
 
 
-def _is_among(column: np.ndarray, values: tuple[Any, ...], name: str) -> np.ndarray:
+def is_among(column: np.ndarray, values: tuple[Any, ...], name: str) -> np.ndarray:
     if column.dtype.kind not in "biuf":
         return pd.Series(column, dtype=object).isin([str(value) for value in values]).to_numpy()
     numbers = [_number(value, name) for value in values]
-    if column.dtype.kind == "f":  # rounded as the column is, or 0.1 would miss a float32's 0.1
-        return pd.Series(column).isin(np.array(numbers, column.dtype)).to_numpy()
+    if column.dtype.kind == "f":  # rounded too, or 0.1 would miss the 0.1 of a column that was once float32
+        rounded = [*np.array(numbers, column.dtype), *np.array(numbers, np.float32).astype(column.dtype)]
+        return pd.Series(column).isin(rounded).to_numpy()
     return np.isin(column, [int(number) for number in numbers if float(number).is_integer()])
 
 

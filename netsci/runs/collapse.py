@@ -6,6 +6,7 @@ showed. The product has then *collapsed*.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -54,11 +55,20 @@ def samples_to_test(samples: Sequence[int], nodes: InputGraph) -> list[int]:
 
 
 def find_collapse(layers: tuple[int, ...], samples: Callable[[], Iterable[ProductOf]]) -> Collapse | None:
-    """`samples` reads a few samples in turn. Each is a function that gives the product of some layers."""
-    product = _Traits.mean(_Traits.of(product_of(layers)) for product_of in samples())
-    if not product.row_diversity <= NEARLY_ALIKE:
+    """`samples` reads a few samples in turn. Each is a function that gives the product of some layers.
+
+    They are judged together, or else those whose rows are nearly alike are, if they are half or more.
+    """
+    products = [_Traits.of(product_of(layers)) for product_of in samples()]
+    counts = [each.row_diversity <= NEARLY_ALIKE for each in products]
+    if _Traits.mean(products).row_diversity <= NEARLY_ALIKE:
+        counts = [True] * len(products)
+    if 2 * sum(counts) < len(counts):
         return None
-    by_sample = [[_Traits.of(product_of((layer,))) for layer in layers] for product_of in samples()]
+    product = _Traits.mean(compress(products, counts))
+    by_sample = [
+        [_Traits.of(product_of((layer,))) for layer in layers] for product_of in compress(samples(), counts)
+    ]
     by_layer = zip(layers, map(_Traits.mean, zip(*by_sample, strict=True)), strict=True)
     hidden = [layer for layer, traits in by_layer if traits.shows_more_than(product)]
     return Collapse("product", layers, product.row_diversity, hidden, len(by_sample)) if hidden else None

@@ -166,6 +166,9 @@ def _common_graph(graphs: Sequence[InputGraph]) -> InputGraph:
         raise UsageError(
             'these runs hold different graphs: to save the same ones, capture with `split="all"`'
         )
+    names = [graph.node_data["name"] for graph in graphs if "name" in graph.node_data]
+    if not differing and any(not np.array_equal(each, names[0]) for each in names):
+        differing = {"their nodes' names"}
     if differing:
         raise UsageError(f"these runs are not on one graph: they differ in {' and '.join(sorted(differing))}")
     tables = {

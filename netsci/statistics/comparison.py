@@ -67,7 +67,7 @@ def render_comparison(result: Comparison, form: str) -> str:
     sides = zip(("First", "Second"), result.names, result.runs, strict=True)
     above = [f"{side}: {name}, {counted(count, 'run')}." for side, name, count in sides]
     above.append(f"Aggregate: {result.aggregate}.")
-    pairing = "paired by seed, as the splits are shared" if result.paired else "not paired"
+    pairing = "paired by seed" if result.paired else "not paired"
     legend = f"Differences are second minus first, {pairing}. "
     legend += "*: p is at most 0.05, for the measures after correcting for their number."
     headings = ["measure", "first", "second", "difference", "95% interval", "p"]

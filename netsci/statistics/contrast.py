@@ -1,6 +1,7 @@
 """Two groups of one run's samples, compared measure by measure."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..measuring.keywords import takes_measure_options
 from ..measuring.pieces import chunks_of
 from ..measuring.request import Part, Request
 from ..measuring.sample_rows import rows_of_samples
+from ..measuring.where import is_among
 from ..runs.run import NO_LAYERS, Run, RunSource, as_run
 from ..runs.study import RunHandle
 from .significance import differences
@@ -113,18 +115,17 @@ def _groups(column: np.ndarray, values: Sequence[Any] | None) -> tuple[np.ndarra
     listed = ", ".join(map(str, present[:8])) + (", ..." if len(present) > 8 else "")
     wanted = present if values is None else list(values)
     # On the command line every value is text.
-    pair = [
-        own for value in wanted for own in present if own == value or str(own) == value or _spells(own, value)
-    ]
+    pair = [own for value in wanted for own in present if _spells(own, value)]
     if len(wanted) != 2 or len(pair) != 2 or pair[0] == pair[1]:
         raise UsageError(f"choose two different values of the attribute with `values=`: it has {listed}")
     return np.select([pd.Series(column).isin([own]) for own in pair], [0, 1], -1), pair
 
 
 def _spells(own: Any, value: Any) -> bool:
-    if isinstance(own, str) or not isinstance(value, str):
-        return False
-    return str(own).lower() == value.lower() or own == pd.to_numeric(value, errors="coerce")
+    """Whether `value` names `own`, as it would in `where`."""
+    with suppress(UsageError, TypeError):
+        return own == value or bool(is_among(np.array([own]), (value,), "attribute")[0])
+    return False
 
 
 def _values(

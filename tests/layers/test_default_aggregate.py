@@ -140,3 +140,10 @@ def test_a_figure_of_several_runs_takes_one_aggregate(attngraph, tmp_path):
     attngraph("plot", "deep.h5", "kept.h5", "--kind", "matrices", "--format", "svg", "-o", ".")
     figure = (tmp_path / "matrices.svg").read_text()
     assert figure.count("3L1H, mean") == 2 and "product" not in figure
+
+
+@pytest.mark.parametrize(("collapsed", "expected"), [(5, "product"), (6, "mean")])
+def test_half_of_the_samples_decide_for_all(collapsed, expected):
+    samples = np.array([COLLAPSING] * collapsed + [KEEPING] * (12 - collapsed))
+    run = netsci.import_attention([samples[:, layer, None] for layer in range(3)], mask="none")
+    assert run.graph(sample=0).provenance["aggregate"] == expected

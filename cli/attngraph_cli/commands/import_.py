@@ -72,7 +72,11 @@ def import_(
     epoch: Annotated[int | None, Option(metavar="N", help="The epoch or step that it had reached.")] = None,
     meta: Annotated[
         list[str] | None,
-        Option(metavar="KEY=VALUE", help="Another of its settings, which becomes a column. Repeat for more."),
+        Option(
+            metavar="KEY=VALUE",
+            help="Another of its settings, which becomes a column: a number or boolean if it reads as one "
+            "in JSON, and else text. Repeat for more.",
+        ),
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from attngraph_store.support.errors import UndefinedError
+from attngraph_store.support.errors import UndefinedError, UsageError
 from attngraph_store.support.text import printable
 
 from ...runs.identity import model_name, settings_among
@@ -32,6 +32,8 @@ def plot_dynamics(table: pd.DataFrame) -> "Figure":
     """
     from matplotlib.figure import Figure
 
+    if not isinstance(table, pd.DataFrame):
+        raise UsageError(f'plot_dynamics takes metrics(runs, by="config"), not a {type(table).__name__}')
     # Where a model has a name, its `model` may be the folder of each checkpoint.
     table = table.assign(model=table["model"].where(table["name"].isna())).dropna(subset="epoch")
     groups = table.groupby([*_MODEL, *settings_among(table)], dropna=False, sort=False)

@@ -10,6 +10,7 @@ from ...formats.numbers import number
 from ...measuring.cells import cell
 from ...measuring.table import Line
 from ...runs.identity import model_name, settings_among
+from ...runs.naming import layers_text
 
 # Columns that stand in a study's table only if they tell its rows apart.
 _DISTINGUISHING = ("direction", "metric", "epoch", "seed", "stack", "sample")
@@ -84,14 +85,14 @@ def _describe_aggregate(records: Sequence[Line]) -> str:
         parts = ["heads averaged" if first["combine_heads"] == "mean" else "heads at their maximum"]
     if "layer" not in first:
         attending = [record for record in records if record.row.layers]
-        chosen = sorted({record["aggregated_layers"] for record in attending})
+        chosen = list(map(layers_text, sorted({record.row.layers for record in attending})))
         verb = "multiplied" if aggregate.multiplies else "added up" if aggregate.needs_explain else "averaged"
         if all(len(record.row.layers) == record["layers"] for record in attending):
             parts.append(f"layers {verb}")
         elif any(len(record.row.layers) > 1 for record in attending):
-            parts.append(f"layers {' or '.join(chosen)} {verb}")
+            parts.append(f"{' or '.join(chosen)} {verb}")
         else:
-            parts.append(f"layer {' or '.join(chosen)} alone")
+            parts.append(f"{' or '.join(chosen)} alone")
     return aggregate.caption.format(layers=", ".join(parts), residual=first["residual"])
 
 

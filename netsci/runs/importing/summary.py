@@ -55,7 +55,7 @@ def summarise(record: Record) -> list[LayerSummary]:
 def _of_layer(layer: Layer, size: int) -> LayerSummary:
     summary = LayerSummary([], np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, bool))
     for number, head in enumerate(layer.heads):
-        _add_head(summary, head, f"{layer.name}, head {number},")
+        _add_head(summary, head, f"layer {layer.name}, head {number},")
     return summary
 
 

@@ -73,7 +73,7 @@ class ResultsFile:
 
     def load(self, source: SavedFile | None, make: Callable[[ResultRecord], T]) -> T:
         if source is None or (path := self.saved_path(source.path)) is None:
-            raise UndefinedError(f"the run is not {self.done}; attngraph {self.command} does that")
+            raise UndefinedError(f"the run is not {self.done}; {self.command} does that")
         try:
             record = read_results(path)
         except FileAccessError as error:
