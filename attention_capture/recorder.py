@@ -198,7 +198,7 @@ class Recording:
     ) -> Replay:
         """The model with its recorded inputs, once it is seen to give the saved attention again.
 
-        Call it after `save`, and pass it to `netsci.verify` with the saved run.
+        Call it after `save`, and pass it to `netsci.verify` or `netsci.explain` with the saved run.
 
         Args:
             logits: A function from the model's output to its logits, with a row for each node or each sample
@@ -206,10 +206,10 @@ class Recording:
                 on the last states: Hugging Face's `last_hidden_state`, or else the output itself.
             embedding: The module by whose output influence is taken. By default it is the model's input
                 embeddings, or else the node features that it was given.
-            score: A function that gives one number for a pass, such as its loss or accuracy. It gets the
+            score: A function that gives one number for a pass, or one for each of its samples. It gets the
                 output, and if it takes more arguments, the pass's input and its number. The input is the
-                first argument of the call, or the keywords if there were only those. Passes are averaged by
-                their number of samples.
+                first argument of the call, or the keywords if there were only those. `verify` reports the
+                mean over all samples. `explain` needs its gradient, and nothing else of the output.
 
         Returns:
             A `Replay`.

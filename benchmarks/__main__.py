@@ -26,6 +26,9 @@ PARTS = {
     "verify": "fitted:duration",
     "calibration": "calibration:run",
     "calibration-verify": "calibration_verify:run",
+    "effects": "effects:gpt2",
+    "closed-states": "effects:closed_states",
+    "estimators": "estimators:run",
     "gpt2-sink": "sinks:gpt2",
     "vit-tokens": "sinks:vit",
 }

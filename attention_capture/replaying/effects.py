@@ -17,7 +17,7 @@ from .batch import RerunBatch
 from .gates import BareWeights, EdgeMessages, MeanMessages, are_alike, gated, gated_weights, hears_non_nodes
 from .scores import Scored
 
-_STEPS = (3, 8, 24)  # tried in turn, until the effects add up
+_STEPS = (4, 12, 36)  # tried in turn, until the effects add up
 _NO_GRADIENT = (
     "the score has no gradient by attention: compute it from the model's output with torch, without "
     "item(), detach(), argmax or a comparison, and see that the model does not run under torch.no_grad itself"

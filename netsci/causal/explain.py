@@ -68,7 +68,7 @@ def explain(
             score is their mean. By default it is the last token under a causal mask, and else all nodes.
         closed: What a closed edge carries if there is no counterpart: "zero", or the "mean" value under its
             query's prior.
-        steps: How many gradients are averaged. By default 3, then 8, then 24, until the effects add up.
+        steps: How many gradients are averaged. By default 4, then 12, then 36, until the effects add up.
         checks: How many of the strongest edges, and of the strongest heads, are also closed for real.
         most_edges: How many edges of each sample are kept. By default 4 million are shared among the samples,
             with from a thousand to a million for each.

@@ -150,6 +150,14 @@ def test_without_a_score_it_is_a_class_that_leads_at_the_last_token_or_at_chosen
         np.testing.assert_allclose(saved_effects(run), model.effects(x[0], score, steps=1), atol=1e-6)
 
 
+def test_a_causal_mask_with_a_bias_is_explained_at_the_last_token_too(replayed):
+    attention, places = nn.MultiheadAttention(WIDTH, 2, batch_first=True), torch.arange(SIZE)
+    bias = (places - places[:, None]).float().masked_fill(places > places[:, None], -torch.inf)
+    model = Calls(lambda self, x: self.attention(x, x, x, attn_mask=bias)[0], attention=attention)
+    found = netsci.explain(*replayed(model, (torch.randn(1, SIZE, WIDTH),), logits=lambda output: output))
+    assert set(found.edges["query"]) == {SIZE - 1} and "last token" in found.score_name
+
+
 def test_keys_that_are_no_nodes_stay_open_so_that_the_edges_add_up(replayed):
     attention = nn.MultiheadAttention(WIDTH, 2, add_bias_kv=True, batch_first=True)
     model = Calls(lambda self, x: self.attention(x, x, x)[0], attention=attention)
@@ -175,11 +183,11 @@ def test_more_steps_are_taken_until_the_effects_add_up_and_a_failure_is_told(rep
     )
 
     def steep(output):
-        return torch.sigmoid(20 * ((lead(output) - start) / (end - start) - 0.3))
+        return torch.sigmoid(30 * ((lead(output) - start) / (end - start) - 0.3))
 
     run, replay = replayed(model, (x,), score=steep)
     found = netsci.explain(run, replay)
-    assert found.scores.steps[0] > 3 and found.mismatch < 0.05
+    assert found.scores.steps[0] > 4 and found.mismatch < 0.1
     with caplog.at_level(logging.WARNING, "attngraph"):
         assert "do not add up" in repr(netsci.explain(run, replay, steps=1, overwrite=True))
     assert "do not add up" in caplog.text

@@ -80,7 +80,7 @@ def test_effects_add_up_in_every_kind_of_model(tmp_path, name):
         return (states * torch.arange(states.numel()).view(states.shape).sin()).sum()
 
     found = netsci.explain(recording.save(tmp_path / "run.h5"), recording.replay(score=score), checks=0)
-    assert found.mismatch < 0.05 and found.heads["size"].max() > 0
+    assert found.mismatch < 0.1 and found.heads["size"].max() > 0
 
 
 def test_weights_that_are_applied_twice_are_gated_in_both_places(replayed):

@@ -41,7 +41,9 @@ def python_names():
 
 MADE_BY_USERS = (attention_capture.Adapter, attention_capture.Config, attention_capture.Dataset)
 PUBLIC_MEMBERS = {
-    "Run": "graph to_igraph export save size samples layers heads stacks provenance sample_data verification",
+    "Run": "graph to_igraph export save size samples layers heads stacks provenance sample_data verification"
+    " effects explanation",
+    "Explanation": "heads nodes edges",
     "AttentionGraph": " ".join(name for name in dir(netsci.AttentionGraph) if not name.startswith("_")),
     "Circuit": "to_igraph export",
     "Comparison": "too_few_seeds",

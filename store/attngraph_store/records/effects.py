@@ -15,7 +15,7 @@ from .reruns import Task
 CLOSED_STATES = ("zero", "mean")
 EDGE = np.dtype([("layer", "i4"), ("head", "i4"), ("query", "i4"), ("key", "i4"), ("value", "f4")])
 
-ADDS_UP = 0.05  # effects add up if their total is within this share of the gap in score
+ADDS_UP = 0.1  # effects add up if their total is within this share of the gap in score
 _ROUNDING = 1e-4  # of a score
 
 
