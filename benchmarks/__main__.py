@@ -29,6 +29,7 @@ PARTS = {
     "effects": "effects:gpt2",
     "closed-states": "effects:closed_states",
     "estimators": "estimators:run",
+    "mutagens": "mutagens:run",
     "gpt2-sink": "sinks:gpt2",
     "vit-tokens": "sinks:vit",
 }
