@@ -90,7 +90,7 @@ def test_the_uniform_prior_of_a_large_run_is_exact_and_takes_no_matrix():
     assert row.mean_hops == pytest.approx(8 / 3, abs=1e-3)
     assert row.estimated == "mean_hops_prior, unreachable_share_prior" and row.row_diversity_prior == 0
     assert row.unreachable_share_prior_low < 0.5 < row.unreachable_share_prior_high
-    assert "finding communities needs --memory 360 MB" in row.notes
+    assert "finding communities needs `memory=` of 360 MB" in row.notes
 
 
 def test_the_causal_prior_of_a_large_run_is_exact_too():

@@ -83,7 +83,7 @@ def test_verify_writes_elsewhere_and_later_commands_find_it(attngraph, read_only
     for folder, seed in (("a", 0), ("b", 1)):
         (read_only / folder).mkdir()
         shutil.copy(study / f"planted-n60-sl-2L2H-seed{seed}.h5", read_only / folder / "run.h5")
-    assert "Name another folder with -o" in attngraph("verify", read_only).err
+    assert "Name another folder with --folder" in attngraph("verify", read_only).err
     assert attngraph("verify", read_only, "--rows", 3, "-o", "mine").status == 0
     assert "holds these results already" in attngraph("verify", read_only, "-o", "mine").err
     assert netsci.metrics("mine", only="knockouts").knockout_prior_change.notna().tolist() == [True, True]

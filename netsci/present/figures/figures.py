@@ -104,7 +104,7 @@ class Sheet:
         check_from_zero("coupling", self._choices.coupling)
         self._rows: dict[str, dict[Any, list[Titled]]] = {kind: {} for kind in kinds if kind in KINDS}
         self._bands: dict[str, list[tuple[str, Band]]] = {kind: [] for kind in kinds if kind in BANDS}
-        self._subject = "Attention"
+        self._subject, self._has_product = "Attention", False
         self._reasons: dict[str, str] = {}
         self.left_out: dict[str, list[str]] = {kind: [] for kind in kinds}
 
@@ -116,6 +116,10 @@ class Sheet:
         made, nodes = graph.provenance, nodes_of(graph)
         if made["aggregate"] == "effect":
             self._subject = "Effect"
+        # Beside many small panels, the figure's own title says that two layers are multiplied.
+        is_plain_product = made["aggregate"] == "product" and len(graph.origin.layers) == 2
+        self._has_product |= is_plain_product
+        panel_title = _title(graph).removesuffix(", product") if is_plain_product else _title(graph)
         same_input = (
             made["dataset"],
             made["sample"],
@@ -135,10 +139,11 @@ class Sheet:
                 continue
             if same_input not in rows and kind == "matrices":
                 rows[same_input] = [(f"{made['dataset'] or 'input'} adjacency", EdgePanel.of_input(graph))]
-            rows.setdefault(same_input, []).append((_title(graph), panel))
+            rows.setdefault(same_input, []).append((panel_title, panel))
 
     def extend(self, other: "Sheet") -> None:
         self._reasons |= other._reasons
+        self._has_product |= other._has_product
         for kind, bands in other._bands.items():
             self._bands[kind] += bands
         for kind, rows in other._rows.items():
@@ -171,7 +176,9 @@ class Sheet:
         height += 0.3  # for the title
         with rc_context(STYLE):
             figure = Figure((width, height), _DOTS_AN_INCH, layout="constrained")
-            figure.suptitle(KINDS[kind][0].replace("Attention", self._subject))
+            title = KINDS[kind][0].replace("Attention", self._subject)
+            is_aggregated = self._has_product and kind not in ("heads", "layers")
+            figure.suptitle(f"{title} (product of the layers)" if is_aggregated else title)
             grid = figure.add_gridspec(len(rows), across)
             for down, row in enumerate(rows):
                 for right, (title, panel) in enumerate(row):
