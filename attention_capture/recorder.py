@@ -62,9 +62,10 @@ def record(
     model = module_of(model, "record")
     watcher = (OwnWatcher if offering_layers(model) else Watcher)(model, Options(adapters or {}, same_nodes))
     with watching_generate(watcher), watcher.watching():
-        yield Recording(watcher, tokenizer)
+        yield (recording := Recording(watcher, tokenizer))
+    if recording._saved_to is None:  # else a replay may have run within the block since
+        watcher.require_right_weights()
     watcher.require_attention()
-    watcher.require_no_dropout()
     _warn(watcher.left_out, watcher.doubts)
 
 
@@ -153,13 +154,8 @@ class Recording:
             The path.
         """
         watcher, identity = self._watcher, stated(name, seed, epoch, meta)
+        watcher.require_right_weights()
         watcher.require_attention()
-        watcher.require_no_dropout()
-        if watcher.was_nested:
-            raise UsageError(
-                "another record or intervene block was open on this model, and its own work would be saved "
-                "as layers: record the model in a block of its own"
-            )
         if offering_layers(self._model) and any(
             each is not None for each in (edge_index, batch, attention_mask, direction)
         ):

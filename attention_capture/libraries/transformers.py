@@ -36,6 +36,11 @@ def is_cache(value: Any) -> bool:
     return hasattr(value, "get_seq_length")
 
 
+def is_paged(keywords: Mapping[str, Any]) -> bool:
+    """Whether `generate` hands its work to a thread of its own, and waits for that."""
+    return keywords.get("cache_implementation") == "paged"
+
+
 def end_stream(keywords: Mapping[str, Any]) -> None:
     """After a `generate` that failed. Whoever reads its streamer would wait for ever."""
     if (streamer := keywords.get("streamer")) is not None:

@@ -20,8 +20,16 @@ class OwnWatcher(Watcher):
     @contextmanager
     def hooked(self) -> Iterator[None]:
         first = offering_layers(self.model)[0]
-        with first.register_forward_pre_hook(lambda *_: self._end_pass()), offered_to(self._keep, self.model):
+        with (
+            first.register_forward_pre_hook(lambda *_: self._begin_call()),
+            offered_to(self._keep, self.model),
+        ):
             yield
+
+    def _begin_call(self) -> None:
+        self._end_pass()
+        for layer in offering_layers(self.model):  # it goes last, to see what interventions made of a site
+            layer.interventions.sort(key=lambda each: each == self._keep)
 
     @torch.no_grad()
     def _keep(self, site: Site) -> Site:

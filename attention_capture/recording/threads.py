@@ -14,6 +14,7 @@ from attngraph_store.support.errors import AttngraphError
 
 from ..libraries import transformers
 
+_PAGED = "a paged cache mixes all texts in one line, which cannot be followed: generate with another cache"
 _TURNS: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
 
@@ -113,6 +114,8 @@ class Threads:
         def traced(*arguments: Any, **keywords: Any) -> Any:
             with self._visit():
                 try:
+                    if transformers.is_paged(keywords):
+                        raise AttngraphError(_PAGED)
                     return generate(*arguments, **keywords)
                 except AttngraphError as refusal:
                     self.noted(refusal)

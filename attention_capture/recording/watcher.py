@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attngraph_store.support.errors import AttngraphError
+from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.text import by_reason
 
 from ..devices import Settings, without_autocast
@@ -118,7 +118,13 @@ class Watcher(Hooks):
             texts.insert(0, reasons.BATCH_STATISTICS)
         return texts
 
-    def require_no_dropout(self) -> None:
+    def require_right_weights(self) -> None:
+        if self.was_nested:
+            raise UsageError(
+                "an intervene block, or another record block, was open on this model, and its work cannot be "
+                "told from the model's: record in a block of its own. To see the weights under intervene, "
+                "keep them in its `rewrite=`"
+            )
         for forward in self.passes:
             if forward.calls and (name := forward.train_mode.random_in):
                 is_training = any(module.training for module in self.model.modules())

@@ -16,7 +16,7 @@ from torch_geometric import nn as gnn
 from torch_geometric.utils import dropout_edge
 
 import netsci
-from attention_capture import AttngraphError, intervene, record
+from attention_capture import AttngraphError, Config, capture, intervene, planted_graph, rebuild, record
 
 pytestmark = pytest.mark.filterwarnings("ignore:nodes are named by token id")
 IDS = torch.tensor([[5, 6, 7, 8]])
@@ -125,7 +125,7 @@ def test_generation_in_a_thread_is_recorded(recorded):
 def test_generation_in_a_thread_is_intervened_on():
     model = llama()
     with intervene(model, rewrite=lambda _, weights: weights * 0):
-        changed = streamed(model, use_cache=False)
+        changed = streamed(model)
     assert not changed.equal(streamed(model))
     for layer in model.model.layers:
         nn.init.zeros_(layer.self_attn.o_proj.weight)
@@ -162,14 +162,47 @@ def test_a_part_that_runs_in_a_thread_of_its_own_is_refused(block):
             model(torch.randn(2, 5, 8))
 
 
-@pytest.mark.parametrize("blocks", [(record, intervene), (intervene, record), (record, record)])
-@pytest.mark.filterwarnings("ignore:left out")
-def test_a_recording_within_another_block_is_not_saved(tmp_path, blocks):
-    model = Written()
-    with blocks[0](model) as outer, blocks[1](model) as inner:
+def test_a_cache_that_waits_for_a_thread_of_its_own_is_refused():
+    model = llama()
+    with pytest.raises(AttngraphError, match="paged cache"), record(model):
+        model.generate(IDS, max_new_tokens=1, cache_implementation="paged")
+
+
+@pytest.mark.parametrize("order", ["record intervene", "intervene record", "record record"])
+def test_a_recording_within_another_block_is_refused(order):
+    model = llama()
+    blocks = {"record": record, "intervene": partial(intervene, prior=True)}
+    outer, inner = (blocks[name](model) for name in order.split())
+    with pytest.raises(AttngraphError, match="an intervene block"), outer, inner:
+        model(IDS)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_built_in_model_is_recorded_with_its_changed_weights(tmp_path, step):
+    config = Config(variant="dl", layers=1, heads=1, epochs=1)
+    model = rebuild(capture(planted_graph(), config, tmp_path / "trained.h5"))
+    outer, inner = [record(model), intervene(model, prior=True)][::step]
+    with outer as one, inner as other:
+        model.predict()
+    saved = heads_of(netsci.load((one or other).save(tmp_path / "run.h5")))
+    close(saved, torch.full(saved.shape, 1 / saved.shape[1]))
+
+
+def test_a_replay_may_follow_the_save_within_the_block(tmp_path):
+    model = nn.Sequential(Written()).eval()
+    with record(model) as recording:
         model(torch.randn(2, 5, 8))
-    with pytest.raises(AttngraphError, match="a block of its own"):
-        (outer or inner).save(tmp_path / "run.h5")
+        recording.save(tmp_path / "run.h5")
+        recording.replay()
+    assert netsci.load(tmp_path / "run.h5").layers == 1
+
+
+def test_a_layer_returns_the_weights_from_before_the_change():
+    layer, x = gnn.GATConv(8, 8, bias=False), torch.randn(5, 8)
+    with intervene(layer, silenced=[(0, 0)]):
+        output, (_, weights) = layer(x, EDGES, return_attention_weights=True)
+    assert not output.any()
+    assert weights.equal(layer(x, EDGES, return_attention_weights=True)[1][1])
 
 
 def stacked(call):
