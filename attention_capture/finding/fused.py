@@ -246,6 +246,9 @@ def multi_head(spaces: Spaces, operation: Operation, same_nodes: bool | None) ->
     folding = unfold(spaces, matrices, same_nodes)
     ids = folding.query_ids().transpose(2, 0, 1)
     found = _of_softmax(softmax, folding, value, lambda mixed: (output_of(mixed), returned))
+    found.mixed = lambda: folding.unfolded(
+        F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
+    )
     found.redo, found.places = redo, (ids if output.ndim == 3 else ids[:, 0],)
     return replace(found, padding=None if padding is None else padding[folding.order[:, 0] // heads])
 

@@ -1,6 +1,7 @@
 """The effect of every edge on a score: the gradient by its gate, averaged as all gates go from 0 to 1."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import count, repeat
 
 import numpy as np
@@ -265,9 +266,8 @@ class _SiteSums:
         for number, rows in enumerate(self.messages.blocks()):
             if not self._gradient[..., rows, :].any():  # the score does not hear these queries
                 continue
-            effects = self._tables.pop(number, 0) + sum(
-                own.dots(rows, gradient) for own, gradient in self._steps
-            )
+            parts = (own.dots(rows, gradient) for own, gradient in self._steps)
+            effects = reduce(torch.add, parts) if self._keeps_steps else self._tables.pop(number)
             yield rows, effects if closed is None else effects - closed.dots(rows, self._gradient)
 
 

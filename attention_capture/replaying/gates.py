@@ -95,7 +95,7 @@ class MeanMessages(EdgeMessages):
 
 
 class BareWeights(EdgeMessages):
-    """For a site whose mixed rows cannot be replaced. Its weights stand in for them, and take the gradient."""
+    """For a site whose mixed rows cannot be replaced. Its weights stand in for them."""
 
     def __init__(self, site: Site) -> None:
         self.nodes, self.weights = site.nodes, site.weights

@@ -13,6 +13,8 @@ from attngraph_store.support.progress import track
 from ..runs.alignment import Alignment
 from ..runs.run import Run
 
+_MOST_OF_A_TASK = 1_000_000
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -70,23 +72,35 @@ def of_task(run: Run, alignment: Alignment, samples: np.ndarray, seed: int) -> R
         (np.ones(len(nodes)), (nodes, alignment.places[nodes])), (run.size, alignment.size)
     )
     rng, possible = np.random.default_rng(seed), 0.0
-    found: list[list[tuple[np.ndarray, np.ndarray]]] = [[], [], []]
+    effect, attention, chance = _Leading(), _Leading(), _Leading()
     for layer, head, pooled in _pooled(run, members):
-        counts, attention, effects = (each / len(samples) for each in pooled)
-        places = counts.nonzero()
-        if len(places[0]):
+        counts, weights, effects = (each / len(samples) for each in pooled)
+        queries, keys = places = counts.nonzero()
+        if len(queries):
             costs = counts[places]
             possible += costs.sum()
-            for parts, values in zip(
-                found, (effects[places], attention[places], 1 - rng.random(len(costs))), strict=True
-            ):
-                parts.append((edge_list(layer, head, *places, values)[values != 0], costs[values != 0]))
-    rankings = []
-    for parts, is_drawn in zip(found, (False, False, True), strict=True):
-        edges, costs = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(-np.abs(edges["value"]) / (1 if is_drawn else costs.clip(min=1)), kind="stable")
-        rankings.append(Ranking(edges[order], costs[order]))
-    return Rankings(rankings[0], rankings[1], rankings[2], possible)
+            drawn = (1 - rng.random(len(costs))) * costs.clip(min=1)  # so that every edge has the same chance
+            for kept, values in ((effect, effects[places]), (attention, weights[places]), (chance, drawn)):
+                kept.add(edge_list(layer, head, queries, keys, values)[values != 0], costs[values != 0])
+    return Rankings(effect.ranking(), attention.ranking(), chance.ranking(), possible)
+
+
+class _Leading:
+    """The first edges of a task's ranking, of all that it is given."""
+
+    def __init__(self) -> None:
+        self._parts = [(edge_list(), np.empty(0))]
+
+    def add(self, edges: np.ndarray, costs: np.ndarray) -> None:
+        self._parts.append((edges, costs))
+        if sum(len(part) for part, _ in self._parts) > 2 * _MOST_OF_A_TASK:
+            leading = self.ranking()
+            self._parts = [(leading.edges, leading.costs)]
+
+    def ranking(self) -> Ranking:
+        edges, costs = map(np.concatenate, zip(*self._parts, strict=True))
+        order = np.argsort(-np.abs(edges["value"]) / costs.clip(min=1), kind="stable")[:_MOST_OF_A_TASK]
+        return Ranking(edges[order], costs[order])
 
 
 def _pooled(run: Run, members: sparse.csr_array) -> Iterator[tuple[int, int, list[sparse.csr_array]]]:
