@@ -9,7 +9,6 @@ from typing import cast
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 
 from attngraph_store.records.effects import Question
@@ -25,9 +24,7 @@ from .batch import BatchWithReadout, Outputs, RerunBatch, Taps
 from .choices import chosen_keys
 from .effects import GatedModel
 from .gradients import Linearised
-from .scores import Scored, chosen_target, scored_by_logits
-
-_LAST_ROWS = 32
+from .scores import Scored, chosen_target, is_causal_text, scored_by_logits
 
 
 class Rerun(ABC):
@@ -44,7 +41,7 @@ class Rerun(ABC):
         self._has_output = np.ones(record.graph.size, bool)
         self._heads = [len(layer.heads) for layer in record.layers]
         self._offsets = record.graph.sample_bounds
-        self._layers = record.layers
+        self._is_causal = is_causal_text(record)
 
     @abstractmethod
     def _scores(self, predictions: np.ndarray, own_scores: list[float | None]) -> tuple[float, float]:
@@ -233,18 +230,6 @@ class Rerun(ABC):
                 else f" at {counted(int(is_scored.sum()), 'node')}"
             )
         return scored, name, chosen
-
-    @cached_property
-    def _is_causal(self) -> bool:
-        """Whether the nodes are a text whose last ones look only back in some layer, under any bias."""
-        size, own_layers = self._graph.size, (layer for layer in self._layers if not layer.is_cross)
-        start = max(self._offsets[-2], size - _LAST_ROWS)
-        blocks = (sparse.coo_array(layer.heads[0].block(slice(start, size))) for layer in own_layers)
-        return self._graph.edges is None and any(
-            sparse.tril(block, start - 1).count_nonzero()
-            and not sparse.triu(block, start + 1).count_nonzero()
-            for block in blocks
-        )
 
     def _unchanged_shapes(self) -> list[tuple[int, ...]] | None:
         return None if self.task.kind == "states" else [each.shape for each in self._unchanged]

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from attngraph_store.records.reruns import Change
+from attngraph_store.records.schema import Record
 from attngraph_store.support.errors import UsageError, require_index
 from attngraph_store.support.text import listed
 
 from ..sites import Intervention
 from .batch import RerunBatch, Taps
+
+_LAST_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,18 @@ class Scored:
     batch: RerunBatch
     of: Callable[[Any, Intervention], Tensor]
     unchanged: np.ndarray
+
+
+def is_causal_text(record: Record) -> bool:
+    """Whether the nodes are a text whose last ones look only back in some layer, under any bias or window."""
+    graph = record.graph
+    start = max(int(graph.sample_starts[-1]), graph.size - _LAST_ROWS)
+    heads = (layer.heads[0] for layer in record.layers if not layer.is_cross)
+    blocks = (sparse.coo_array(head.block(slice(start, graph.size))) for head in heads)
+    return graph.edges is None and any(
+        sparse.tril(block, start - 1).count_nonzero() and not sparse.triu(block, start + 1).count_nonzero()
+        for block in blocks
+    )
 
 
 def chosen_target(
