@@ -20,7 +20,7 @@ class Indices:
         writes = None if index.is_inference() else index._version
         key = index.device, index.data_ptr(), index.dtype, index.shape, index.stride(), writes
         # The index is kept too, or another could take its address.
-        self._kept[key] = self._kept.pop(key, None) or (index, index.cpu())
+        self._kept[key] = self._kept.pop(key) if key in self._kept else (index, index.cpu())
         if len(self._kept) > _MOST_KEPT:
             del self._kept[next(iter(self._kept))]
         return self._kept[key][1]

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch_geometric.explain import Explainer
 from devices.situations import DEVICE, MODELS, SITUATIONS, logits_of, made, placed, require_close
+from torch_geometric.explain import Explainer
 
 import attention_capture as ac
 import netsci
