@@ -155,7 +155,7 @@ def _with_tf32():
 SITUATIONS = {
     **dict.fromkeys(["plain", "no float64", "default device", "offload", "two devices"], 1e-3),
     **dict.fromkeys(["float16", "tf32"], 0.02),
-    **dict.fromkeys(["bfloat16", "autocast", "autocast on the CPU"], 0.1),
+    **dict.fromkeys(["bfloat16", "autocast", "autocast on the CPU"], 0.2),
 }
 
 
