@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from checks.test_rebuild import SET_MODELS, trained
-from checks.with_gates import saved_effects
+from checks.with_gates import lead, saved_effects
 from checks.written_out import WrittenOut
 from own.architectures.table import ARCHITECTURES
 from own.layers import EDGES, OnEdges
@@ -90,3 +90,25 @@ def test_weights_that_are_applied_twice_are_gated_in_both_places(replayed):
     # The output is linear in the weights, so that an edge's effect is what closing it alone does.
     np.testing.assert_allclose(found.checks.effect, found.checks.measured, atol=1e-5)
     assert found.scores.total[0] == pytest.approx(model(x, EDGES)[:, 0].sum().item(), abs=1e-5)
+
+
+def test_layers_that_are_read_through_an_adapter_have_the_effects_of_traced_ones(replayed, tmp_path):
+    class Layer(torch.nn.Linear):
+        def weights(self, x):
+            return (super().forward(x) @ x.mT).softmax(-1)[:, None]
+
+        def forward(self, x):
+            return x + self.weights(x)[:, 0] @ x.tanh()
+
+    adapter = ac.Adapter(
+        lambda module, inputs, _: module.weights(inputs["x"]),
+        output=lambda _, inputs, weights: inputs["x"] + weights[:, 0] @ inputs["x"].tanh(),
+    )
+    model, x = torch.nn.Sequential(torch.nn.Linear(4, 4), Layer(4, 4), Layer(4, 4)), torch.randn(1, 5, 4)
+    traced, replay = replayed(model, (x,), score=lead)
+    with ac.record(model, adapters={Layer: adapter}) as recording:
+        model(x)
+    adapted = netsci.load(recording.save(tmp_path / "adapted.h5"))
+    netsci.explain(traced, replay, checks=0)
+    netsci.explain(adapted, recording.replay(score=lead), checks=0)
+    np.testing.assert_allclose(saved_effects(adapted), saved_effects(traced), atol=1e-5)
