@@ -25,7 +25,10 @@ READINGS = [
         "docs/own-measures.md",
         "docs/layers.md",
     ],
-    *([f"docs/{page}.md"] for page in ("own-model", "own-tensors", "own-graph", "checks", "explain", "devices")),
+    *(
+        [f"docs/{page}.md"]
+        for page in ("own-model", "own-tensors", "own-graph", "checks", "explain", "devices")
+    ),
     ["docs/heads.md", "docs/vision.md"],
 ]
 
