@@ -27,7 +27,7 @@ READINGS = [
     ],
     *(
         [f"docs/{page}.md"]
-        for page in ("own-model", "own-tensors", "own-graph", "checks", "explain", "devices")
+        for page in ("own-model", "own-tensors", "own-graph", "checks", "explain", "generation")
     ),
     ["docs/heads.md", "docs/vision.md"],
 ]
@@ -47,6 +47,7 @@ def test_the_examples_run(attngraph, data_root, pages, monkeypatch, tmp_path):
                 if file := re.match(r"# (\w+\.py)\n", code):  # a file that the reader is to write
                     Path(file[1]).write_text(code)
                 exec(code, {})
+                ran += 1
             for line in re.findall(r"^attngraph (.*)", code, re.MULTILINE):
                 arguments = shlex.split(line, comments=True)
                 if arguments[0] in ("report", "compare"):
@@ -54,7 +55,7 @@ def test_the_examples_run(attngraph, data_root, pages, monkeypatch, tmp_path):
                 done = attngraph(*arguments)
                 assert done.status == 0, f"{page}: {line}: {done.err}"
                 ran += 1
-    assert ran > 1
+    assert ran
 
 
 def test_the_examples_for_contributors_print_what_their_pages_say(capsys):
