@@ -19,6 +19,7 @@ from ..tracing.tracer import Tracer
 from .calls import ModuleCall
 
 _STRUCTURE = ("mask", "index", "batch", "ptr")  # whole numbers by these names say how nodes relate
+_MARKS = ("mask", "pad", "position_ids", "cu_seq")  # these count in a call of any module
 
 
 @dataclass
@@ -87,7 +88,7 @@ class Inputs:
             masks = self.masks.setdefault(in_decoder, [])
             if all(mask.shape != value.shape for mask in masks):
                 masks.append(as_array(value != 0))
-        elif ("mask" in name or "pad" in name) and is_plain(value):
+        elif any(each in name for each in _MARKS) and is_plain(value):
             self._note_mark(name, value)
         elif name in transformers.TOKEN_IDS and not value.is_floating_point():
             self._note_tokens(finest(tracer.flow(value).places), value)

@@ -108,6 +108,16 @@ def test_blocks_that_may_be_padding_are_refused_until_the_user_says(recorded, nu
     assert sizes(recorded(model, lambda: model(*inputs), batch=PLACES * 0)) == [6]
 
 
+def test_documents_that_a_wrapper_packs_under_a_window_are_samples(recorded):
+    def forward(self, ids):
+        return self.model(ids, position_ids=torch.arange(8)[None] % 5, use_cache=False)
+
+    wrapper, ids = Calls(forward, model=tiny("mistral", sliding_window=3)), torch.randint(3, 60, (1, 8))
+    run = recorded(wrapper, lambda: wrapper(ids))
+    assert sizes(run) == [5, 3]
+    assert_saved(run, 1, alone(wrapper.model, ids[0, 5:]))
+
+
 def test_a_mask_that_is_a_disconnected_graph_says_so(recorded):
     model = masked(same_block)
     with pytest.warns(UserWarning, match="cuts sample 0 into parts"):

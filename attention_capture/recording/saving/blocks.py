@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..passes import AttentionCall
 from .layout import Layout
-from .sight import allowed, dense_calls, is_full_or_causal
+from .sight import allowed, dense_calls
 
 
 def split_documents(layout: Layout, skipped: np.ndarray) -> None:
@@ -41,11 +41,16 @@ def split_documents(layout: Layout, skipped: np.ndarray) -> None:
             continue
         is_self = attention.nodes.keys is attention.nodes.queries
         pairs = allowed(attention, number)
-        are_plain = is_self and all(is_full_or_causal(pairs[np.ix_(part, part)]) for part in parts)
+        are_plain = is_self and all(_is_of_a_text(pairs[np.ix_(part, part)]) for part in parts)
         layout.divided[int(layout.ids[nodes[0]])] = is_stated or (
             are_runs and are_plain and len(parts) < len(nodes)
         )
     layout.samples = starts.cumsum() - 1
+
+
+def _is_of_a_text(pairs: np.ndarray) -> bool:
+    """Whether a square mask is full, or causal with or without a window."""
+    return bool(pairs.all() or (pairs.diagonal(-1).all() and not np.triu(pairs, 1).any()))
 
 
 def _blocks(layout: Layout, calls: list[AttentionCall], lines: np.ndarray) -> np.ndarray | None:

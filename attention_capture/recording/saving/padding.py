@@ -133,6 +133,8 @@ def _is_marked(inputs: Inputs, attention: Attention, hidden: np.ndarray) -> bool
     """Whether some input singles out just these positions: by a mask, by lengths, or by a pad token."""
     hidden = hidden[:, is_node(attention.nodes.keys).any(0)]
     for number, (name, mark) in enumerate(inputs.marks.items()):
+        if name in transformers.POSITIONS:
+            continue
         may_be_tokens = number == 0 or name in transformers.TOKEN_IDS  # later ones may be labels
         for rows in (np.atleast_2d(mark), np.atleast_2d(mark).T):
             if len(rows) != len(hidden) or not 0 < rows.shape[1] <= hidden.shape[1]:
