@@ -125,7 +125,7 @@ def test_heads_are_ranked_by_the_gradient_of_each_graphs_top_logit(tmp_path):
         stock, gates = WrittenOut(path, sample), torch.ones(2, dtype=torch.double, requires_grad=True)
         attend = stock.attend
         stock.attend = lambda name, *rest, attend=attend, gates=gates: attend(
-            name, *rest[:-1], gates if name.startswith("layers.0") else rest[-1]
+            name, *rest[:-1], gates[:, None, None] if name.startswith("layers.0") else rest[-1]
         )
         squares += torch.autograd.grad(stock.outputs(stock.embedded()).max(), gates)[0].numpy() ** 2
     np.testing.assert_allclose(found.importance[0], np.sqrt(squares), rtol=1e-3)
