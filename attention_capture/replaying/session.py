@@ -149,6 +149,7 @@ class Session(Watcher):
     """
 
     plan: Plan
+    _shift: int
 
     def __init__(
         self, model: nn.Module, intervention: Intervention, plan: Plan | None, options: Options

@@ -29,6 +29,7 @@ READINGS = [
         [f"docs/{page}.md"]
         for page in ("own-model", "own-tensors", "own-graph", "checks", "explain", "generation")
     ),
+    ["docs/circuits.md"],
     ["docs/heads.md", "docs/vision.md"],
 ]
 
