@@ -64,6 +64,20 @@ class Examples:
         return attention_capture.rebuild(self.file)
 
     @cached_property
+    def explained(self):
+        run = self.Run
+        netsci.explain(run, self.RebuiltModel, nodes=[0], steps=3, checks=0)
+        return run
+
+    @property
+    def Explanation(self):
+        return self.explained.explanation
+
+    @property
+    def Circuit(self):
+        return netsci.find_circuit(self.explained, self.RebuiltModel, share=0.1)
+
+    @cached_property
     def model(self):
         return torch.nn.TransformerEncoderLayer(4, 2, 4, batch_first=True).eval()
 
@@ -128,6 +142,11 @@ class Examples:
             "model": lambda: self.model,
             ("Adapter", "weights"): lambda: lambda module, inputs, output: output,
             ("verify", "model"): lambda: self.RebuiltModel,
+            ("explain", "model"): lambda: self.RebuiltModel,
+            ("find_circuit", "run"): lambda: self.explained,
+            ("find_circuit", "model"): lambda: self.RebuiltModel,
+            ("Circuit.export", "path"): lambda: self.root / "circuit.csv",
+            "circuit": lambda: self.Circuit,
             ("Run.save", "path"): lambda: self.root / "saved.h5",
             ("Recording.save", "path"): lambda: self.root / "saved.h5",
             ("AttentionGraph.export", "path"): lambda: self.root / "graph.csv",
@@ -155,6 +174,8 @@ class Examples:
         return attention_capture.capture(named, attention_capture.paper_grid(["sc"])[0], self.root)
 
     def instance(self, name):
+        if name.endswith(("Run.effects", "Run.explanation")):
+            return self.explained
         return getattr(self, name.split(".")[1])
 
 
