@@ -22,7 +22,7 @@ from netsci.core.shortcuts import read_through
 from netsci.findings.measures import recovery_verdict
 from netsci.formats.tables import records_of
 from netsci.layers import luck
-from netsci.measures import columns_of
+from netsci.measures import columns_of, favour
 from netsci.measures.by_row import ByRow
 from netsci.measures.confidence import interval_of_mean
 from netsci.statistics.contrast import group_tests, strata_of
@@ -144,7 +144,7 @@ def words(kind, rng, planted):
 def lifetimes(kind, rng, planted):
     """The tests behind the sentences of `layers`, and the page's on reference nodes."""
     run = run_of(kind, [noise(kind, rng, planted * effect) for effect in (5 * key(), 4 * together())])
-    tests = {"a community lasts": luck.has_communities, "a node draws far more": luck.has_favoured_key}
+    tests = {"a community lasts": luck.has_communities, "a node draws far more": favour.has_favoured_key}
     return {
         f"sentence: {name}": luck.holds_in_any_layer(test, run, [0], [0, 1]) for name, test in tests.items()
     }

@@ -63,20 +63,13 @@ def find_circuit(
     """
     run = as_run(run)
     source_of(run, model, "find_circuit")
-    if isinstance(share, bool) or not isinstance(share, Real) or not 0 < share <= 1:
-        raise UsageError(f"`share=` must be above 0 and at most 1, not {share!r}")
+    if align is None and (choose_on is not None or score_on is not None):
+        align = aligning.POSITION
+    check_circuit(run, share, sample, align)
     seed = require_count("seed", seed, least=0)
-    if align is None and choose_on is None and score_on is None:
-        if sample is None and run.samples > 1:
-            raise UsageError(
-                f"this run holds {run.samples} samples: choose one with `sample=`, or a task with `align=`"
-            )
+    if align is None:
         sample = require_index("sample", sample or 0, run.samples)
         chosen = scored = np.array([sample])
-    elif sample is not None:
-        raise UsageError(
-            "`sample=` is for the circuit of one sample, and `align=` for that of a task: give one"
-        )
     else:
         chosen, scored = _halves(run.samples, choose_on, score_on, seed)
     gated = _gated_as_explained(run, model, against)
@@ -102,6 +95,24 @@ def find_circuit(
     for place, end in enumerate(("query", "key"), 4):
         table.insert(place, f"{end}_name", circuit.names[edges[end]])
     return circuit
+
+
+def check_circuit(run: Run, share: float, sample: int | None, align: str | None) -> None:
+    """Refuse what can be seen to be wrong before the run is explained."""
+    if isinstance(share, bool) or not isinstance(share, Real) or not 0 < share <= 1:
+        raise UsageError(f"`share=` must be above 0 and at most 1, not {share!r}")
+    if sample is not None and align is not None:
+        raise UsageError(
+            "`sample=` is for the circuit of one sample, and `align=` for that of a task: give one"
+        )
+    if sample is not None:
+        require_index("sample", sample, run.samples)
+    elif align is not None:
+        aligning.align(run.input_graph, align, np.arange(1))
+    elif run.samples > 1:
+        raise UsageError(
+            f"this run holds {run.samples} samples: choose one with `sample=`, or a task with `align=`"
+        )
 
 
 def _halves(

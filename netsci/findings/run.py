@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..core.sampled import LARGEST_WHOLE
 from ..layers import luck
+from ..measures import favour
 from ..measuring.metrics import Measured
 from ..measuring.request import Request
 from ..measuring.table import Line, as_lines
@@ -77,7 +78,7 @@ def _has_favoured_key(run: Run, request: Request, layers: tuple[int, ...]) -> bo
     samples = request.samples(run)
     if run.input_graph.sample_sizes[samples].min() > LARGEST_WHOLE or request.aggregate == "influence":
         return True
-    return luck.holds_in_any_layer(luck.has_favoured_key, run, samples, layers)
+    return luck.holds_in_any_layer(favour.has_favoured_key, run, samples, layers)
 
 
 def _texts_by_name(run: Run) -> Mapping[str, str]:

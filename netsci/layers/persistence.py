@@ -11,6 +11,7 @@ from attngraph_store.support.errors import UndefinedError, require_index
 from attngraph_store.support.progress import track
 
 from ..core.graph import Graph
+from ..measures import favour
 from ..measures.sinks import is_reference
 from ..measures.solvers.partition import modularity
 from ..runs.run import RunSource, as_run
@@ -87,7 +88,7 @@ def persistence(
         lifetimes += [(number, "attention", REFERENCE, *life) for life in lives]
         by_layer.append(pd.DataFrame(columns))
     table = pd.DataFrame(lifetimes, columns=_LIFETIME_COLUMNS)
-    tests = {COMMUNITY: luck.has_communities, REFERENCE: luck.has_favoured_key}
+    tests = {COMMUNITY: luck.has_communities, REFERENCE: favour.has_favoured_key}
     beyond_luck = [
         kind
         for kind, test in tests.items()

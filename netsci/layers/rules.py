@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.graph import Graph
 from ..formats.tables import TableRow
+from ..measures import favour
 from ..measuring.request import Request
 from ..runs.collapse import CLEAR_MOTIF, NEARLY_ALIKE, NOT_ALIKE
 from ..runs.run import Run
@@ -53,15 +54,15 @@ def findings_of(
     for record in layers:
         excess = _value(record, "modularity") - _value(record, "modularity_prior")
         tests: dict[str, Callable[[Iterable[Graph], float], bool]] = {
-            "reference nodes": luck.has_favoured_key,
+            "reference nodes": favour.has_favoured_key,
             "communities": partial(luck.has_communities, excess=excess if len(samples) == 1 else None),
-            "attention to the motif": partial(luck.favours_motif, motif=request.options["motif"]),
-            "attention to self": luck.favours_self,
-            "local attention": luck.favours_neighbors,
+            "attention to the motif": partial(favour.favours_motif, motif=request.options["motif"]),
+            "attention to self": favour.favours_self,
+            "local attention": favour.favours_neighbors,
         }
         for name, shows in _SHOWN_BY.items():
             graphs = luck.layer_in_samples(run, samples, record["layer"], request.combine_heads)
-            if shows(record) and tests[name](graphs, luck.LEVEL / len(layers)):
+            if shows(record) and tests[name](graphs, favour.LEVEL / len(layers)):
                 found[name].append(record["layer"])
     return {name: numbers for name, numbers in found.items() if numbers}
 

@@ -13,7 +13,7 @@ from ..core.graph import Graph
 from .column import Column
 from .communities import LABEL_NMI, MODULARITY, agreement, communities
 from .labels import UNLABELLED, class_codes
-from .shuffling import null_draw
+from .shuffling import has_real_references, null_draw
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class NullTest:
 def modularity_null(graph: Graph, *, permutations: int = 99, seed: int = 0) -> NullTest:
     """Test modularity against attention in which each query deals its weights to other keys at random.
 
-    The mask, the bias, the self-loops and what the reference nodes get stay as they are. Each layer is
-    shuffled alone, and Leiden runs on their aggregate.
+    The mask, the bias, the self-loops and what reference nodes get beyond luck stay as they are. Each layer
+    is shuffled alone, and Leiden runs on their aggregate.
 
     Args:
         graph: An attention graph.
@@ -74,8 +74,10 @@ def label_agreement_null(graph: Graph, *, permutations: int = 99, seed: int = 0)
 def _scores_of_draws(graph: Graph, permutations: int, seed: int) -> np.ndarray:
     """Their modularities, and their agreements with the labels."""
     rng, scores = np.random.default_rng(seed), []
+    # If lucky ones were held too, the draws would gain further lucky ones, and have more than the graph.
+    keeps_references = has_real_references(graph)
     for _ in track(range(require_count("permutations", permutations)), "permuting"):
-        found = communities(null_draw(graph, rng, keep_references=True))
+        found = communities(null_draw(graph, rng, keep_references=keeps_references))
         scores.append((found.modularity, found.label_nmi))
     return np.array(scores).T
 

@@ -19,6 +19,7 @@ from ..core.graph import Graph
 from ..core.shortcuts import even_rows
 from ..core.workspace import Workspace
 from .cross import require_same_nodes
+from .favour import LEVEL, has_favoured_key
 from .sinks import is_reference
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
@@ -75,6 +76,16 @@ def _layers_of(graph: Graph) -> list[Graph]:
     origin = graph.origin
     rule = graph.provenance["head"] if origin.head is None else "mean"
     return [origin.run.graph(layer=number, head=origin.head, combine_heads=rule) for number in origin.layers]
+
+
+def has_real_references(graph: Graph) -> bool:
+    """Whether some layer has a key that draws more than luck would give it."""
+    layers = (
+        _layers_of(graph)
+        if graph.provenance["weights"] == "attention" and len(graph.origin.layers) > 1
+        else [graph]
+    )
+    return any(has_favoured_key([layer], LEVEL / len(layers)) for layer in layers)
 
 
 def _shuffled_rows(graph: Graph, is_fixed: np.ndarray, rng: np.random.Generator) -> Block:

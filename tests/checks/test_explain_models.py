@@ -46,6 +46,8 @@ def test_the_command_uses_its_effects_again_and_replaces_them_only_if_told(dl_fi
     assert refused.status == 1 and "pass --overwrite" in refused.err
     assert "no class is named '9'" in attngraph("explain", path, "--class", 9, "--overwrite").err
     assert attngraph("explain", path, "--nodes", 4, "--overwrite").status == 0
+    for slip in (["--circuit", 1.5], ["--circuit", 0.5, "--sample", 3], ["--circuit", 0.5, "--align", "x"]):
+        assert attngraph("explain", path, "--nodes", 5, "--overwrite", *slip).status == 2
     assert np.flatnonzero(netsci.load(path).effects(layer=1).sum(axis=1)).tolist() == [4]
     assert attngraph("info", "run.h5", "run.effects").status == 0
 

@@ -304,3 +304,18 @@ def test_a_cache_from_before_the_recording_is_refused():
     cache = model(torch.randint(3, 60, (1, 5))).past_key_values
     with pytest.raises(AttngraphError, match="cache that was filled before"), record(model):
         model(torch.tensor([[7]]), past_key_values=cache)
+
+
+@pytest.mark.parametrize("turn", [[], [20, 21]])
+def test_an_answers_last_token_stays_one_when_a_later_call_reads_it(recorded, turn):
+    model, options = tiny("llama"), {"min_new_tokens": 3, "max_new_tokens": 3}
+
+    def converse():
+        first = model.generate(LEFT[1:], return_dict_in_generate=True, **options)
+        ids = torch.cat([first.sequences, torch.tensor([turn], dtype=torch.long)], dim=1)
+        model.generate(
+            ids, attention_mask=torch.ones_like(ids), past_key_values=first.past_key_values, **options
+        )
+
+    parts = node_data(recorded(model, converse), 0)["part"].tolist()
+    assert parts == ["prompt"] * 5 + ["answer"] * 3 + ["prompt"] * len(turn) + ["answer"] * 2

@@ -142,6 +142,9 @@ class Trees:
                 node = max(found, key=lambda each: (each not in taken, each))
                 taken.add(node)
                 answers.update(self._path(node)[::-1][: len(answer[:-1])])
+                # A later call that goes on from the cache reads the last token after all.
+                following = self._children.get(node, ())
+                answers.update(each for each in following if [self._tokens.get(each)] == answer[-1:])
                 window = generation.windows and generation.windows[row // generation.per_prompt]
                 ends.append(_End(node, (steps[0].forward.number, row), window or None))
             else:

@@ -77,6 +77,7 @@ def explain(
     """
     import attention_capture
     import netsci
+    from netsci.causal.circuit_search import check_circuit
     from netsci.causal.explain import is_explained
     from netsci.present.figures.figures import save_figure
     from netsci.runs.results.beside import EFFECTS_FILE, link_run
@@ -89,6 +90,8 @@ def explain(
         require_choice("file type", file.suffix.lower(), (".graphml", ".gexf", ".csv", *_FIGURES))
         check_output(file, overwrite)
     run = netsci.load(path)
+    if share is not None:  # before an earlier explanation is replaced
+        check_circuit(run, share, sample, align)
     if folder is not None:
         run = netsci.load(path := link_run(path, folder / path.name))
     model, chosen = attention_capture.rebuild(path, device=device), _nodes(nodes)

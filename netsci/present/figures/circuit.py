@@ -171,7 +171,16 @@ def _draw_legend(figure: "Figure", strongest: float) -> None:
         Line2D([], [], label=f"effect of {number(float(strongest))}", color=GREY, linewidth=_WIDEST)
     )
     samples.append(Line2D([], [], label="residual stream", color="#BBBBBB", linewidth=0.8))
-    figure.legend(handles=samples, loc="outside lower center", ncols=4, frameon=False, columnspacing=1.2)
+    title = "Labels name heads, as layer.head"
+    figure.legend(
+        handles=samples,
+        title=title,
+        title_fontsize=8,
+        loc="outside lower center",
+        ncols=4,
+        frameon=False,
+        columnspacing=1.2,
+    )
 
 
 def _draw_curve(axes: "Axes", circuit: Circuit) -> None:
@@ -179,7 +188,12 @@ def _draw_curve(axes: "Axes", circuit: Circuit) -> None:
 
     for ranking, (colour, dashes) in _RANKINGS.items():
         axes.plot(
-            circuit.curve["share_of_edges"], circuit.curve[ranking], color=colour, ls=dashes, label=ranking
+            circuit.curve["share_of_edges"],
+            circuit.curve[ranking],
+            color=colour,
+            ls=dashes,
+            marker=".",
+            label=ranking,
         )
     axes.plot(
         circuit.share_of_edges, circuit.restored, "o", color="black", markersize=5, label="this circuit"

@@ -16,7 +16,8 @@ def render_routes(table: pd.DataFrame, form: str, aggregate: str) -> str:
     if not records:
         return "No route leads from the key to the query.\n"
     if aggregate == "effect":
-        return _of_effects(records).render(form)
+        mattering = [record for record in records if number(record["weight"]) != "0"]
+        return _of_effects(mattering).render(form) if mattering else "No route between them has an effect.\n"
     rows = [[number(record["share"]), number(record["share_prior"]), _stops(record)] for record in records]
     first = records[0]
     entry = first["weight"] / first["share"]

@@ -35,7 +35,7 @@ def facts(record: Record) -> dict[str, str]:
         if name == "settings":  # less those that the configuration shows
             config = record.provenance.get("config", {})
             value = {key: each for key, each in value.items() if each != config.get(key)}
-        if name not in ("left_out", "warnings"):
+        if name not in ("left_out", "warnings") and value != []:
             lines[name.replace("_", " ")] = _value(value)
     for number, warning in enumerate(record.warnings, 1):
         lines["warning" if len(record.warnings) == 1 else f"warning {number}"] = warning
