@@ -66,7 +66,8 @@ def _met(spaces: Spaces, one: np.ndarray, other: np.ndarray, first_wins: bool) -
     lowest, highest = np.minimum(one, other), np.maximum(one, other)
     clash = _clash(lowest, highest)
     if not clash.any():
-        return highest if _is_finer(spaces, highest, lowest) else lowest
+        says_more = _is_finer(spaces, highest, lowest) or _are_rows_of(spaces, highest, lowest)
+        return highest if says_more else lowest
     if first_wins:
         return one
     if _is_in_order(one) != _is_in_order(other):  # a shifted copy was added to the nodes themselves
@@ -88,6 +89,18 @@ def _is_finer(spaces: Spaces, later: np.ndarray, earlier: np.ndarray) -> bool:
     if space_of(first) == space_of(last) or root_of(first) != root_of(last):
         return False
     return spaces.of(first).parents is not None and len(np.unique(later)) > len(np.unique(earlier))
+
+
+def _are_rows_of(spaces: Spaces, later: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether the rows of an input meet one of their own features, as in `states * x[..., 0, None]`."""
+    if not later.size or (last := int(later.max())) >= GUESSED:
+        return False
+    rows, given = spaces.of(last), spaces.of(int(earlier.min()))
+    if rows.parents is None or not given.has_features or int(later.min()) < rows.first:
+        return False
+    row_starts = earlier - (earlier - given.first) % given.shape[-1]
+    is_all_rows = rows.size * given.shape[-1] == given.size
+    return is_all_rows and np.array_equal(rows.parents[later - rows.first], row_starts)
 
 
 def _is_in_order(ids: np.ndarray) -> bool:

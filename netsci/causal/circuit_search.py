@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import takewhile
 from numbers import Real
 
 import numpy as np
@@ -209,7 +210,9 @@ def _fewest(restored: Callable[[int], float], most: int, share: float) -> int:
 def _curve(rankings: Rankings, count: int, trials: _Trials) -> pd.DataFrame:
     effect = rankings.effect
     counts = {effect.count_within(np.ceil(share * rankings.possible)) for share in _SHARES}
-    sizes = sorted({*counts, count} - {0})
+    # Between a very small circuit and the first of those shares, each point has four times the edges.
+    between = takewhile(lambda size: size < min(counts) / 2, (count * 4**power for power in range(1, 12)))
+    sizes = sorted({*counts, count, *between} - {0})
     costs = effect.costs.cumsum()[np.array(sizes) - 1]
 
     def within(ranking: Ranking) -> list[np.ndarray]:

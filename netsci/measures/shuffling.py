@@ -41,8 +41,8 @@ def null_draw(graph: AnyGraph, seed: int | np.random.Generator, *, keep_referenc
     require_same_nodes(graph)
     rng, origin, provenance = np.random.default_rng(seed), graph.origin, graph.provenance
     aggregate = provenance["aggregate"]
-    is_as_given = provenance["weights"] != "attention" or AGGREGATES[aggregate].needs_explain
-    if AGGREGATES[aggregate].needs_verify and not is_as_given:
+    is_as_given = provenance["weights"] != "attention"
+    if (AGGREGATES[aggregate].needs_verify or AGGREGATES[aggregate].needs_explain) and not is_as_given:
         raise UndefinedError(f"the null redraws layers of attention, which the aggregate {aggregate} is not")
     storage = graph.storage
     needed = (24 if storage.is_sparse else 16) * storage.entries * len(origin.layers)

@@ -191,3 +191,20 @@ def test_queries_and_keys_from_two_inputs_warn_and_from_equal_ones_do_not(record
     assert not recwarn
     with pytest.warns(UserWarning, match="different inputs"):
         recorded(layer, lambda: layer(x, y, y))
+
+
+@pytest.mark.parametrize("feature", [0, 2])
+def test_a_gate_from_a_feature_of_the_input_keeps_the_nodes(recorded, feature):
+    class Gated(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = (nn.MultiheadAttention(4, 1, batch_first=True) for _ in range(2))
+
+        def forward(self, x):
+            states = x + self.first(x, x, x)[0] * x[..., feature, None]
+            return self.second(states, states, states)
+
+    model, x = Gated().eval(), torch.randn(1, 5, 4)
+    run = recorded(model, lambda: model(x))
+    assert (run.size, list(run.stacks.values())) == (5, [[0, 1]])
+    close(heads_of(run, 1), model(x)[1].detach())

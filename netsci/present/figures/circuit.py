@@ -1,5 +1,6 @@
 """A circuit as a figure: positions across, layers upward, and beside it what it restores."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ _RANKINGS = {"effect": ("black", "solid"), "attention": (GREY, "dashed"), "chanc
 _ALL_NODES, _ALL_LAYERS = 24, 16  # of more than these, only those of the drawn edges are shown
 _COLUMN, _ROW, _CURVE = 0.38, 0.4, 2.2  # inches
 _LEAST_SIZE, _WIDEST = (4.6, 3.4), 4.0  # inches, points
+_TITLE_LETTERS_AN_INCH = 13
 _LABELS, _HEADS_A_LABEL, _LETTER, _LINE = 20, 2, 0.055, 0.12
 
 
@@ -69,7 +71,8 @@ def plot_circuit(circuit: Circuit, *, most_edges: int = 40, curve: bool = True) 
         _draw_lines(axes, lines)
         _label_lines(axes, lines, np.array([width / len(nodes), height / len(layers)]))
         _draw_legend(figure, lines["effect"].abs().max())
-        figure.suptitle(_title(circuit, edges), size=9, parse_math=False, wrap=True)
+        title = textwrap.fill(_title(circuit, edges), int(_TITLE_LETTERS_AN_INCH * figure.get_figwidth()))
+        figure.suptitle(title, size=9, parse_math=False)
         if curve:
             _draw_curve(figure.add_subplot(grid[1], box_aspect=1), circuit)
     return figure

@@ -73,7 +73,8 @@ class ResultsFile:
 
     def load(self, source: SavedFile | None, make: Callable[[ResultRecord], T]) -> T:
         if source is None or (path := self.saved_path(source.path)) is None:
-            raise UndefinedError(f"the run is not {self.done}; {self.command} does that")
+            remedy = f"attngraph {self.command} does that, or netsci.{self.command} in Python"
+            raise UndefinedError(f"the run is not {self.done}; {remedy}")
         try:
             record = read_results(path)
         except FileAccessError as error:
