@@ -54,7 +54,14 @@ def read_only(monkeypatch, tmp_path):
 
 
 def test_the_list_of_commands_that_write_is_whole():
-    assert {command.name for command in app.registered_commands} - {"info", "verify"} == set(WRITERS)
+    beside_the_run = {"verify", "explain"}
+    assert {command.name for command in app.registered_commands} - {"info", *beside_the_run} == set(WRITERS)
+
+
+def test_explain_checks_the_place_of_its_effects_first(attngraph, read_only, dl_file, monkeypatch):
+    monkeypatch.setattr(ac.RebuiltModel, "gated", lambda *_: pytest.fail("it ran the model"))
+    done = attngraph("explain", shutil.copy(dl_file, read_only))
+    assert done.status == 1 and "Read-only file system. Name another folder with --folder" in done.err
 
 
 @pytest.mark.parametrize("name", WRITERS)
