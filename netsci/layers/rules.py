@@ -9,7 +9,7 @@ from ..core.graph import Graph
 from ..formats.tables import TableRow
 from ..measures import favour
 from ..measuring.request import Request
-from ..runs.collapse import CLEAR_MOTIF, NEARLY_ALIKE, NOT_ALIKE
+from ..runs.collapse import CLEAR_MOTIF, NEARLY_ALIKE, NOT_ALIKE, with_motif
 from ..runs.run import Run
 from . import luck
 
@@ -51,6 +51,7 @@ def findings_of(
 ) -> dict[str, list[int]]:
     """A layer has a finding if its measures show it, and its graphs show that this is more than luck."""
     found: dict[str, list[int]] = {name: [] for name in _SHOWN_BY}
+    marked = with_motif(samples, run.input_graph, request.options["motif"])
     for record in layers:
         excess = _value(record, "modularity") - _value(record, "modularity_prior")
         tests: dict[str, Callable[[Iterable[Graph], float], bool]] = {
@@ -61,7 +62,8 @@ def findings_of(
             "local attention": favour.favours_neighbors,
         }
         for name, shows in _SHOWN_BY.items():
-            graphs = luck.layer_in_samples(run, samples, record["layer"], request.combine_heads)
+            among = marked if name == "attention to the motif" else samples
+            graphs = luck.layer_in_samples(run, among, record["layer"], request.combine_heads)
             if shows(record) and tests[name](graphs, favour.LEVEL / len(layers)):
                 found[name].append(record["layer"])
     return {name: numbers for name, numbers in found.items() if numbers}

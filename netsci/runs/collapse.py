@@ -47,11 +47,15 @@ def few_samples(samples: Sequence[int] | np.ndarray, sizes: np.ndarray, most: in
     return sorted(shuffled[: max(1, fitting)].tolist())
 
 
+def with_motif(samples: Sequence[int], nodes: InputGraph, motif: str = "motif") -> list[int]:
+    """Those of the samples in which that attribute marks a node."""
+    marked = np.flatnonzero(nodes.node_data.get(motif, np.zeros(0)) == 1)
+    return np.intersect1d(samples, nodes.sample_starts.searchsorted(marked, side="right") - 1).tolist()
+
+
 def samples_to_test(samples: Sequence[int], nodes: InputGraph) -> list[int]:
     """A few, from those with a motif if any has one, as a rare motif could be missed altogether."""
-    marked = np.flatnonzero(nodes.node_data.get("motif", np.zeros(0)) == 1)
-    with_motif = np.intersect1d(samples, nodes.sample_starts.searchsorted(marked, side="right") - 1)
-    return few_samples(with_motif if len(with_motif) else samples, nodes.sample_sizes, _TESTED_SAMPLES)
+    return few_samples(with_motif(samples, nodes) or samples, nodes.sample_sizes, _TESTED_SAMPLES)
 
 
 def find_collapse(layers: tuple[int, ...], samples: Callable[[], Iterable[ProductOf]]) -> Collapse | None:
