@@ -194,7 +194,7 @@ def test_a_second_turn_on_the_same_cache_is_one_text(recorded):
 
     run = recorded(model, talk)
     assert_texts(run, model, [texts[0][:-1].tolist()])
-    assert (node_data(run, 0)["part"] == "answer").nonzero()[0].tolist() == [5, 10, 11]
+    assert (node_data(run, 0)["part"] == "answer").nonzero()[0].tolist() == [5, 6, 10, 11]
 
 
 def test_each_continuation_of_a_shared_prompt_has_its_own_copy_of_it(recorded):
