@@ -157,7 +157,7 @@ def _require_effects(gated: Gated, found: FoundEffects, *, has_counterpart: bool
 
 
 def _samples_of(run: Run, edges: np.ndarray) -> np.ndarray:
-    return run.input_graph.sample_starts.searchsorted(edges["query"], side="right") - 1
+    return run.input_graph.sample_of(edges["query"])
 
 
 def _arrays(gated: Gated, found: FoundEffects) -> dict[str, np.ndarray]:

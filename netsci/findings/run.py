@@ -52,9 +52,9 @@ def findings_of_run(measured: Measured) -> list[ChainFindings]:
 
 
 def _findings(run: Run, request: Request, line: Line, by_layer: ByLayer) -> Iterator[Finding]:
-    row, samples, as_read = line.row, line["samples"], _texts_by_name(run)
     if request.aggregate == "effect":  # the sentences, and their tests against luck, are about attention
         return
+    row, samples, as_read = line.row, line["samples"], _texts_by_name(run)
     if by_layer.collapse is not None:
         yield collapse_finding(by_layer.collapse, request.aggregate)
     names = [as_read.get(name, name) for name in row.values.get("reference_node_names") or ()]

@@ -11,6 +11,7 @@ from attngraph_store.matrices.matrix import Matrix, split_rows
 from attngraph_store.support.progress import track
 
 from ..core.blocks import reciprocal
+from ..core.sampled import seeded_rows
 from ..measures.solvers.partition import numbered_by_size
 from ..runs.run import Run
 
@@ -44,7 +45,7 @@ def head_distances(run: Run, layers: tuple[int, ...], samples: Sequence[int]) ->
 def _of_sample(heads: Sequence[Matrix], priors: Sequence[Matrix]) -> list[np.ndarray]:
     size, distinct = heads[0].size, list(dict.fromkeys(priors))  # the heads of a layer share their prior
     prior_of = np.array([distinct.index(prior) for prior in priors])
-    chosen = np.sort(np.random.default_rng(0).permutation(size)[:MOST_ROWS])
+    chosen = seeded_rows(size, MOST_ROWS)
     sums, attending = [np.zeros(()), np.zeros(()), np.zeros(())], 0
     for part in split_rows(np.full(len(chosen), size * len(heads)), _PANEL_ENTRIES):
         rows = part if len(chosen) == size else chosen[part]

@@ -50,7 +50,7 @@ def few_samples(samples: Sequence[int] | np.ndarray, sizes: np.ndarray, most: in
 def with_motif(samples: Sequence[int], nodes: InputGraph, motif: str = "motif") -> list[int]:
     """Those of the samples in which that attribute marks a node."""
     marked = np.flatnonzero(nodes.node_data.get(motif, np.zeros(0)) == 1)
-    return np.intersect1d(samples, nodes.sample_starts.searchsorted(marked, side="right") - 1).tolist()
+    return np.intersect1d(samples, nodes.sample_of(marked)).tolist()
 
 
 def samples_to_test(samples: Sequence[int], nodes: InputGraph) -> list[int]:

@@ -176,15 +176,12 @@ class Run:
         Returns:
             A sparse matrix over the sample's nodes, with the edges that were kept. Positive helps the score.
         """
-        if sample is None and self.samples > 1:
-            raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
+        self._require_sample_choice(sample)
         sample = require_index("sample", sample or 0, self.samples) + (self._sample_number or 0)
         layers = range(self.layers) if layer is None else [require_index("layer", layer, self.layers)]
         matrices = [matrix for number in layers for matrix in self.whole.effect_matrices(number)]
         if head is not None:
-            if len(layers) > 1:
-                raise UsageError("a head belongs to one layer: choose the layer too")
-            matrices = [matrices[require_index("head", head, len(matrices))]]
+            matrices = [matrices[self._head_of(layers, head)]]
         nodes = self.whole.input_graph.sample_nodes(sample)
         total = sparse.csr_array(sum(matrix.block(nodes)[:, nodes] for matrix in matrices))
         total.eliminate_zeros()
@@ -237,13 +234,10 @@ class Run:
         check_aggregate(aggregate, combine_heads, residual)
         numbers = self.chain(layer, aggregate)
         if head is not None:
-            if len(numbers) > 1:
-                raise UsageError("a head belongs to one layer: choose the layer too")
-            head = require_index("head", head, self.heads[numbers[0]])
+            head = self._head_of(numbers, head)
+        self._require_sample_choice(sample)
         if sample is not None:
             sample = require_index("sample", sample, self.samples)
-        elif self.samples > 1:
-            raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
         if aggregate == AUTO:
             aggregate = "mean" if self.whole.collapse(numbers, combine_heads) else "product"
         run = self.only_sample(sample or 0).only_sequence(self.sequence_of(numbers))
@@ -446,9 +440,8 @@ class Run:
         require_choice("aggregate to unroll", aggregate, ("rollout", "effect"))
         if aggregate == "rollout":
             layers = self.layer_graphs(layer, sample, combine_heads, residual, prior=prior)
-            return partial(unrolled_network, layers, residual, keep, reverse), (len(layers) + 1) * layers[
-                0
-            ].size
+            vertices = (len(layers) + 1) * layers[0].size
+            return partial(unrolled_network, layers, residual, keep, reverse), vertices
         if prior or combine_heads != "mean":
             raise UsageError(
                 "unrolled effects keep each head's own edges: give no `prior=` or `combine_heads=`"
@@ -474,6 +467,15 @@ class Run:
 
             self._collapses[key] = find_collapse(layers, lambda: map(product_in, few))
         return self._collapses[key]
+
+    def _require_sample_choice(self, sample: int | None) -> None:
+        if sample is None and self.samples > 1:
+            raise UsageError(f"this run holds {self.samples} samples: choose one with `sample=`")
+
+    def _head_of(self, layers: Sequence[int], head: int) -> int:
+        if len(layers) > 1:
+            raise UsageError("a head belongs to one layer: choose the layer too")
+        return require_index("head", head, self.heads[layers[0]])
 
     def _select(
         self, numbers: tuple[int, ...], head: int | None, combine_heads: str, residual: float
@@ -514,8 +516,7 @@ class Run:
         """Those of these samples that have the aggregate. Influence is measured in some samples only."""
         if aggregate != "influence" or self.samples == 1:
             return samples.tolist()
-        starts, rows = self._record.graph.sample_starts, self.required_verification().rows
-        measured = np.intersect1d(samples, starts.searchsorted(rows, side="right") - 1)
+        measured = np.intersect1d(samples, self.input_graph.sample_of(self.required_verification().rows))
         if not len(measured):
             raise UndefinedError("verify measured no influence in these samples: raise its `rows=`")
         return measured.tolist()

@@ -172,7 +172,7 @@ def strata_of(run: Run, samples: np.ndarray) -> np.ndarray:
     sizes = [nodes.sample_sizes[samples]]
     follows_edges = any(layer.prior.kind not in ("uniform", "causal") for layer in run.stored_layers)
     if nodes.edges is not None and follows_edges:
-        owners = nodes.sample_starts.searchsorted(nodes.edges[0], side="right") - 1
+        owners = nodes.sample_of(nodes.edges[0])
         sizes.append(np.bincount(owners, minlength=run.samples)[samples])
     _, strata, counts = np.unique(np.transpose(sizes), axis=0, return_inverse=True, return_counts=True)
     alone, partners = np.flatnonzero(counts == 1), np.arange(len(counts))

@@ -10,6 +10,7 @@ from attngraph_store.support.progress import track
 from attngraph_store.support.resources import require_memory
 
 from ..core.blocks import reciprocal
+from ..core.sampled import seeded_rows
 from ..runs.graph import AttentionGraph
 
 _MOST_ENTRIES, _FEWEST_ROWS = 2**23, 256
@@ -17,7 +18,7 @@ _MOST_ENTRIES, _FEWEST_ROWS = 2**23, 256
 
 def compared_rows(size: int) -> np.ndarray:
     """All rows of up to 2896 nodes, and a seeded sample of a larger graph's."""
-    return np.sort(np.random.default_rng(0).permutation(size)[: max(_FEWEST_ROWS, _MOST_ENTRIES // size)])
+    return seeded_rows(size, max(_FEWEST_ROWS, _MOST_ENTRIES // size))
 
 
 def normalised_rows(graph: AttentionGraph) -> np.ndarray:

@@ -88,6 +88,10 @@ class InputGraph:
     def hops(self) -> Hops:
         return Hops(self.adjacency)
 
+    def sample_of(self, nodes: np.ndarray) -> np.ndarray:
+        """The sample that each of these nodes is in."""
+        return self.sample_starts.searchsorted(nodes, side="right") - 1
+
     def sample_nodes(self, sample: int) -> slice:
         sample = require_index("sample", sample, self.samples)
         return slice(*self.sample_bounds[sample : sample + 2].tolist())
@@ -113,7 +117,7 @@ class InputGraph:
     @cached_property
     def _edges_by_sample(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.edges is not None
-        sources, targets = np.searchsorted(self.sample_starts, self.edges, side="right") - 1
+        sources, targets = self.sample_of(self.edges)
         if (sources != targets).any():
             raise UsageError("an edge joins two graphs of the set")
         order = np.argsort(sources, kind="stable")
