@@ -14,6 +14,10 @@ def tune_process() -> None:
     # The collector would walk every imported object again and again, and once more at exit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # A thread that comes back from NumPy would wait 5 ms for the other to give up the interpreter.
+    sys.setswitchinterval(0.0005)
+    # Once glibc has freed a block this large, it reuses smaller ones and no longer maps each anew.
+    bytes(30 << 20)
 
 
 def import_igraph_without_plotting() -> None:

@@ -8,7 +8,7 @@ from attngraph_store.support.progress import log
 
 from ..catalog import AGGREGATES
 from ..formats.numbers import number
-from ..formats.tables import TableRow, records_of
+from ..formats.tables import TableRow
 from ..layers.profile import LayerProfile, collapse_of, profile_of
 from ..measuring.cells import cell
 from ..measuring.choosing import Job
@@ -68,7 +68,7 @@ def collapse_finding(collapse: Collapse, used: str) -> Finding:
 
 def layer_findings(profile: LayerProfile, as_read: Mapping[str, str]) -> Iterator[Finding]:
     """`as_read` has the text of each token whose name is spelt otherwise."""
-    records = {record["layer"]: record for record in records_of(profile.table)}
+    records = {record["layer"]: dict(record) for record in profile._records}
     for layer, names in profile._reference_names.items():
         records[layer]["reference_node_names"] = listed_names([as_read.get(name, name) for name in names])
     for finding, layers in profile.findings.items():

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import pandas as pd
+from .. import lazy_pandas as pd
 
 
 def number(value: Any) -> str:
@@ -11,7 +11,7 @@ def number(value: Any) -> str:
     >>> [number(value) for value in (12, 0.38368, 0.00399, 2.6e-7, 130.78, -1e-17, None)]
     ['12', '0.384', '0.0040', '2.6e-07', '130.8', '0', '-']
     """
-    if pd.isna(value):
+    if value is None or (value != value if isinstance(value, int | float | str) else pd.isna(value)):
         return "-"
     if not isinstance(value, float):
         return str(value)

@@ -1,14 +1,17 @@
 """A DataFrame as CSV, as JSON, or as a page for people."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-import pandas as pd
+import numpy as np
 
 from attngraph_store.support.text import printable, spreadsheet_safe, with_flags
 
+from .. import lazy_pandas as pd
 from .numbers import number
 from .page import Page
 
@@ -26,6 +29,14 @@ def to_csv(table: pd.DataFrame) -> str:
         table[name] = table[name].map(safe)
     # With CRLF as the line ending, a lone CR in a name is quoted too.
     return table.rename(columns=safe).to_csv(index=False, lineterminator="\r\n")
+
+
+def plain_cell(value: Any, kind: type | None = None) -> Any:
+    """As in `records_of`: a Python value, and None for a missing one."""
+    if value is None or value != value:
+        return None
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if kind is None else kind(value)
 
 
 def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,18 +1,20 @@
 """What each layer shows, and whether the aggregate of the layers hides it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from attngraph_store.support.errors import TooLargeError, UndefinedError
 
+from .. import lazy_pandas as pd
 from ..catalog import AUTO, OPTIONS
 from ..core.sampled import LARGEST_EXACT, LARGEST_WHOLE, LEAST_EXCESS_IN_SOME_ROWS, Glimpse, rows_to_look_at
 from ..core.shortcuts import read_through
-from ..formats.tables import TableRow
+from ..formats.tables import TableRow, plain_cell
 from ..measures import columns_of
 from ..measures.column import Column
 from ..measuring.graph_row import measure_row
@@ -37,7 +39,6 @@ class LayerProfile:
     """One chain of layers, each measured alone with its heads averaged.
 
     Attributes:
-        table: For each `layer`, a few of the report's measures with their priors.
         findings: For each kind of finding that any layer has, such as "reference nodes", those layers.
         row_diversity: How far the aggregate's rows are from their mean.
         hidden_layers: If its rows are nearly all alike, the layers whose rows are not, or that have reference
@@ -46,14 +47,19 @@ class LayerProfile:
         note: Empty if all was measured, and else which samples or rows were.
     """
 
-    table: pd.DataFrame
     findings: dict[str, list[int]]
     row_diversity: float
     hidden_layers: list[int]
     collapsed: bool
     note: str
+    _records: list[dict[str, Any]] = field(repr=False)
     _samples: int = field(repr=False)
     _reference_names: dict[int, tuple[str, ...]] = field(repr=False)  # by layer, before they are cut short
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each `layer`, a few of the report's measures with their priors."""
+        return pd.DataFrame(self._records)
 
 
 def layer_profile(
@@ -141,12 +147,12 @@ def profile_of(run: Run, request: Request, whole: TableRow) -> LayerProfile:
     records = [{"layer": row.labels["layer"]} | _own_values(row) for row in rows]
     records.sort(key=lambda record: record["layer"])
     return LayerProfile(
-        pd.DataFrame(records),
         findings_of(records, run, brief.chosen, request),
         np.nan if whole["row_diversity"] is None else whole["row_diversity"],
         hidden_layers=[],
         collapsed=False,
         note="".join(notes),
+        _records=records,
         _samples=len(brief.chosen),
         _reference_names={row.labels["layer"]: row.values["reference_node_names"] or () for row in rows},
     )
@@ -194,4 +200,4 @@ def _rows_from_some_rows(run: Run, brief: _Brief) -> list[Row]:
 
 def _own_values(row: Row) -> dict[str, Any]:
     """Without the run's scores."""
-    return {name: value for name, value in row.flat().items() if name.startswith(MEASURES)}
+    return {name: plain_cell(value) for name, value in row.flat().items() if name.startswith(MEASURES)}

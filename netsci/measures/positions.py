@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from attngraph_store.support.errors import UndefinedError
 
+from .. import lazy_pandas as pd
 from ..core.blocks import reciprocal, row_of_each_entry
 from ..core.graph import Graph
 from ..core.stripes import Stripe, Tally, row_tally

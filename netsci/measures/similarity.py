@@ -96,14 +96,18 @@ class _Sums:
         return Stripe(rows, keys, self._add_dense([densify(block) for block in blocks]))
 
     def _add_dense(self, blocks: Sequence[Block]) -> np.ndarray:
+        """The products of each small part are taken in the blocks' precision, and added up in double."""
+        kind = np.result_type(np.float32, *blocks)
         if self._shift is None:  # a shift near the mean keeps the variance of nearly uniform attention exact
-            self._shift = np.array([block[0].sum(dtype=np.float64) / self._size for block in blocks])
-        mean, flat = np.empty(blocks[0].size), [block.ravel() for block in blocks]
+            means = [block[0].sum(dtype=np.float64) / self._size for block in blocks]
+            self._shift = np.array(means, kind).astype(np.float64)
+        mean, flat = np.empty(blocks[0].size, kind), [block.ravel() for block in blocks]
+        shift = self._shift[:, None].astype(kind)
         for part in in_steps(slice(0, len(mean)), max(4096, _CACHED_ENTRIES // len(blocks))):
-            lines = np.array([line[part] for line in flat], np.float64)
-            mean[part] = np.full(len(lines), 1 / len(lines)) @ lines
-            lines -= self._shift[:, None]
-            self._sums += lines @ np.ones(lines.shape[1])
+            lines = np.array([line[part] for line in flat], kind)
+            mean[part] = np.full(len(lines), 1 / len(lines), kind) @ lines
+            lines -= shift
+            self._sums += lines @ np.ones(lines.shape[1], kind)
             self._products += lines @ lines.T if len(lines) > _FEW else np.vecdot(lines[:, None], lines)
         self._entries += len(mean)
         return mean.reshape(blocks[0].shape)

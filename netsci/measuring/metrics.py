@@ -1,5 +1,7 @@
 """The report as a DataFrame."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -8,12 +10,11 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-import pandas as pd
-
 from attngraph_store.support.errors import AttngraphError
 from attngraph_store.support.jobs import run_jobs
 from attngraph_store.support.resources import cores
 
+from .. import lazy_pandas as pd
 from ..catalog import AUTO
 from ..measures.own import OwnMeasures
 from ..runs.collapse import Collapse

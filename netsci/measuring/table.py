@@ -1,11 +1,13 @@
 """Rows as a DataFrame, and as the lines that text and page show."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
-import pandas as pd
-
-from ..formats.tables import records_of
+from .. import lazy_pandas as pd
+from ..formats.tables import TableRow, plain_cell
 from ..measures.own import NULL_ENDINGS
 from ..runs.identity import settings_among
 from .request import Request
@@ -24,29 +26,41 @@ class Line(dict[str, Any]):
 
 
 def as_lines(rows: Sequence[Row], request: Request) -> list[Line]:
-    return list(map(Line, records_of(as_table(rows, request)), rows))
+    records = [row.flat() for row in rows]
+    kinds = _kinds_of_columns(records, rows, request)
+    return [
+        Line({name: plain_cell(record.get(name), kind) for name, kind in kinds.items()}, row)
+        for record, row in zip(records, rows, strict=True)
+    ]
 
 
 def as_table(rows: Sequence[Row], request: Request) -> pd.DataFrame:
     records = [row.flat() for row in rows]
+    kinds = _kinds_of_columns(records, rows, request)
+    table = pd.DataFrame.from_records(records, columns=list(kinds))
+    for name, dtype in table.dtypes.items():  # one `astype` for all would rebuild every column
+        if kinds[name] is int:
+            table[name] = pd.array([plain_cell(record.get(name), int) for record in records], "Int64")
+        elif kinds[name] is float and dtype != "float64":
+            table[name] = table[name].astype("float64")
+    return table
+
+
+def _kinds_of_columns(
+    records: Sequence[TableRow], rows: Sequence[Row], request: Request
+) -> dict[str, type | None]:
+    """The columns in their order, each with `int` or `float`, or None if its values stay as they are."""
     names = list(dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record))
     settings = list(dict.fromkeys(name for record in records for name in settings_among(record)))
     if settings:  # runs may state different ones
         names = [name for name in names if name not in settings]
         names[names.index("epoch") : names.index("epoch")] = settings
-    table = pd.DataFrame.from_records(records, columns=names)
-    for name in settings:
-        values = [record.get(name) for record in records]
-        if {type(value) for value in values if value is not None} == {int}:
-            table[name] = pd.array(values, "Int64")
+    whole = [name for name in settings if {type(each.get(name)) for each in records} - {NoneType} == {int}]
     text = {name for column in request.columns if column.kind is str for name in column.names}
     counts = {name for column in request.columns if column.kind is int for name in column.names}
     if request.by == "config" or (request.by != "sample" and any(r.labels["samples"] > 1 for r in rows)):
         counts &= request.identifiers  # the others are means
-    types = {name: "float64" for row in rows for name in row.values if name not in text}
-    types |= {name + end: "float64" for row in rows for name in row.draws for end in NULL_ENDINGS}
-    types |= dict.fromkeys((*_COUNTS, *_POSITIONS, *counts), "Int64")
-    for name, kind in table.dtypes.items():  # one `astype` for all would rebuild every column
-        if name in types and kind != types[name]:
-            table[name] = table[name].astype(types[name])
-    return table
+    kinds: dict[str, type] = {name: float for row in rows for name in row.values if name not in text}
+    kinds |= {name + end: float for row in rows for name in row.draws for end in NULL_ENDINGS}
+    kinds |= dict.fromkeys((*_COUNTS, *_POSITIONS, *counts, *whole), int)
+    return {name: kinds.get(name) for name in names}

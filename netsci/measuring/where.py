@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from attngraph_store.records.glossary import Glossary
 from attngraph_store.support.errors import UsageError
 
+from .. import lazy_pandas as pd
 from ..runs.run import Run
 
 Conditions = Mapping[str, tuple[Any, ...]]  # for each attribute, the values that it may have

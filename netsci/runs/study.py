@@ -1,5 +1,7 @@
 """A study is a set of runs. Here they are found, grouped by configuration, and averaged over seeds."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -7,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from attngraph_store.hdf5.reader import find_run_files, read_record
 from attngraph_store.matrices.factored import FactoredMatrix
@@ -18,6 +19,7 @@ from attngraph_store.records.schema import Layer, Record
 from attngraph_store.support.errors import AttngraphError, UsageError
 from attngraph_store.support.progress import log
 
+from .. import lazy_pandas as pd
 from ..core.combining import blend
 from ..core.workspace import DEFAULT_MEMORY
 from .results.beside import VERIFY_FILE

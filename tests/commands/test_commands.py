@@ -152,6 +152,10 @@ def test_help_and_info_import_nothing_heavy(dl_file):
     assert "2 heads, dense, uniform prior" in run_without(heavy, "info", dl_file, "--check").stdout
 
 
+def test_a_text_report_does_not_wait_for_pandas(dl_file):
+    assert "self_loop_mass" in run_without(["pandas"], "report", dl_file).stdout
+
+
 def test_analysis_needs_no_torch_and_training_names_its_extra(dl_file, tmp_path):
     torch = ["torch", "torch_geometric"]
     for command in (["report"], ["export", "-o", "g.gexf"], ["plot", "--kind", "hops", "-o", "."]):

@@ -1,7 +1,7 @@
 """The profile by layer, as a table."""
 
 from ...formats.page import Page
-from ...formats.tables import TableRow, records_of
+from ...formats.tables import TableRow
 from ...layers.profile import MEASURES, LayerProfile
 from ...measuring.cells import cell
 
@@ -16,7 +16,7 @@ _HEADINGS = {
 
 
 def profile_page(profile: LayerProfile) -> Page:
-    records = records_of(profile.table)
+    records = profile._records
     names = [name for name in MEASURES if name in _HEADINGS and any(r.get(name) is not None for r in records)]
     rows = [[str(record["layer"]), *(_beside_prior(record, name) for name in names)] for record in records]
     above = ["Each layer alone, with its prior in parentheses."]

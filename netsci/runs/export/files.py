@@ -10,7 +10,6 @@ from typing import IO, Any
 from xml.etree.ElementTree import SubElement
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from attngraph_store.hdf5.reader import StrPath
@@ -20,6 +19,7 @@ from attngraph_store.support.errors import require_choice
 from attngraph_store.support.resources import require_disk, require_memory
 from attngraph_store.support.text import printable
 
+from ... import lazy_pandas as pd
 from ...formats.tables import to_csv
 from .keep import FEWER_EDGES
 from .networks import Columns, Network, as_igraph, as_networkx

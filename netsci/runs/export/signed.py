@@ -1,17 +1,19 @@
 """Edges with effects, unrolled through the layers. Each head has its own, so vertices may share several."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from attngraph_store.matrices.matrix import Matrix
 from attngraph_store.records.input_graph import InputGraph, side_by_side
 from attngraph_store.support.resources import require_memory
 
+from ... import lazy_pandas as pd
 from .keep import EDGE_BYTES, FEWER_EDGES
 from .networks import Columns, Network
 
@@ -45,9 +47,7 @@ class Unrolled:
     edges: pd.DataFrame
 
     @classmethod
-    def of(
-        cls, edges: pd.DataFrame, order: Sequence[int], also: Sequence[tuple[int, int]] = ()
-    ) -> "Unrolled":
+    def of(cls, edges: pd.DataFrame, order: Sequence[int], also: Sequence[tuple[int, int]] = ()) -> Unrolled:
         """It has the vertices that an edge touches, and `also` these (node, depth) pairs.
 
         `order` is that in which the layers ran. Residual edges join each node's vertices, for paths to pass.

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from attngraph_store.matrices.matrix import Matrix
 from attngraph_store.records.input_graph import InputGraph, side_by_side
 from attngraph_store.support.errors import UsageError, require_choice
 
+from ... import lazy_pandas as pd
 from ...core.blocks import reciprocal, scale_rows
 from ...core.graph import Graph
 from .keep import keep_edges

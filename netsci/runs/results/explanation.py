@@ -1,12 +1,13 @@
 """The results of `explain` as users get them, read from their file. docs/format.md describes that."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from attngraph_store.matrices.matrix import BLOCK_ENTRIES, Matrix, split_rows
@@ -15,6 +16,7 @@ from attngraph_store.records.results import ResultRecord
 from attngraph_store.records.schema import Record
 from attngraph_store.support.text import counted
 
+from ... import lazy_pandas as pd
 from ...formats.numbers import number, percent, signed
 from ...formats.page import Page
 

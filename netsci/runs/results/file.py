@@ -1,12 +1,13 @@
 """The file beside a run that keeps the results of `verify`. docs/format.md describes it."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from attngraph_store.hdf5.writer import write_results
 from attngraph_store.records.input_graph import InputGraph
@@ -14,6 +15,7 @@ from attngraph_store.records.reruns import Probes, Task
 from attngraph_store.records.results import EdgeValues, ResultRecord
 from attngraph_store.records.schema import SavedFile
 
+from ... import lazy_pandas as pd
 from ...formats.tables import to_json
 from .beside import VERIFY_FILE
 from .calibration import TERMS

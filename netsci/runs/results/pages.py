@@ -1,10 +1,12 @@
 """The results of `verify`, for reading."""
 
+from __future__ import annotations
+
 import numpy as np
-import pandas as pd
 
 from attngraph_store.support.text import counted
 
+from ... import lazy_pandas as pd
 from ...formats.numbers import number
 from ...formats.page import Page
 from .tables import BASELINES, CLEARLY_NEARER, MOST_MISPLACED, Results

@@ -1,16 +1,18 @@
 """The results of verifying a run."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from attngraph_store.matrices.matrix import DenseMatrix, Matrix, SparseMatrix
 from attngraph_store.records.reruns import Task
 
+from ... import lazy_pandas as pd
 from .fit import Fit
 
 BASELINES = ("prior", "identity", "uniform", "prior_fitted")
@@ -33,7 +35,7 @@ class TrueInfluence:
     @classmethod
     def of(
         cls, padded: np.ndarray, nodes: np.ndarray, is_pooled: np.ndarray, offsets: np.ndarray
-    ) -> "TrueInfluence":
+    ) -> TrueInfluence:
         """`padded` has a row for each of `nodes`, over the nodes of its own sample."""
         size, values = int(offsets[-1]), padded.astype(np.float32)
         if values.shape == (size, size):
