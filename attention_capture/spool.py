@@ -13,6 +13,7 @@ import numpy as np
 from attngraph_store.support.errors import AttngraphError
 
 _LARGEST_SMALL = 2**18  # entries
+_MOST_IN_MEMORY = 2**24  # bytes
 
 
 class Spool:
@@ -20,7 +21,7 @@ class Spool:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._remedy = f"free some space in {folder}" if folder else "set TMPDIR to a larger disk"
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self.size, self._lock = 0, threading.Lock()
         self._mapped: tuple[int, np.ndarray] = -1, np.empty(0)

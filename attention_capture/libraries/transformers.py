@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch import nn
 
@@ -19,6 +20,7 @@ MEL_SECONDS = 0.01  # from one column of Whisper's `input_features` to the next
 _WAVE_RATE = 16_000  # samples a second, in the `input_values` of wav2vec 2.0 and its kin
 _TORCH_KERNELS = ("eager", "sdpa", "flex_attention")
 _BROKEN = "\ufffd"  # what a tokenizer gives for some of the bytes of a character
+_TOKENIZERS = WeakKeyDictionary[nn.Module, Any]()  # loading one takes longer than a short pass
 
 
 def name_of(model: nn.Module) -> str | None:
@@ -136,10 +138,11 @@ def tokenizer_of(model: nn.Module, highest_id: int) -> Any:
     """The one that came with the model, if it is on this machine, and else None."""
     if "transformers" in sys.modules and name_of(model):
         with suppress(OSError, ValueError, TypeError):
-            auto = sys.modules["transformers"].AutoTokenizer
-            tokenizer = auto.from_pretrained(name_of(model), local_files_only=True, trust_remote_code=False)
-            if len(tokenizer) > highest_id:
-                return tokenizer
+            if model not in _TOKENIZERS:
+                load = sys.modules["transformers"].AutoTokenizer.from_pretrained
+                _TOKENIZERS[model] = load(name_of(model), local_files_only=True, trust_remote_code=False)
+            if len(_TOKENIZERS[model]) > highest_id:
+                return _TOKENIZERS[model]
     return None
 
 

@@ -149,7 +149,8 @@ class Watcher(PassSorter):
 
     def ran(self, function: Any, arguments: Any, keywords: Any, result: Any) -> Any:
         may_skip = self.takes_shortcuts and not self._unaveraged and not self._finder.writes.has_shadows
-        if may_skip and (ancestries := self._shortcuts.follow(function, arguments, keywords, result)):
+        ancestries = self._shortcuts.follow(function, arguments, keywords, result) if may_skip else None
+        if ancestries is not None:
             if len(self.current.calls) > 1 and name_of(function) in _JOINS:
                 self.current.joins.append(ancestries)
             return result

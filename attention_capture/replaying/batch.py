@@ -37,7 +37,7 @@ class Taps:
 class Outputs:
     """What a pass gives: `values`, with a row for each node or sample, and the user's own `score`.
 
-    Reading only some `rows` or `entries` can be much cheaper.
+    Reading `only` some rows or `entries` can be much cheaper.
     """
 
     score: float | None = None
@@ -45,8 +45,8 @@ class Outputs:
     def __init__(self, values: Tensor, score: float | None = None) -> None:
         self.values, self.score = values, score
 
-    def rows(self, rows: np.ndarray | slice) -> Tensor:
-        return self.values[rows]
+    def only(self, rows: np.ndarray) -> "Outputs":
+        return Outputs(self.values[rows])
 
     def entries(self, rows: np.ndarray, columns: np.ndarray) -> Tensor:
         """`columns` has a line for each of `rows`."""

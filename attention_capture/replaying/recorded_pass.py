@@ -147,7 +147,9 @@ class RecordedPass:
             assert head is not None
             if session is not None:
                 session.guard_gradients(reached.states)
-            return BeforeHead(*self._placed(reached.states, head.in_features), head)
+            states, places = self._placed(reached.states, head.in_features)
+            has_output = torch.zeros(len(states), dtype=torch.bool, device=states.device)
+            return BeforeHead(states, has_output.index_fill_(0, places, True), head)
         score = float(self.scores(output).mean()) if is_scored else None
         return Outputs(self._placed(values, self.width)[0], score)
 

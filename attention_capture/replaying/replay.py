@@ -104,8 +104,8 @@ class Replay(Rerun):
         if self._unverifiable is not None:
             raise self._unverifiable
         if _modes(self._model) == self._modes:  # else a batch norm would learn from the pass
-            pairs = zip(self._passes, self._unchanged, strict=True)
-            if all(_is_repeated(old.read(), batch) for batch, old in pairs):
+            runs = zip(self._passes, self._unchanged, self._outputs(Change(), Taps()), strict=True)
+            if all(_is_repeated(old.spool.mapped(old), new.values, batch) for batch, old, new in runs):
                 return
         raise AttngraphError(_CHANGED)
 
@@ -252,9 +252,8 @@ def _modes(model: nn.Module) -> list[bool]:
     return [module.training for module in model.modules()]
 
 
-def _is_repeated(before: np.ndarray, batch: RecordedPass) -> bool:
+def _is_repeated(before: np.ndarray, values: Tensor, batch: RecordedPass) -> bool:
     """An accelerator may sum in another order each time, which shows if the pass rounds anywhere."""
-    values = batch.run(Change(), Taps()).values
     after = values.float().numpy(force=True)
     if np.array_equal(after, before):
         return True

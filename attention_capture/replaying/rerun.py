@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import cast
@@ -25,6 +25,7 @@ from .choices import chosen_keys
 from .effects import GatedModel
 from .gradients import Linearised
 from .scores import Scored, chosen_target, is_causal_text, scored_by_logits
+from .wide_head import computed_together
 
 _CACHED_ENTRIES = 2**19
 
@@ -76,12 +77,11 @@ class Rerun(ABC):
         return states if np.logical_or.reduceat(states._has_output, self._offsets[:-1]).all() else None
 
     @apart_from_caller()
+    @torch.no_grad()
     def outcome(self, change: Change) -> Impact:
         """Run the model under a change, and compare its outputs with the unchanged ones."""
         comparisons, predictions, own_scores = [], [], []
-        for batch, spooled in zip(self._batches, self._unchanged, strict=True):
-            with torch.no_grad():
-                outputs = batch.run(change.within(batch.nodes), Taps(scored=True))
+        for outputs, spooled in zip(self._outputs(change, Taps(scored=True)), self._unchanged, strict=True):
             after, before = outputs.values.float().cpu(), spooled.spool.mapped(spooled)
             for rows in _few_at_a_time(before):
                 comparisons.append(self._compare(torch.tensor(before[rows]), after[rows]))
@@ -95,14 +95,21 @@ class Rerun(ABC):
     @torch.no_grad()
     def outcome_at(self, change: Change, rows: np.ndarray) -> Impact:
         """The same for some rows of outputs, which rise, and without scores."""
-        comparisons = []
+        asked, comparisons = [], []
         for batch, spooled in zip(self._batches, self._unchanged, strict=True):
             span = batch.samples if self.task.of_samples else batch.nodes
             if len(own := rows[slice(*rows.searchsorted([span.start, span.stop]))] - span.start):
-                after = batch.run(change.within(batch.nodes), Taps()).rows(own).float().cpu()
-                comparisons.append(self._compare(torch.tensor(spooled.spool.mapped(spooled)[own]), after))
+                asked.append((batch, spooled, own))
+        changed = (batch.run(change.within(batch.nodes), Taps()).only(own) for batch, _, own in asked)
+        for (_, spooled, own), after in zip(asked, computed_together(changed), strict=True):
+            before = torch.tensor(spooled.spool.mapped(spooled)[own])
+            comparisons.append(self._compare(before, after.values.float().cpu()))
         flipped, fall, distance = np.hstack(comparisons)
         return Impact(np.nan, np.nan, flipped, fall, distance / self._mean_length)
+
+    def _outputs(self, change: Change, taps: Taps) -> Iterator[Outputs]:
+        """Those of each batch."""
+        return computed_together(batch.run(change.within(batch.nodes), taps) for batch in self._batches)
 
     @property
     def _is_output_row(self) -> np.ndarray:
@@ -311,8 +318,8 @@ class Rerun(ABC):
         """On disk, since a language model has 50,000 logits a token."""
         spool = Spool()
         with torch.no_grad():
-            outputs = (batch.run(Change(), Taps(scored=True)).values for batch in self._batches)
-            return [spool.put(values.float().numpy(force=True)) for values in outputs]
+            outputs = self._outputs(Change(), Taps(scored=True))
+            return [spool.put(each.values.float().numpy(force=True)) for each in outputs]
 
 
 def module_of(model: nn.Module | Rerun, function: str) -> nn.Module:

@@ -5,7 +5,7 @@ stops before it, and only the logits that are read are computed.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -14,9 +14,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..cpu_products import product
 from .batch import Outputs
 
 _WIDER_THAN = 4  # times its input, which is how wide a feed-forward layer is
+_ROWS_TOGETHER = 256
 
 
 class HeadFinder:
@@ -78,22 +80,51 @@ def stopping_at(head: nn.Linear | None) -> AbstractContextManager[Any]:
 
 
 class BeforeHead(Outputs):
-    """Outputs that are computed as they are read. Only the rows at `places` have any, and the rest are 0."""
+    """Outputs that are computed as they are read. Only the rows that `has_output` marks have any."""
 
-    def __init__(self, states: Tensor, places: Tensor, head: nn.Linear) -> None:
-        self._states, self._places, self._weight = states, places, head.weight.detach()
-        self._bias = None if head.bias is None else head.bias.detach()
+    def __init__(self, states: Tensor, has_output: Tensor, head: nn.Linear) -> None:
+        self.states, self.has_output, self.head = states, has_output, head
 
     @cached_property
     def values(self) -> Tensor:  # type: ignore[override]
-        if len(self._places) == len(self._states):
-            return F.linear(self._states, self._weight, self._bias)
-        values = self._states.new_zeros(len(self._states), len(self._weight))
-        return values.index_copy_(0, self._places, self.rows(self._places))
+        return _logits([self])
 
-    def rows(self, rows: Any) -> Tensor:
-        return F.linear(self._states[rows], self._weight, self._bias)
+    def only(self, rows: Any) -> "BeforeHead":
+        return BeforeHead(self.states[rows], self.has_output[rows], self.head)
 
     def entries(self, rows: Any, columns: Any) -> Tensor:
-        products = (self._states[rows][:, None] * self._weight[columns]).sum(dim=2)
-        return products if self._bias is None else products + self._bias[columns]
+        products = (self.states[rows][:, None] * self.head.weight.detach()[columns]).sum(dim=2)
+        return products if self.head.bias is None else products + self.head.bias.detach()[columns]
+
+
+def computed_together(outputs: Iterable[Outputs]) -> Iterator[Outputs]:
+    """The same outputs. Those of short passes share one product, which reads the map's weights only once."""
+    waiting: list[BeforeHead] = []
+
+    def computed() -> list[Outputs]:
+        parts = _logits(waiting).split([len(each.states) for each in waiting]) if waiting else ()
+        waiting.clear()
+        return [*map(Outputs, parts)]
+
+    for each in outputs:
+        if not isinstance(each, BeforeHead):
+            yield from (*computed(), each)
+            continue
+        rows = sum(len(earlier.states) for earlier in waiting) + len(each.states)
+        if waiting and (rows > _ROWS_TOGETHER or each.head is not waiting[0].head):
+            yield from computed()
+        waiting.append(each)
+    yield from computed()
+
+
+def _logits(parts: Sequence[BeforeHead]) -> Tensor:
+    head, states = parts[0].head, torch.cat([each.states for each in parts])
+    weight = head.weight.detach()
+    if states.requires_grad or states.dtype != torch.float32:
+        logits = F.linear(states, weight)
+    else:
+        logits = product(states[None], weight.T[None])[0]
+    if head.bias is not None:
+        logits += head.bias.detach()
+    lacks_output = ~torch.cat([each.has_output for each in parts])
+    return logits.index_fill_(0, lacks_output.nonzero()[:, 0], 0)

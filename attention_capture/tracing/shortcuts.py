@@ -164,7 +164,9 @@ class Shortcuts:
         results = operation.result if type(operation.result) is tuple else (operation.result,)
         if operation.name in ALIASES or operation.writes or len(results) != len(operation.outputs):
             return False
-        if not operation.operands or not all(map(is_plain, operation.operands)):
+        if not operation.operands:  # as the empty tensors with which a cache starts
+            return not any(output.numel() for output in operation.outputs)
+        if not all(map(is_plain, operation.operands)):
             return False
         rule = rules.rule_for(operation.function, operation.name)
         if rule is rules.multiply:

@@ -10,8 +10,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from attention_capture import Config, capture, planted_graph, rebuild, sweep
-from attention_capture.builtin.models import products
+from attention_capture import Config, capture, cpu_products, planted_graph, rebuild, sweep
 from attention_capture.builtin.seeding import seeded
 from attngraph_store.support.errors import UsageError
 
@@ -102,12 +101,12 @@ def failing(error, beyond=0):
 def test_products_are_right_whatever_becomes_of_the_private_parts_of_torch(
     monkeypatch, capabilities, operator
 ):
-    monkeypatch.setattr(products, "_SMALL_PRODUCT", 0)
-    monkeypatch.setattr(products, "_prefers_onednn", products._prefers_onednn.__wrapped__)
+    monkeypatch.setattr(cpu_products, "_SMALL_PRODUCT", 0)
+    monkeypatch.setattr(cpu_products, "_prefers_onednn", cpu_products._prefers_onednn.__wrapped__)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
     if capabilities is None:
         monkeypatch.delattr(torch.cpu, "get_capabilities")
     if operator is not None:
-        monkeypatch.setattr(products, "_onednn_product", operator)
+        monkeypatch.setattr(cpu_products, "_onednn_product", operator)
     left, right = torch.randn(2, 5, 4), torch.randn(2, 4, 3)
-    torch.testing.assert_close(products.product(left, right), left @ right)
+    torch.testing.assert_close(cpu_products.product(left, right), left @ right)

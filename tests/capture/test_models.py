@@ -6,9 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch_geometric.nn import GCNConv
 
-from attention_capture import Config, Dataset
+from attention_capture import Config, Dataset, cpu_products
 from attention_capture.builtin.models import blocked_attention as blocked
-from attention_capture.builtin.models import products
 from attention_capture.builtin.models.dropout import dropout
 from attention_capture.builtin.training.one_graph import build_model
 from benchmarks.stock_model import StockModel
@@ -80,8 +79,8 @@ def test_gradients_on_training_rows_equal_stock_gradients(
     monkeypatch.setattr(blocked, "_CPU_BLOCK_ENTRIES", 1)
     monkeypatch.setattr(blocked, "_LEAST_ROWS", 17)
     monkeypatch.setattr(blocked, "_KEPT_ENTRIES", kept_entries)
-    monkeypatch.setattr(products, "_prefers_onednn", torch.backends.mkldnn.is_available)
-    monkeypatch.setattr(products, "_SMALL_PRODUCT", kept_entries)  # so that each kind of product is used
+    monkeypatch.setattr(cpu_products, "_prefers_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(cpu_products, "_SMALL_PRODUCT", kept_entries)  # so that each kind of product is used
     model, stock = twins(Config(variant=variant, layers=layers, heads=2, width=16, dropout=0), directed)
     rows, labels = np.arange(0, 150, 3), torch.tensor(directed.labels)
     opening = model.opening()

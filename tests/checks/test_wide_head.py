@@ -9,7 +9,8 @@ from checks.test_intervene import IDS, hook_count
 from checks.test_replay import influence_of, row_norms
 
 import netsci
-from attention_capture import AttngraphError
+from attention_capture import AttngraphError, record
+from attention_capture.replaying import wide_head
 
 pytestmark = pytest.mark.filterwarnings("ignore:nodes are named by token id")
 INPUTS = {"input_ids": IDS.flip(1), "attention_mask": IDS.flip(1) > 0}
@@ -75,3 +76,16 @@ def test_a_head_that_changed_since_the_replay_is_refused(replayed, change):
         model.cls.predictions.decoder = torch.nn.Linear(8, 50).eval()
     with pytest.raises(AttngraphError, match="has changed"):
         netsci.verify(run, replay)
+
+
+def test_short_passes_that_share_a_product_each_get_their_own_logits(tmp_path, monkeypatch):
+    monkeypatch.setattr(wide_head, "_ROWS_TOGETHER", 9)  # so the passes go as 4 + 5, 6 + 3 and 7
+    model, found = wide("gpt2"), []
+    with record(model) as recording:
+        for length in (4, 5, 6, 3, 7):
+            model(torch.randint(50, (1, length)))
+    run = netsci.load(recording.save(tmp_path / "short.h5"))
+    for logits in (lambda output: output.logits, lambda output: output.logits + 0):
+        found.append(netsci.verify(run, recording.replay(logits=logits), overwrite=True))
+    for table in ("knockouts", "deletion"):
+        pd.testing.assert_frame_equal(*(getattr(each, table) for each in found), atol=1e-5)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...cpu_products import product
 from .dropout import zero_dropped
-from .products import product
 
 # Weights this far below a row's largest vanish in float32 sums; left smaller still they become
 # denormal numbers, on which a CPU is many times slower.

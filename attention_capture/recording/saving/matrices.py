@@ -167,7 +167,8 @@ class _Weights:
 def _require_kept(name: str, part: LayerPart, heads: Sequence[int], share: Share | None = None) -> None:
     """What was kept is what seemed to be wanted while the model ran."""
     for call, head in map(part.call_of, heads):
-        if not call.has_head(head) or (share is not None and share.kept_places(call).min() < 0):
+        lacks_rows = share is not None and call.kept_rows is not None and share.kept_places(call).min() < 0
+        if lacks_rows or not call.has_head(head):
             raise AttngraphError(
                 f"the chosen part of {name} was not kept, since the layers or the nodes were numbered "
                 "otherwise while the model ran. Choose `layers=` by their modules' names, and `queries=` "
