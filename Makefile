@@ -1,22 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEVICE ?= cuda
+# Two workers that each spread their products over all cores would wait on each other.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test docs benchmarks gpu-check
+.PHONY: demo quick test docs site benchmarks gpu-check
 
 demo: .venv/installed
 	$(BIN)/attngraph demo
 
-test: .venv/installed
+quick: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(PYTEST) @tests/quick.txt
+
+test: site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	npx --yes oxlint@1.99.0 netsci
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 docs: .venv/installed
-	$(BIN)/python docs/write_commands.py > docs/commands.md
+	$(BIN)/python docs/write_commands.py > docs/reference/commands.md
+
+site: .venv/installed
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir site/.doctrees docs site
 
 benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks
@@ -31,6 +42,6 @@ gpu-check:
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[capture,dask,molecules,ogb,dev]'
+	$(BIN)/pip install --quiet --editable '.[capture,dask,molecules,ogb,site,dev]'
 	$(BIN)/pip install --quiet --no-deps timm  # its torchvision would replace this torch, or fail beside it
 	touch $@

@@ -35,6 +35,9 @@ class EffectExplainer(ExplainerAlgorithm):
     `node_effect` of all edges that read a node, and the `edge_effect` of the attention along each input edge.
     Each mask is the positive part of those, over the largest. A node whose prediction is explained has 1.
 
+    It sees attention alone, so a GPS's local convolution is in neither mask, and attention between nodes that
+    share no edge only in that of nodes. It takes one type of nodes, and gives no mask on features.
+
     Args:
         closed: What a closed edge carries: "zero", or the "mean" value under its query's prior.
         steps: How many gradients are averaged. By default, enough for the effects to add up.

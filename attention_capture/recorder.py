@@ -101,7 +101,7 @@ class Recording:
 
     @property
     def layers(self) -> list[str]:
-        """The names of the layers by number, chosen or not: chain after chain, with cross attention last."""
+        """The names of the layers by number, chosen or not. They go chain by chain, cross attention last."""
         groups = episodes(self._watcher.passes)
         return (
             [layer.name for layer in in_chains(self._spaces, layers_of(groups[0].passes))] if groups else []

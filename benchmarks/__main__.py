@@ -24,6 +24,7 @@ PARTS = {
     "sets": "graph_sets:run",
     "large-sets": "large_sets:run",
     "names": "function_names:run",
+    "claims": "claims:run",
     "fitted-graphs": "fitted:graphs",
     "fitted-sets": "fitted:graph_tasks",
     "fitted-texts": "fitted:language_models",

@@ -69,7 +69,7 @@ def on_a_cluster(folder):
     import dask
     from distributed import LocalCluster
 
-    # Without the nanny's setting for malloc, as docs/long-texts.md advises.
+    # Without the nanny's setting for malloc, as docs/how-to/train.md advises.
     dask.config.set({"distributed.nanny.pre-spawn-environ": {"OPENBLAS_NUM_THREADS": 1}})
     path = _recorded(folder, SMOL, 1, 6, 4096)
     report = ["report", path, "--by", "head", "--only", FAMILIES, "--format", "json"]

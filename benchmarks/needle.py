@@ -1,4 +1,4 @@
-"""Find the heads that fetch a fact from a long prompt, and silence them. For docs/long-texts.md."""
+"""Find the heads that fetch a fact from a long prompt, and silence them."""
 
 from contextlib import nullcontext
 

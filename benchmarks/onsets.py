@@ -1,4 +1,4 @@
-"""The model of docs/over-training.md over more seeds: its dates against its loss, and two controls."""
+"""The model of docs/tutorials/training.md over more seeds: its dates against its loss, and two controls."""
 
 import re
 import warnings
@@ -14,13 +14,8 @@ from netsci.layers.onsets import DATES
 from .measuring import show
 
 SEEDS, STEPS, EVERY = 8, 500, 25
-TOY = {}
-exec(
-    re.search(r"# toy.py\n(.*?)```", (Path(__file__).parents[1] / "docs/over-training.md").read_text(), re.S)[
-        1
-    ],
-    TOY,
-)
+TUTORIAL, TOY = Path(__file__).parents[1] / "docs/tutorials/training.md", {}
+exec(re.search(r"# toy.py\n(.*?)```", TUTORIAL.read_text(), re.S)[1], TOY)
 
 
 def trained(folder, seed, batch=TOY["sequences"], rate=0.01):

@@ -1,4 +1,4 @@
-"""Do predictions depend on GPT-2's first token, and on ViT's high-norm tokens? For docs/findings.md."""
+"""Do predictions depend on GPT-2's first token, and on ViT's high-norm tokens?"""
 
 import numpy as np
 import torch

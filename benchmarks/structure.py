@@ -1,4 +1,4 @@
-"""Which structure stands out from both nulls, and what the family costs. For docs/structure.md."""
+"""Which structure stands out from both nulls, and what the family costs."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""Print docs/commands.md, from the commands' own help."""
+"""Print docs/reference/commands.md, from the commands' own help."""
 
 import typer.main
 
@@ -20,7 +20,7 @@ def page():
     for name, command in typer.main.get_command(app).commands.items():
         context = command.context_class(command, info_name=f"attngraph {name}", terminal_width=110)
         context.help_option_names = []
-        parts.append(f"## {name}\n\n```\n{command.get_help(context)}\n```")
+        parts.append(f"## {name}\n\n```text\n{command.get_help(context)}\n```")
     return "\n\n".join(parts) + "\n"
 
 

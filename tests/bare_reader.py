@@ -1,4 +1,4 @@
-"""Attention read with bare h5py, by docs/format.md alone."""
+"""Attention read with bare h5py, by docs/reference/format.md alone."""
 
 import json
 

@@ -28,6 +28,11 @@ def name_of(model: nn.Module) -> str | None:
     return getattr(model, "name_or_path", None)
 
 
+def is_in(model: nn.Module) -> bool:
+    """Whether any part of it is a model of this library."""
+    return any(name_of(module) is not None for module in model.modules())
+
+
 def class_names(model: nn.Module) -> list[str]:
     """Those of a model that classifies, in the order of its logits."""
     names = getattr(getattr(model, "config", None), "id2label", None) or {}

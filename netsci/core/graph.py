@@ -119,7 +119,7 @@ class Graph:
 
     @property
     def storage(self) -> Storage:
-        """How the weights are kept: `is_sparse`, `dtype`, `entries`, `block_entries` and the `room` left."""
+        """The weights' `is_sparse`, `dtype`, `entries`, `block_entries` and the `room` left."""
         return self._source.storage()
 
     # The input graph
@@ -191,7 +191,7 @@ class Graph:
 
     @property
     def without_extra_tokens(self) -> Self:
-        """The graph to set against the input graph: without tokens such as [CLS], its weights unchanged."""
+        """The graph without tokens such as [CLS], its weights unchanged, to set against the input graph."""
         extra = self._source.node_data.get("extra_token")
         return self._on_real_nodes if extra is not None and extra.any() else self
 

@@ -53,10 +53,11 @@ def onsets(
     """When each head took its role, and when each layer's reference nodes and communities formed.
 
     Each seed is dated alone. Its tests against luck share 5% among all steps, layers and heads. Reference
-    nodes and communities are those of a layer's mean head, in at most 8 seeded samples.
+    nodes and communities are those of a layer's mean head, in at most 8 seeded samples of up to
+    5,000 nodes. What was there from the first step is not dated.
 
     Args:
-        runs: Run files, folders of them, or `Run`s, which state their epoch, as a `Tracker`'s do.
+        runs: Run files, folders of them, or open runs, which state their epoch, as a `Tracker`'s do.
         only: Some of "roles", "references" and "communities". By default, all.
         layer: One layer, or several of one chain in rising order. By default, all.
         where: Only the samples whose `Run.sample_data` match, as in `{"target": 0}`.

@@ -1,7 +1,5 @@
 """What each layer shows, and whether the aggregate of the layers hides it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -39,6 +37,7 @@ class LayerProfile:
     """One chain of layers, each measured alone with its heads averaged.
 
     Attributes:
+        table: For each `layer`, a few of the report's measures with their priors.
         findings: For each kind of finding that any layer has, such as "reference nodes", those layers.
         row_diversity: How far the aggregate's rows are from their mean.
         hidden_layers: If its rows are nearly all alike, the layers whose rows are not, or that have reference
@@ -57,8 +56,7 @@ class LayerProfile:
     _reference_names: dict[int, tuple[str, ...]] = field(repr=False)  # by layer, before they are cut short
 
     @property
-    def table(self) -> pd.DataFrame:
-        """For each `layer`, a few of the report's measures with their priors."""
+    def table(self) -> "pd.DataFrame":
         return pd.DataFrame(self._records)
 
 

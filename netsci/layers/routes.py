@@ -59,7 +59,7 @@ def routes(
 
         With "effect", only the steps through heads are listed, each with its signed effect in `effects`. A
         route's `sign` is "helps" or "hurts" if all its steps do, and else "mixed". Its `weight` is that of
-        its steps in series: 1 over the sum of 1 / |effect|. It has no share, prior or tie.
+        its steps in series: 1 over the sum of `1 / |effect|`. It has no share, prior or tie.
 
     >>> from netsci import from_arrays
     >>> run = from_arrays([[[1, 0, 0], [1, 0, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 0], [0, 1, 0]]])

@@ -38,8 +38,8 @@ def spectrum(graph: Graph, *, count: int | None = 10) -> Spectrum:
         count: How many eigenvalues, or None for all.
 
     Returns:
-        The complex `eigenvalues` by falling modulus, with multiplicity, and the `gap` 1 - |λ2|. The gap is 0
-        with several closed classes, and NaN for one node.
+        The complex `eigenvalues` by falling modulus, with multiplicity, and their `gap`. That is
+        `1 - |λ2|`, or 0 with several closed classes, and NaN for one node.
 
     >>> from netsci import from_arrays
     >>> round(spectrum(from_arrays([[[3, 1], [1, 1]]]).graph()).gap, 6)

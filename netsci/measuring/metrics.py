@@ -90,7 +90,7 @@ def metrics(
     """The report as a table: every measure beside its baseline.
 
     Args:
-        runs: Run files, folders of them, or `Run`s.
+        runs: Run files, folders of them, or open runs.
         by: What a row is: a "run", "layer", "head" or "sample", or a "config" with its mean over seeds.
         only: Families of measures. By default all but `references`, `nulls`, `structure` and `flow`, and but
             `knockouts` and `influence` until a run is verified. With `measures`, an empty list means none.

@@ -42,7 +42,7 @@ def reproduce(
     """Write the paper's four tables and its figures for the runs of its grid.
 
     Args:
-        runs: Run files, folders of them, or `Run`s.
+        runs: Run files, folders of them, or open runs.
         folder: It gets reproduction.md, tables/ and figures/. They replace those of an earlier call.
         where: Only some runs, as in `{"dataset": ["texas"], "seed": range(3)}`.
         memory: The bound on the memory for one graph.

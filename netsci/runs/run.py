@@ -321,6 +321,7 @@ class Run:
             A directed `igraph.Graph`. Node i at depth d is the vertex `d * nodes + i`, with the attributes
             `layer` (d, which is 0 at the input) and `node` (i). Edges lead one depth down. One that is
             `residual` joins a node to itself, and its `weight` includes the node's attention to itself.
+            A vertex's `name` is `node_name@layer`, and an edge has the run's `layer` that made it.
         """
         build, _ = unrolled(self, aggregate, keep, layer, sample, combine_heads, residual, reverse, prior)
         return as_igraph(build("igraph"))

@@ -202,7 +202,7 @@ def average_runs(runs: RunSource | Iterable[RunSource]) -> Run:
     """The mean attention, head by head, of one model's runs. This is how the paper combines seeds.
 
     Args:
-        runs: Files, folders or `Run`s that differ in nothing but their seed.
+        runs: Files, folders or open runs that differ in nothing but their seed.
 
     Returns:
         A `Run` whose scores are averaged too. Node attributes that differ, such as the split, are dropped.

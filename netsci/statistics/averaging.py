@@ -36,6 +36,8 @@ def average_samples(run: RunSource, by: str = POSITION, *, where: Mapping[str, A
 
     Returns:
         A `Run` of one sample. It keeps the node attributes on which all nodes of each place agree.
+        A position is named by its token if all samples agree, and else as in `#3`. There is an input graph
+        only if all samples have the same. Its heads are dense in memory.
 
     >>> from netsci import from_arrays
     >>> layer = [[0.5, 0.25, 0.25], [0, 0.5, 0.5], [1, 0, 0]]

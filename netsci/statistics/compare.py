@@ -47,7 +47,7 @@ def compare(
     whether another seed would show the same.
 
     Args:
-        first: A run, or one model's runs over seeds, as files, a folder or `Run`s.
+        first: A run, or one model's runs over seeds, as files, a folder or open runs.
         second: The same for the other model. Runs that share seed and split are paired.
         as_seeds: Take the runs of one folder and shape that state no seed as the seeds of one model.
         only: Families of measures, as for `metrics`.

@@ -22,7 +22,10 @@ class Comparison:
         runs: How many runs each has.
         paired: Whether they share their seeds and splits, or else are paired by sample.
         metric: What their test score is.
-        differences: A row for each measure, second minus first. `p_adjusted` allows for their number.
+        differences: A row for each `measure`: the means `first` and `second` over so many `runs`, their
+            `difference`, second minus first, with a 95% interval from `low` to `high`, and its `p`.
+            `p_adjusted` allows for the number of measures, but not for the accuracies. If the sides share
+            half their seeds or more, the others are left out.
         between: The mean distance between a graph of one side and one of the other.
         within: The same from seed to seed, for each side.
         distance_p: How often regrouping the runs sets the sides as far apart. If paired by sample: how often

@@ -58,7 +58,7 @@ def stability(
     """One row for each configuration: how alike its seeds' reference nodes, communities and graphs are.
 
     Args:
-        runs: Run files, folders of them, or `Run`s.
+        runs: Run files, folders of them, or open runs.
         as_seeds: Take the runs of one folder and shape that state no seed as the seeds of one model.
         layer: One layer, or several in rising order. By default, all.
         aggregate: How layers are combined, as for `metrics`. All runs get the same.
@@ -69,6 +69,9 @@ def stability(
 
     Returns:
         A DataFrame of means over pairs of seeds, each beside its chance level or its prior's.
+        `reference_overlap` and `top5_overlap` are Jaccard's, of the reference nodes and of the five of
+        highest in-strength. `community_ari` has as its ceiling that of two searches on one run.
+        `graph_distance` is that of two seeds, and `prior_distance` that of a run and its prior.
         `consensus_reference_nodes` names the reference nodes of most seeds.
     """
     groups = group_seeds(find_runs(runs), on_error, as_seeds=as_seeds)

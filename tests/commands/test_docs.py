@@ -1,72 +1,115 @@
-"""The manual's examples run, in the order in which a reader meets them, and its references are whole."""
+"""The manual's examples run, and its references are whole. `make site` checks the links within it."""
 
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import typer.main
 
 import attention_capture
 import netsci
+from attngraph_cli.main import app
 from netsci.catalog import FAMILIES
 from netsci.measures import columns_of
 
 ROOT = Path(__file__).parents[2]
-# The other pages' examples take hours, or a cluster.
-READINGS = [
-    [
-        "README.md",
-        "docs/training.md",
-        "docs/analysis.md",
-        "docs/page.md",
-        "docs/figures.md",
-        "docs/format.md",
-        "docs/own-measures.md",
-        "docs/layers.md",
-        "docs/structure.md",
-        "docs/flow.md",
-    ],
-    *(
-        [f"docs/{page}.md"]
-        for page in ("own-model", "own-tensors", "own-graph", "checks", "explain", "generation")
-    ),
-    ["docs/circuits.md"],
-    ["docs/notebook.md"],
-    ["docs/long-texts.md"],
-    ["docs/over-training.md"],
-    ["docs/heads.md", "docs/vision.md"],
-]
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
+SETUP = "docs/how-to/index.md"  # it makes the runs that other pages use
 
 
 def text_of(page):
     return (ROOT / page).read_text("utf-8")
 
 
-@pytest.mark.parametrize("pages", READINGS, ids=lambda pages: pages[0])
-def test_the_examples_run(attngraph, data_root, pages, monkeypatch, tmp_path):
+def examples_of(page, languages="sh|python"):
+    return re.findall(rf"```({languages})\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def commands_in(code):
+    return [shlex.split(line, comments=True) for line in re.findall(r"^attngraph (.*)", code, re.MULTILINE)]
+
+
+def write_files_of(page):
+    """Those that the reader is told to save."""
+    for _, code in examples_of(page):
+        if name := re.match(r"# (\w+\.py)\n", code):
+            Path(name[1]).write_text(code)
+
+
+def follow(page, attngraph):
+    """As a reader does, from top to bottom in one Python session. Gives that session's names."""
+    names = {}
+    write_files_of(page)
+    for language, code in examples_of(page):
+        if language == "python":
+            exec(code, names)
+        for arguments in commands_in(code):
+            done = attngraph(*arguments, *(["--jobs", 1] if arguments[0] in ("report", "compare") else []))
+            assert done.status == 0, f"{arguments}: {done.err}"
+    return names
+
+
+@pytest.fixture(autouse=True)
+def readers_files_can_be_imported(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
-    ran = 0
-    for page in pages:
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text_of(page), re.DOTALL):
-            if language == "python":
-                if file := re.match(r"# (\w+\.py)\n", code):  # a file that the reader is to write
-                    Path(file[1]).write_text(code)
-                exec(code, {})
-                ran += 1
-            for line in re.findall(r"^attngraph (.*)", code, re.MULTILINE):
-                arguments = shlex.split(line, comments=True)
-                if arguments[0] in ("report", "compare"):
-                    arguments += ["--jobs", 1]
-                done = attngraph(*arguments)
-                assert done.status == 0, f"{page}: {line}: {done.err}"
-                ran += 1
-    assert ran
+
+
+@pytest.fixture(scope="module")
+def shared_runs(data_root, tmp_path_factory):
+    folder, [(_, code)] = tmp_path_factory.mktemp("guides"), examples_of(SETUP)
+    subprocess.run([sys.executable, "-m", "attngraph_cli", *commands_in(code)[0]], cwd=folder, check=True)
+    return folder / "runs"
+
+
+GUIDES = [page for page in PAGES if page != SETUP and not re.search("tutorials|contributors", page)]
+
+
+@pytest.mark.parametrize("page", filter(examples_of, GUIDES))
+def test_the_examples_run(attngraph, shared_runs, page):
+    shutil.copytree(shared_runs, "runs")
+    write_files_of("docs/tutorials/training.md")
+    follow(page, attngraph)
+
+
+def test_the_first_tutorial_finds_the_planted_classes_with_the_bias_alone(attngraph):
+    panels = follow("docs/tutorials/graph-transformer.md", attngraph)["panels"]
+    of_bias, of_dlb, of_dl = (netsci.communities(graph).label_nmi for graph in panels.values())
+    assert of_dl < 0.5 < of_dlb < of_bias + 0.1
+    assert Path("attention.pdf").stat().st_size > 10_000
+
+
+def test_the_second_tutorial_finds_a_circuit_where_attention_finds_none(attngraph, data_root):
+    circuit = follow("docs/tutorials/circuit.md", attngraph)["circuit"]
+    assert circuit.restored > 0.7 and circuit.share_of_edges < 0.03
+    assert circuit.curve.attention[circuit.curve.share_of_edges < 0.03].abs().max() < 0.05
+    assert Path("circuit.pdf").stat().st_size > 10_000
+
+
+def test_the_third_tutorial_grows_an_induction_head_in_every_seed(attngraph):
+    table = follow("docs/tutorials/training.md", attngraph)["table"]
+    strongest = table.groupby(["epoch", "seed"]).induction_share.max()
+    assert strongest[0].max() < 0.2 and strongest[400].min() > 0.5
+    assert Path("induction.pdf").stat().st_size > 10_000
+
+
+def test_the_examples_that_are_not_run_use_real_flags():
+    commands = typer.main.get_command(app).commands
+    lines = [line for page in PAGES for _, code in examples_of(page, "bash") for line in commands_in(code)]
+    assert lines
+    for name, *arguments in lines:
+        flags = {flag for parameter in commands[name].params for flag in parameter.opts}
+        assert {word for word in arguments if word.startswith("-")} <= flags
 
 
 def test_the_examples_for_contributors_print_what_their_pages_say(capsys):
-    for page in ("docs/tracer.md", "docs/architecture.md"):
-        [code] = re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL)
+    for page in ("docs/contributors/tracer.md", "docs/contributors/index.md"):
+        [(_, code)] = examples_of(page)
         exec(code, {})
         *steps, last = capsys.readouterr().out.splitlines()
         assert f"# {last}\n" in code
@@ -75,30 +118,29 @@ def test_the_examples_for_contributors_print_what_their_pages_say(capsys):
             assert f"| `{name}` | {shape} | {places.replace('), (', ') and (')} |" in text_of(page)
 
 
-def test_the_example_script_finds_the_planted_classes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = runpy.run_path(str(ROOT / "examples/from_capture_to_igraph.py"))
-    assert names["scores"].label_nmi > 0.5
-    assert (tmp_path / "attention.png").stat().st_size > 10_000
+def test_every_column_is_defined():
+    quoted = "|".join(set(re.findall(r"`(\w+)`", text_of("docs/reference/measures.md"))))
+    in_parts = rf"knockout_({quoted})_({quoted})|(influence|readout)_({quoted})_({quoted})"
+    names = [column.name for column in columns_of(FAMILIES)]
+    assert [name for name in names if not re.fullmatch(f"{quoted}|{in_parts}", name)] == []
 
 
-def test_every_column_and_public_name_is_defined():
-    columns = [column.name for column in columns_of(FAMILIES)]
-    for page, names in (("measures", columns), ("python", netsci.__all__ + attention_capture.__all__)):
-        assert [name for name in names if f"`{name}`" not in text_of(f"docs/{page}.md")] == []
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^\.\. auto\w+:: \w+\.(\w+)$", text_of("docs/reference/python.md"), re.MULTILINE)
+    assert sorted(listed) == sorted({*netsci.__all__, *attention_capture.__all__})
 
 
 def test_the_command_reference_is_current():
     written = runpy.run_path(str(ROOT / "docs/write_commands.py"))["page"]()
     # Word for word, so defaults and help count. Where lines break is up to typer's version.
-    assert "".join(text_of("docs/commands.md").split()) == "".join(written.split()), "run make docs"
+    assert "".join(text_of("docs/reference/commands.md").split()) == "".join(written.split()), "run make docs"
 
 
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
-            target = page.parent / file if file else page
-            assert target.exists(), f"{page.name}: {file}"
-            assert not heading or f"# {heading.replace('-', ' ')}\n" in text_of(target).lower().replace(
-                "-", " "
-            ), heading
+def test_the_readmes_links_lead_somewhere():
+    for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of("README.md")):
+        assert (ROOT / file).exists(), file
+        assert not heading or f"# {heading}\n".replace("-", " ") in text_of(file).lower().replace("-", " ")
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {version('attngraph')}\n" in text_of("CITATION.cff")

@@ -1,8 +1,5 @@
 """Autocast, half precision and closed kernels on the CPU. What needs another device is in tests/devices."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -77,13 +74,6 @@ def test_a_hub_in_half_precision(recorded, dtype):
     run = recorded(layer, lambda: layer(x, edges))
     (sources, targets), weights = layer(x, edges, return_attention_weights=True)[1]
     np.testing.assert_array_equal(run.graph(head=1).to_numpy()[targets, sources], weights[:, 1].tolist())
-
-
-def test_the_example_of_the_manual_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/devices.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert "The replayed model gives the recorded attention" in capsys.readouterr().out
 
 
 def llama(kernel):

@@ -19,9 +19,10 @@ def of_callable(name, function):
         position = f"{place}: " if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
         yield f"{name}({position}{parameter.name}{default})"
     result = getattr(function, "__annotations__", {}).get("return")
-    for field in dataclasses.fields(result) if dataclasses.is_dataclass(result) else ():
-        if not field.name.startswith("_"):
-            yield f"{name}().{field.name}"
+    if dataclasses.is_dataclass(result):
+        fields = [field.name for field in dataclasses.fields(result)]
+        documented = [member for member in vars(result) if f" {member}: " in result.__doc__]  # properties too
+        yield from (f"{name}().{field}" for field in (*fields, *documented) if not field.startswith("_"))
 
 
 def python_names():
@@ -47,7 +48,7 @@ MADE_BY_USERS = (
 )
 PUBLIC_MEMBERS = {
     "Run": "graph to_igraph export save size samples layers heads stacks provenance sample_data verification"
-    " show effects explanation",
+    " show effects explanation recorded",
     "Explanation": "heads nodes edges",
     "AttentionGraph": " ".join(name for name in dir(netsci.AttentionGraph) if not name.startswith("_")),
     "Circuit": "to_igraph export",

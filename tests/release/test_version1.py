@@ -10,7 +10,7 @@ import netsci
 from attngraph_store.hdf5.description import describe
 
 FOLDER = Path(__file__).parent / "version1"
-# Worked out from the files with h5py, NumPy, SciPy and networkx alone, by docs/format.md.
+# Worked out from the files with h5py, NumPy, SciPy and networkx alone, by docs/reference/format.md.
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 
 

@@ -10,7 +10,7 @@ import netsci
 from attngraph_store.hdf5.description import describe
 
 FOLDER = Path(__file__).parent / "version3"
-# The texts' rows are from torch, on each text alone. The graphs' were read with h5py, by docs/format.md.
+# The texts' rows are from torch, on each text alone. The graphs' were read with h5py, by the format's page.
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 
 

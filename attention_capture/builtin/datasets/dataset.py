@@ -106,10 +106,12 @@ class Dataset(Encoded):
 
     @property
     def size(self) -> int:
+        """The number of nodes."""
         return self.features.shape[0]
 
     @property
     def classes(self) -> int:
+        """The number of classes."""
         return int(self.labels.max()) + 1
 
     @cached_property

@@ -41,6 +41,8 @@ def python_functions(
     """The functions and methods in a folder of Python source, each to be named from its syntax tree.
 
     The source is parsed and never run. A file's functions all go to one part of an 80/10/10 split.
+    An inner function is part of the outer one's tree. The docstring is dropped, and the name becomes `_mask_`
+    wherever it is a whole identifier or string. Files that cannot be parsed are counted in a warning.
 
     Args:
         folder: It is searched for .py files, but not its hidden folders, virtual environments or

@@ -22,7 +22,8 @@ def token_ids(layout: Layout) -> np.ndarray:
 
 
 def tokenizer_of(model: Any, highest_id: int) -> Any:
-    if (tokenizer := transformers.tokenizer_of(model, highest_id)) is None:
+    tokenizer = transformers.tokenizer_of(model, highest_id)
+    if tokenizer is None and transformers.is_in(model):  # a model of the user's own may have none
         message = "nodes are named by token id: for tokens, pass record(model, tokenizer=...)"
         warnings.warn(message, stacklevel=6)
     return tokenizer

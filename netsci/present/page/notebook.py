@@ -52,7 +52,10 @@ def show(
 
     Returns:
         The widget, which a cell shows if it is the last line. Its `selection` says what is chosen, `select`
-        changes that, and `graph()` gives the graph that is shown.
+        changes that, and `graph()` gives the graph that is shown. A selection has the `sample`; the
+        `aggregate`, or None while one `layer` is shown; the `head` and the `node`, or None for all; and the
+        `key` that routes start from, or None for the node's strongest. A choice that the run does not have
+        raises a `UsageError`, and changes nothing.
     """
     if find_spec("anywidget") is None:
         raise AttngraphError("show needs attngraph's 'notebook' extra: pip install '.[notebook]'")

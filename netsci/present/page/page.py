@@ -45,7 +45,7 @@ def html_report(
     """The report as one page that opens offline, on a run or on a study.
 
     Args:
-        runs: Run files, folders of them, or `Run`s.
+        runs: Run files, folders of them, or open runs.
         sample: In a run of many samples, the one that is shown first. By default, the first.
         image: That sample's picture, as for `plot`. By default, the one that was saved with the run.
         coordinates: The places of that sample's nodes, as for `plot`.

@@ -2,7 +2,7 @@
 
 A zero may also be a weight too small for its type, or part of a matrix written by hand. Taken for a mask,
 such zeros would move into the prior the very pattern that is to be measured. So they count only with some
-evidence, which docs/own-tensors.md lists.
+evidence, which docs/reference/input-files.md lists.
 """
 
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""The circuits that `find_circuit` found, kept beside the effects for the page. See docs/format.md."""
+"""The circuits that `find_circuit` found, kept beside the effects. See docs/reference/format.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The results of `explain` as users get them, read from their file. docs/format.md describes that."""
+"""The results of `explain` as users get them, read from their file. See docs/reference/format.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The file beside a run that keeps the results of `verify`. docs/format.md describes it."""
+"""The file beside a run that keeps the results of `verify`. docs/reference/format.md describes it."""
 
 from __future__ import annotations
 

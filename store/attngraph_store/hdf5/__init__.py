@@ -1,1 +1,1 @@
-"""Records to and from run files, in the layout of docs/format.md."""
+"""Records to and from run files, in the layout of docs/reference/format.md."""

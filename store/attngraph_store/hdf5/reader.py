@@ -1,4 +1,4 @@
-"""Read runs and results from the layout of docs/format.md. Attention stays on disk until it is asked for."""
+"""Read runs and results by docs/reference/format.md. Attention stays on disk until it is asked for."""
 
 from collections.abc import Iterable
 from os import PathLike

@@ -1,4 +1,4 @@
-"""Save runs and results in the layout of docs/format.md."""
+"""Save runs and results in the layout of docs/reference/format.md."""
 
 import zlib
 from collections.abc import Iterator, Mapping

@@ -18,7 +18,7 @@ class BySample(Matrix):
     """One head over many samples, as a block-diagonal matrix. `by_sample` makes those of a layer.
 
     Sample s has the nodes from `bounds[s]` up to `bounds[s + 1]`, and `encodings[s]` names its form as
-    docs/format.md does. The sparse samples lie together in `rest`, whose other rows are empty. `read(s)`
+    the file format does. The sparse samples lie together in `rest`, whose other rows are empty. `read(s)`
     gives any other sample, with its nodes numbered from 0. Where a layer's dense samples are `packed`, this
     is their head number `head`.
     """

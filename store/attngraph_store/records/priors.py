@@ -19,7 +19,7 @@ PRIOR_KINDS = ("uniform", "causal", "graph", "hops", "own", "stored")
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """What a layer's mask and bias alone would give. docs/format.md defines the kinds.
+    """What a layer's mask and bias alone would give. docs/reference/format.md defines the kinds.
 
     A stored one has a matrix for each of the `heads`, or one that they share. It is `assumed` if nobody
     stated the mask.

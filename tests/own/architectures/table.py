@@ -1,4 +1,4 @@
-"""The table of docs/architectures.md. In tests/, `python -m own.architectures.table` prints it."""
+"""What recording gives on each architecture of docs/reference/architectures.md."""
 
 import tempfile
 import warnings
@@ -31,7 +31,7 @@ SHORT_REASONS = {
 
 
 def result_of(library, name):
-    """The last cell of a row of the table. It fails on a wrong weight, and on a warning beside right ones."""
+    """It fails on a wrong weight, and on a warning beside right ones."""
     torch.manual_seed(0)
     with (
         torch.no_grad(),
@@ -59,12 +59,3 @@ def result_of(library, name):
                     heads_of(run, layer, sample=sample), weights, rtol=0, atol=TOLERANCE
                 )
         return "equal"
-
-
-def row(library, name):
-    return f"| {library} | {name} | {result_of(library, name)} |"
-
-
-if __name__ == "__main__":
-    print("| Library | Architecture | Result |\n| --- | --- | --- |")
-    print(*(row(*key) for key in ARCHITECTURES), sep="\n")
