@@ -10,12 +10,12 @@ from .measuring import measure, show
 
 def run(folder):
     rows = []
-    for dataset, size, variant in product(("cora", "chameleon"), (1, 2), ("sl", "dlb", "dl")):
-        stock, ours = (measure(__name__, side, dataset, variant, size) for side in ("stock", "ours"))
+    for size, variant in product((1, 2), ("sl", "dlb", "dl")):
+        stock, ours = (measure(__name__, side, "cora", variant, size) for side in ("stock", "ours"))
         (stock_time, stock_accuracy), (time_, accuracy) = json.loads(stock.output), json.loads(ours.output)
         rows.append(
             [
-                f"{dataset} {variant.upper()} {size}L{size}H",
+                f"Cora {variant.upper()} {size}L{size}H",
                 f"{stock_time:.1f} s",
                 f"{time_:.2f} s",
                 f"{stock_time / time_:.1f}x",
