@@ -9,11 +9,11 @@ import h5py
 import numpy as np
 import pytest
 from bare_reader import hop_distances, manifest_of, read_group
-from examples import factored_record
 from scipy import special
 
 import netsci
 from attngraph_store.hdf5.writer import write_record
+from examples import factored_record
 
 RELEASED = Path(__file__).parents[1] / "release/version3"
 
