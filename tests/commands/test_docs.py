@@ -70,7 +70,7 @@ def shared_runs(data_root, tmp_path_factory):
 GUIDES = [page for page in PAGES if page != SETUP and not re.search("tutorials|contributors", page)]
 
 
-@pytest.mark.parametrize("page", filter(examples_of, GUIDES))
+@pytest.mark.parametrize("page", [page for page in GUIDES if examples_of(page)])
 def test_the_examples_run(attngraph, shared_runs, page):
     shutil.copytree(shared_runs, "runs")
     write_files_of("docs/tutorials/training.md")
