@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -61,6 +62,23 @@ for command in (
     reproduce,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"attngraph {version('attngraph')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version, and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -142,5 +142,6 @@ def test_the_readmes_links_lead_somewhere():
         assert not heading or f"# {heading}\n".replace("-", " ") in text_of(file).lower().replace("-", " ")
 
 
-def test_the_citation_names_this_version():
+def test_the_citation_and_the_command_name_this_version(attngraph):
+    assert attngraph("--version").out == f"attngraph {version('attngraph')}\n"
     assert f"\nversion: {version('attngraph')}\n" in text_of("CITATION.cff")
