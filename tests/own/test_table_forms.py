@@ -45,7 +45,9 @@ def load(write, caplog):
 
 
 def warnings_in(caplog):
-    return "\n".join(record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING)
+    """Of how the table was read. Many cases have large numbers, which get a warning of their own."""
+    messages = (record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING)
+    return "\n".join(message for message in messages if "standardise" not in message)
 
 
 def labels_of(data):
@@ -190,6 +192,13 @@ def test_a_bad_cell_outside_the_features_is_kept_as_text(load):
     nodes = table(label=CLASSES, f1=range(COUNT), f2=[7] * COUNT, year=with_cells({4: "?"}, 1990))
     data = load(nodes, feature_columns="f*")
     assert (data.features.toarray()[3].tolist(), data.node_data["year"][4]) == ([3, 7], "?")
+
+
+def test_raw_counts_as_features_get_a_warning(load, caplog):
+    load(table(label=CLASSES, share=np.linspace(-2, 2, COUNT)))
+    assert "standardise" not in caplog.text
+    load(table(label=CLASSES, count=[30] * 10 + [-30] * 10))
+    assert "values of about 30." in caplog.text
 
 
 def test_capture_says_what_it_took_and_takes_what_it_is_told(attngraph, write):

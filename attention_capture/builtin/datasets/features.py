@@ -13,6 +13,7 @@ from attngraph_store.user_tables.nodes import NodeTable
 from attngraph_store.user_tables.values import numbers, vectors
 
 LARGEST = float(np.finfo(np.float32).max)
+_USUAL_SIZE = 5  # of a column's root mean square; a standardised one has 1
 _IF_NO_FEATURE = "if it is no feature, name those that are with `feature_columns=`"
 
 Columns = dict[str, np.ndarray]
@@ -44,6 +45,18 @@ def features_and_attributes(
             )
         features[name] = values
     return features, attributes
+
+
+def warn_of_large(name: str, features: np.ndarray) -> None:
+    """Raw counts give logits so large that attention follows them, and not what is learned."""
+    size = np.linalg.norm(features.astype(float), axis=0).max(initial=0) / np.sqrt(len(features))
+    if size > _USUAL_SIZE:
+        log.warning(
+            "%s: a feature has values of about %.3g. Features are used as they are, and large ones "
+            "saturate attention: standardise them first",
+            name,
+            size,
+        )
 
 
 def _stated_features(nodes: NodeTable, names: list[str]) -> set[str] | None:

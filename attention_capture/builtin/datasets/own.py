@@ -25,7 +25,7 @@ from attngraph_store.user_tables.labels import describe_labels, labels_of
 from attngraph_store.user_tables.nodes import NodeTable
 
 from .dataset import PARTS, Dataset
-from .features import LARGEST, features_and_attributes
+from .features import LARGEST, features_and_attributes, warn_of_large
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -243,7 +243,9 @@ def _dataset(
         log.info("%s: the split has %s", name, sizes)
     loops = np.count_nonzero(edges[0] == edges[1])
     if edges.shape[1] > loops and not _has_both_ways(edges):
-        log.info('%s: no edge is listed both ways; if the graph is undirected, use `direction="both"`', name)
+        log.info('%s: no edge is listed both ways, so it is undirected only with `direction="both"`', name)
+    if features is not None:
+        warn_of_large(name, features)
     matrix = sparse.eye_array(len(labels)) if features is None else features
     classes = classes.astype(np.int64) if classes.dtype.kind in "bu" else classes
     return Dataset(
