@@ -28,11 +28,12 @@ class Pair(NamedTuple):
 
 
 def rows_by_sample(
-    runs: Sequence[Run], samples: Sequence[int], choices: dict[str, Any]
+    runs: Sequence[Run], samples: Sequence[int], choices: dict[str, Any], *, prior: bool = False
 ) -> Iterator[list[np.ndarray]]:
     """For one sample after another, each run's normalised rows. `choices` are keywords of `Run.graph`."""
     for sample in track(samples, "reading samples"):
-        yield [normalised_rows(run.graph(sample=sample, **choices)) for run in runs]
+        graphs = (run.graph(sample=sample, **choices) for run in runs)
+        yield [normalised_rows(graph.prior if prior else graph) for graph in graphs]
 
 
 def some_pairs(runs: Sequence[Run], samples: np.ndarray, choices: dict[str, Any]) -> Iterator[Pair]:

@@ -106,12 +106,14 @@ def _over_seeds(
     result = replace(result, paired=paired, differences=found)
     try:
         apart = _graph_distances(runs, seeds, choices)
+        of_priors = _mean_distances([runs[0], runs[first]], choices, prior=True)[0, 1]
     except UndefinedError as reason:
         return replace(result, note=str(reason))
     one, other = np.split(np.arange(len(runs)), [first])
     return replace(
         result,
         between=mean_distance(apart, one, other),
+        between_prior=float(of_priors),
         within=(mean_distance(apart, one, one), mean_distance(apart, other, other)),
         distance_p=distance_p(apart, first, paired=paired),
     )
@@ -172,12 +174,16 @@ def _seed_and_split(run: Run) -> str:
     return "" if seed is None else f"{seed} {split.tolist()}"
 
 
-def _graph_distances(runs: Sequence[Run], seeds: np.ndarray, choices: dict[str, Any]) -> np.ndarray:
+def _mean_distances(runs: Sequence[Run], choices: dict[str, Any], *, prior: bool = False) -> np.ndarray:
     if any(run.samples > 1 for run in runs) and not same_samples(runs):
         raise UndefinedError("the runs hold different samples, and a distance is between graphs on one input")
     samples = runs[0].samples_with(np.arange(runs[0].samples), choices["aggregate"])
     few = few_samples(samples, runs[0].input_graph.sample_sizes, _MOST_SAMPLES)
-    apart = np.mean([distances(rows) for rows in rows_by_sample(runs, few, choices)], axis=0)
+    return np.mean([distances(rows) for rows in rows_by_sample(runs, few, choices, prior=prior)], axis=0)
+
+
+def _graph_distances(runs: Sequence[Run], seeds: np.ndarray, choices: dict[str, Any]) -> np.ndarray:
+    apart = _mean_distances(runs, choices)
     if len(runs) > 2:  # runs of one seed share a split and may share their first weights, so they lie closer
         apart[(seeds[:, None] == seeds) & (seeds != "")] = np.nan
     np.fill_diagonal(apart, np.nan)

@@ -34,6 +34,7 @@ class Comparison:
         aggregate: How the layers of all runs were combined.
         samples: How many samples were paired. It is 0 if the comparison is over seeds.
         between_interval: If paired by sample, the 95% interval of `between`.
+        between_prior: Over seeds, the distance between the priors of each side's first run.
     """
 
     names: tuple[str, str]
@@ -48,6 +49,7 @@ class Comparison:
     aggregate: str
     samples: int = 0
     between_interval: tuple[float, float] = (np.nan, np.nan)
+    between_prior: float = np.nan
 
     def __repr__(self) -> str:
         return render_comparison(self, "text")
@@ -81,7 +83,8 @@ def render_comparison(result: Comparison, form: str) -> str:
     if result.samples:
         pairing = "paired by sample"
     legend = f"Differences are second minus first, {pairing}. "
-    legend += "*: p is at most 0.05, for the measures after correcting for their number."
+    legend += "*: p is at most 0.05, for the measures after correcting for their number. "
+    legend += "The intervals are not corrected."
     headings = ["measure", "first", "second", "difference", "95% interval", "p"]
     return Page(headings, rows, [*above, *verdict(result)], [legend]).render(form)
 
@@ -100,10 +103,12 @@ def verdict(result: Comparison) -> list[str]:
         graphs += f"; seeds of one model, {within}"
         if not result.too_few_seeds:
             graphs += f" (p = {_p(result.distance_p)})".replace("= <", "< ")
+    if round(result.between_prior, 2) > 0:
+        graphs += f". Their masks and biases alone set them {result.between_prior:.0%} apart"
     if result.too_few_seeds:
         return [
             f"{graphs}.",
-            "Too few seeds to tell: it takes 6 of each model, or 4 where no splits are shared.",
+            "Too few seeds to tell: it takes 6 of each model, or 4 if they have no seed in common.",
         ]
     attention = (
         "different attention" if result.distance_p <= LEVEL else "no difference in attention beyond seeds"
@@ -135,6 +140,7 @@ def _with_distance(result: Comparison) -> pd.DataFrame:
     row = {"measure": "graph_distance", "runs": sum(result.runs)}
     row |= {"first": result.within[0], "second": result.within[1]}
     row |= {"difference": result.between - np.mean(result.within), "between": result.between}
+    row |= {"between_prior": result.between_prior}
     if result.samples:
         low, high = result.between_interval
         row |= {"difference": result.between, "low": low, "high": high}

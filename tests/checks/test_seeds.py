@@ -132,3 +132,13 @@ def test_the_prior_shows_what_the_mask_makes_stable(study):
     table = netsci.stability([*study.glob("*-sl-*"), *study.glob("*-dl-*")]).set_index("variant")
     priors = table[["top5_overlap_prior", "community_ari_prior"]]
     assert list(priors.loc["sl"]) == pytest.approx([1, 1]) and priors.loc["dl"].isna().all()
+
+
+def test_compare_says_how_far_the_masks_alone_set_two_models_apart():
+    """Row i has 1 / (i + 1) on its keys under a causal mask, and shares (i + 1) / 4 with an unmasked one."""
+    causal = np.tril(np.ones((4, 4))) / np.arange(1, 5)[:, None]
+    masked, free = (netsci.from_arrays([causal], mask=mask) for mask in ("causal", "none"))
+    result = netsci.compare(masked, free, only="self_loops")
+    assert (result.between, result.between_prior) == (0, 0.375)
+    assert "alone set them 38% apart" in " ".join(repr(result).split())
+    assert "alone" not in repr(netsci.compare(run_of(0), run_of(0, "b"), only="self_loops"))
