@@ -29,7 +29,7 @@ _ALL_NODES, _ALL_LAYERS = 24, 16  # of more than these, only those of the drawn 
 _COLUMN, _ROW, _CURVE = 0.38, 0.4, 2.2  # inches
 _LEAST_SIZE, _WIDEST = (4.6, 3.4), 4.0  # inches, points
 _TITLE_LETTERS_AN_INCH = 13
-_LABELS, _HEADS_A_LABEL, _LETTER, _LINE = 20, 2, 0.055, 0.12
+_LABELS, _HEADS_A_LABEL, _LETTER, _LINE = 20, 4, 0.055, 0.12
 
 
 def plot_circuit(circuit: Circuit, *, most_edges: int = 40, curve: bool = True) -> "Figure":
@@ -142,17 +142,18 @@ def _draw_lines(axes: "Axes", lines: pd.DataFrame) -> None:
 
 
 def _label_lines(axes: "Axes", lines: pd.DataFrame, inches: np.ndarray) -> None:
-    """The same heads are named once, at a free place on their line. `inches` measure a column and a row."""
+    """At a free place near the key, as lines meet at the query. `inches` measure a column and a row."""
     taken: list[tuple[np.ndarray, np.ndarray]] = []
 
     def free_places(line: Any, size: np.ndarray) -> Iterator[np.ndarray]:
-        for point in _course(line, np.array([0.5, 0.35, 0.65, 0.25])):
+        for point in _course(line, np.array([0.3, 0.45, 0.6, 0.2])):
             if not any(
                 (np.abs(point * inches - middle) < (size + other) / 2).all() for middle, other in taken
             ):
                 yield point
 
-    for line in lines.drop_duplicates(["heads", "helps"]).head(_LABELS).itertuples():
+    is_repeat = lines.duplicated(["heads", "helps"])
+    for line in pd.concat([lines[~is_repeat], lines[is_repeat]]).head(_LABELS).itertuples():
         heads: Any = line.heads
         text = " ".join(heads[:_HEADS_A_LABEL]) + "…" * (len(heads) > _HEADS_A_LABEL)
         size = np.array([_LETTER * (len(text) + 1), _LINE])
@@ -174,7 +175,7 @@ def _draw_legend(figure: "Figure", strongest: float) -> None:
         Line2D([], [], label=f"effect of {number(float(strongest))}", color=GREY, linewidth=_WIDEST)
     )
     samples.append(Line2D([], [], label="residual stream", color="#BBBBBB", linewidth=0.8))
-    title = "Labels name heads, as layer.head"
+    title = "A line sums the heads that its label names, as layer.head"
     figure.legend(
         handles=samples,
         title=title,
