@@ -12,8 +12,8 @@ Results go to standard output, and progress and warnings to standard error. The 
 usage and 1 for any other failure. A file that cannot be read is named, and the others are still worked on
 (`compare` stops).
 No file is replaced without `--overwrite`. `demo` and `reproduce`, which you can run again, replace only what
-they wrote and you have not changed. They list that in the folder's `.attngraph-outputs`. `attngraph --version` gives
-the version to cite."""
+they wrote and you have not changed. They list that in the folder's `.attngraph-outputs`.
+`attngraph --version` gives the version to cite."""
 
 
 def page():

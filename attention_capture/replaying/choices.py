@@ -15,7 +15,7 @@ def chosen_heads(silenced: Any, heads_by_layer: Sequence[int]) -> list[tuple[int
     pairs = []
     for pair in silenced if isinstance(silenced, Iterable) else [silenced]:
         if isinstance(pair, str) or np.ndim(pair) != 1 or len(pair) != 2:
-            raise UsageError(f"silenced lists (layer, head) pairs, as in [(0, 1)], and {pair!r:.40} is none")
+            raise UsageError(f"silenced lists (layer, head) pairs, as in [(0, 1)], not {pair!r:.40}")
         layer = require_index("layer", pair[0], len(heads_by_layer))
         pairs.append((layer, require_index("head", pair[1], heads_by_layer[layer])))
     return pairs

@@ -136,6 +136,7 @@ class _Keys:
         if not self._is_mask and not self._are_names:
             self._items = [require_count("a key's index", item, least=0) for item in self._items]
         self._unmet = set() if self._is_mask else set(self._items)
+        self._seen: set[Any] = set()
 
     def mask(self, graph: InputGraph) -> np.ndarray | None:
         if not self._items:
@@ -143,12 +144,16 @@ class _Keys:
         if self._is_mask:
             return _spread_mask(self._items, graph.sample_sizes.tolist())
         found = self._names(graph) if self._are_names else places_in_samples(graph)
-        self._unmet -= set(found.tolist())
+        self._seen.update(found.tolist())
+        self._unmet -= self._seen
         return np.isin(found, self._items)
 
     def require_all_met(self) -> None:
         if self._unmet:
-            raise UsageError(f"no sample had the key {min(self._unmet)!r}, so it was never masked")
+            key = min(self._unmet)
+            near = [name for name in sorted(self._seen) if key.strip() in name] if self._are_names else []
+            hint = f"; is {min(near, key=len)!r} meant?" if near else ""
+            raise UsageError(f"no sample had the key {key!r}, so it was never masked{hint}")
 
     def _names(self, graph: InputGraph) -> np.ndarray:
         if "name" in graph.node_data:

@@ -76,7 +76,7 @@ def layer_findings(profile: LayerProfile, as_read: Mapping[str, str]) -> Iterato
         sentence = f"{finding.capitalize()}: {layers_text(layers)}{detail}."
         yield Finding("layer", sentence, tuple(layers), profile._samples)
     if not profile.findings:
-        sentence = "No layer stands out from its prior and from luck in these measures."
+        sentence = "No layer was shown to stand out from its prior and from luck in these measures."
         yield Finding("layer", sentence, tuple(records), profile._samples)
 
 

@@ -20,7 +20,8 @@ from .measures import measure_sentences
 from .verified import influence_sentences, knockout_sentence
 
 _MOST_CLASSES = 12
-_ONLY_LUCK = "In no layer does a node draw more attention than luck could give it."
+_ONLY_LUCK = "In no layer was a node shown to draw more attention than luck could give it."
+_FEW_ROWS, _TOO_FEW_ROWS = 3, "So few rows can hardly be told from luck: record more queries or samples."
 _ONLY_WEIGHTS = "These numbers describe the weights. They do not show that the predictions depend on them."
 
 
@@ -68,6 +69,9 @@ def _findings(run: Run, request: Request, line: Line, by_layer: ByLayer) -> Iter
         yield Finding("measure", sentence, row.layers, row.counts.get(column, samples))
     if may_be_luck:
         yield Finding("luck", _ONLY_LUCK, row.layers, samples)
+    recorded = run.input_graph.recorded_rows
+    if recorded is not None and recorded.sum() < _FEW_ROWS:
+        yield Finding("luck", _TOO_FEW_ROWS, row.layers, samples)
     if by_layer.profile is not None:
         yield from layer_findings(by_layer.profile, as_read)
     if knockouts := knockout_sentence(line):

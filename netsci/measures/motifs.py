@@ -145,7 +145,7 @@ def _column(
 _OF_INPUT = {"baseline": False, "of_input": True}
 _OF_INFLUENCE = {"baseline": False, "once_verified": True}
 COLUMNS = [
-    _column("motif_share", "share of the readout's attention on the motif", "share", _readout_row),
+    _column("motif_share", "share that [CLS], or else all rows, give the motif", "share", _readout_row),
     _column("motif_node_share", "share of nodes in the motif", "node_share", _readout_row, **_OF_INPUT),
     _column("motif_auroc", "how well attention ranks the motif (0.5 = chance)", "auroc", _readout_row),
     _column(

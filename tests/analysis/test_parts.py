@@ -199,6 +199,12 @@ def test_the_commands_need_no_options(part, tmp_path, attngraph):
     assert "the run holds only layers" in (tmp_path / "page.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_report_says_when_the_rows_are_too_few_to_beat_luck(rows, tmp_path, attngraph):
+    part = part_of(whole_file(tmp_path), rows=np.arange(SIZE) >= SIZE - rows)
+    assert ("So few rows" in attngraph("report", part, "--jobs", 1).out) == (rows == 1)
+
+
 def test_a_few_rows_of_a_long_text_are_not_missed_by_those_who_draw_rows(tmp_path):
     size, rows = 20_000, np.arange(20_000)
     heads = [sparse.csr_array((np.ones(size), (rows, 0 * rows + key)), (size, size)) for key in (7, 7, 7, 9)]

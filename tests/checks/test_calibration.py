@@ -56,8 +56,8 @@ def test_sharp_noise_has_reference_nodes_and_modularity_but_no_finding(attngraph
     assert profile.table["reference_nodes"].any() and profile.table["modularity"].min() > 0.5
     assert profile.findings == {}
     run.save("run.h5")
-    assert "No layer stands out" in attngraph("report", "run.h5", "--jobs", 1).out
-    assert "No node draws more attention than luck" in attngraph("layers", "run.h5").out
+    assert "No layer was shown to stand out" in attngraph("report", "run.h5", "--jobs", 1).out
+    assert "No node was shown to draw more attention than luck" in attngraph("layers", "run.h5").out
 
 
 def test_one_repeated_token_cannot_give_a_role_and_three_can():

@@ -126,6 +126,8 @@ def test_keys_are_taken_as_a_mask_or_by_name():
     expected = model(IDS, LEFT_PADDED * (IDS != 5)).last_hidden_state[IDS > 0]
     for keys in ("word5", IDS[IDS > 0] == 5, [row[row > 0] == 5 for row in IDS]):
         close(states(keys), expected)
+    with pytest.raises(UsageError, match="is 'word5' meant"):
+        states("5")
 
 
 @pytest.mark.parametrize(

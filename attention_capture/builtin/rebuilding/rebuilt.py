@@ -64,7 +64,7 @@ def _obstacle(record: Record) -> str | None:
     if not any(name.startswith("weights/") for name in record.arrays):
         reason = "it holds no model, as only the runs that capture trains do"
         if "model" in record.provenance:
-            reason += ". Verify a recorded model in Python, with recording.replay()"
+            reason += ". Verify a whole recording in Python, with recording.replay()"
         return reason
     if not record.layers:
         return "its model has no attention"

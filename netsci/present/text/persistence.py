@@ -67,7 +67,7 @@ def _references(found: Persistence, samples: int) -> str:
     if lives.empty:
         return "No layer has a reference node."
     if REFERENCE not in found.beyond_luck:
-        return "No node draws more attention than luck could give it."
+        return "No node was shown to draw more attention than luck could give it."
     text = f"A reference node lasts {_mean_life(lives)} on average."
     if samples > 1:
         return f"{text} {lives['sample'].nunique()} of the samples have one."

@@ -238,7 +238,8 @@ def self_checks(found: Explanation, shown: str = "Totals are over all edges.") -
     ):
         if len(checks):
             same = int((np.sign(checks["effect"]) == np.sign(checks["measured"])).sum())
-            line = f"Closed alone, {same} of {len(checks)} strong {noun}s moved the score the estimated way"
+            line = f"Closed alone, strong {noun}s moved the score the estimated way"
+            line += f" in {same} of {len(checks)} trials"
             lines.append(
                 line + ("." if np.isnan(correlation) else f", with a correlation of {correlation:.2f}.")
             )

@@ -75,7 +75,8 @@ def _knockouts_page(results: Results) -> Page:
     if table.p.notna().any():
         columns.append(("p", _cells(table.p, ".2f" if results._truth.samples == 1 else ".3f")))
         effect = "flip as many predictions" if flips else "move the outputs as far"
-        below.append(f"p: the chance that as many random nodes {effect}.")
+        floor = " The draws allow none under 0.05." if results._truth.samples == 1 else ""
+        below.append(f"p: the chance that as many random nodes {effect}.{floor}")
     masked = table[table.knockout.str.endswith("references")]
     if masked.empty:
         below.append("There is no reference node to mask.")
