@@ -49,3 +49,8 @@ def test_names_stay_in_sight_and_axis_labels_stay_apart(opened, html, width):
         ticks = [tick.bounding_box() for tick in figure(page, "sideBySide").locator(".tick").all()]
         assert ticks and all(one["x"] + one["width"] + 4 < other["x"] for one, other in pairwise(ticks))
         assert least_text_height(page) >= 10
+
+
+def test_the_table_has_every_family_that_was_asked_for(opened, study):
+    page = opened(netsci.html_report(study, only="centrality,communities,self_loops"))
+    assert {"gini", "community_label_nmi"} <= set(page.locator(".sortable th").all_text_contents())

@@ -51,7 +51,7 @@ class StudyPage:
 def _contents(measured: Measured) -> tuple[list[Section], dict[str, Any]]:
     table, groups, request = measured.table(), measured.groups, measured.request
     records = measured.lines()
-    page = report_page(records, request.own_columns, as_study=True)
+    page = report_page(records, request.own_columns, as_study=True, all_columns=request.only is not None)
     labels = {name: values for name, values in row_labels(records).items() if name != "runs"}
     telling = {name: values for name, values in labels.items() if len(set(values)) > 1} or labels
     names = [_name(telling, row) for row in range(len(records))]
