@@ -21,7 +21,8 @@ class Spool:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._remedy = f"free some space in {folder}" if folder else "set TMPDIR to a larger disk"
-        self._file = tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=folder)  # noqa: SIM115
+        place = str(folder) if folder else None
+        self._file = tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=place)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self.size, self._lock = 0, threading.Lock()
         self._mapped: tuple[int, np.ndarray] = -1, np.empty(0)
