@@ -25,6 +25,7 @@ from .cross import is_key, is_query
 _CONSTANT = 1e-12  # a variance this small beside the squared mean is float32 rounding
 _MOST_ROWS = 512  # of dense graphs at once; each time, all their keys are read again
 _CACHED_ENTRIES = 2**15
+_LEAST_SQUARES = 1e-24  # in a smaller sum, terms that count may have underflowed
 _FEW = 6  # matrices, whose products BLAS finds faster pair by pair
 
 
@@ -107,8 +108,9 @@ class _Sums:
             lines = np.array([line[part] for line in flat], kind)
             mean[part] = np.full(len(lines), 1 / len(lines), kind) @ lines
             lines -= shift
-            self._sums += lines @ np.ones(lines.shape[1], kind)
-            self._products += lines @ lines.T if len(lines) > _FEW else np.vecdot(lines[:, None], lines)
+            sums, products = _sums_and_products(lines)
+            self._sums += sums
+            self._products += products
         self._entries += len(mean)
         return mean.reshape(blocks[0].shape)
 
@@ -118,6 +120,16 @@ class _Sums:
         means = (self._sums - zeros * shift) / self._size**2
         products = (self._products + zeros * np.outer(shift, shift)) / self._size**2
         return np.vstack([means + shift, products - np.outer(means, means)])
+
+
+def _sums_and_products(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights so large or small that their squares leave float32's range are taken in double."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = lines @ lines.T if len(lines) > _FEW else np.vecdot(lines[:, None], lines)
+    squares = products.diagonal()
+    if lines.dtype == np.float32 and not _LEAST_SQUARES < squares.min() <= squares.max() < np.inf:
+        return _sums_and_products(lines.astype(np.float64))
+    return lines @ np.ones(lines.shape[1], lines.dtype), products
 
 
 def _aligned(blocks: Sequence[sparse.coo_array]) -> sparse.csr_array:

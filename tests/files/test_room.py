@@ -349,6 +349,7 @@ class Fused(torch.nn.Module):
 def test_no_whole_matrix_is_made_in_recording_or_saving(tmp_path, monkeypatch, kind):
     size = 1200
     monkeypatch.setattr("attention_capture.finding.logits._ENTRIES_ON_CPU", 2**15)
+    monkeypatch.setattr("attention_capture.spool._MOST_IN_MEMORY", 2**16)
     for module in ("sight", "blocks"):
         monkeypatch.setattr(f"attention_capture.recording.saving.{module}.BLOCK_ENTRIES", 2**14)
     monkeypatch.setattr("attngraph_store.matrices.matrix.Matrix.blocks.__defaults__", (2**15,))
