@@ -9,6 +9,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import matplotlib  # noqa: F401  # or a command, run in this process, would import igraph without it
 import pytest
 import typer.main
 
