@@ -135,7 +135,6 @@ class _Keys:
             raise UsageError("masked_keys holds names and other things: give one kind")
         if not self._is_mask and not self._are_names:
             self._items = [require_count("a key's index", item, least=0) for item in self._items]
-        self._unmet = set() if self._is_mask else set(self._items)
         self._seen: set[Any] = set()
 
     def mask(self, graph: InputGraph) -> np.ndarray | None:
@@ -145,12 +144,11 @@ class _Keys:
             return _spread_mask(self._items, graph.sample_sizes.tolist())
         found = self._names(graph) if self._are_names else places_in_samples(graph)
         self._seen.update(found.tolist())
-        self._unmet -= self._seen
         return np.isin(found, self._items)
 
     def require_all_met(self) -> None:
-        if self._unmet:
-            key = min(self._unmet)
+        if not self._is_mask and (unmet := set(self._items) - self._seen):
+            key = min(unmet)
             near = [name for name in sorted(self._seen) if key.strip() in name] if self._are_names else []
             hint = f"; is {min(near, key=len)!r} meant?" if near else ""
             raise UsageError(f"no sample had the key {key!r}, so it was never masked{hint}")
