@@ -49,7 +49,8 @@ def features_and_attributes(
 
 def warn_of_large(name: str, features: np.ndarray) -> None:
     """Raw counts give logits so large that attention follows them, and not what is learned."""
-    size = np.linalg.norm(features.astype(float), axis=0).max(initial=0) / np.sqrt(len(features))
+    squares = np.einsum("ij,ij->j", features, features, dtype=float, casting="unsafe")  # it makes no copy
+    size = np.sqrt(squares.max(initial=0) / len(features))
     if size > _USUAL_SIZE:
         log.warning(
             "%s: a feature has values of about %.3g. Features are used as they are, and large ones "
