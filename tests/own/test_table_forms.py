@@ -45,9 +45,13 @@ def load(write, caplog):
 
 
 def warnings_in(caplog):
-    """Of how the table was read. Many cases have large numbers, which get a warning of their own."""
-    messages = (record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING)
-    return "\n".join(message for message in messages if "standardise" not in message)
+    return "\n".join(record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING)
+
+
+@pytest.fixture
+def any_size_is_usual(monkeypatch):
+    """For tests of how large numbers are read, which expect no other warning."""
+    monkeypatch.setattr("attention_capture.builtin.datasets.features._USUAL_SIZE", np.inf)
 
 
 def labels_of(data):
@@ -138,6 +142,7 @@ def test_geom_gcns_files_give_the_benchmark(data_root, write):
         (",", "\u22120.5", 2, None, -0.5, ""),
     ],
 )
+@pytest.mark.usefixtures("any_size_is_usual")
 def test_decimal_marks(load, caplog, separator, size, other, decimal, expected, warning):
     data = load(table(separator, label=CLASSES, size=[size] * COUNT, other=[other] * COUNT), decimal=decimal)
     assert data.features[0, 0] == pytest.approx(expected)
@@ -196,9 +201,9 @@ def test_a_bad_cell_outside_the_features_is_kept_as_text(load):
 
 def test_raw_counts_as_features_get_a_warning(load, caplog):
     load(table(label=CLASSES, share=np.linspace(-2, 2, COUNT)))
-    assert "standardise" not in caplog.text
+    assert not warnings_in(caplog)
     load(table(label=CLASSES, count=[30] * 10 + [-30] * 10))
-    assert "values of about 30." in caplog.text
+    assert "values of about 30." in warnings_in(caplog)
 
 
 def test_capture_says_what_it_took_and_takes_what_it_is_told(attngraph, write):
@@ -249,6 +254,7 @@ def test_table_options_are_refused_where_they_do_nothing(attngraph):
         ({"code": [4, 9] * 10}, [9], "'code' gives the label away"),
     ],
 )
+@pytest.mark.usefixtures("any_size_is_usual")
 def test_a_second_label_does_not_become_a_feature_in_silence(load, caplog, columns, features, warning):
     assert load(table(label=CLASSES, **columns)).features.toarray()[3].tolist() == features
     assert warning in warnings_in(caplog) and bool(warning) == bool(warnings_in(caplog))
