@@ -5,14 +5,14 @@ import pytest
 from scipy import special, stats
 
 import netsci
-from benchmarks import calibration
+from benchmarks import calibration, calibration_trials
 
 TRIALS = 20
 
 
 @pytest.fixture(autouse=True)
 def small_pool(monkeypatch):
-    monkeypatch.setattr(calibration, "POOL", 400)
+    monkeypatch.setattr(calibration_trials, "POOL", 400)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import netsci
-from benchmarks import calibration
+from benchmarks.noise import run_of_samples
 from netsci.measures.nulls import Draws
 
 
@@ -72,7 +72,7 @@ def test_only_some_families_draw_unless_asked():
 def test_a_faint_effect_shows_in_the_mean_of_many_samples_and_of_seeds(tmp_path):
     weights = [noise(seed, 0.3 * np.eye(16, k=1)) for seed in range(24)]
     options = {"only": [], "measures": {"next": to_next}, "permutations": 19, "null": "rows"}
-    run = calibration.run_of_samples("dense", [each[None] for each in weights])
+    run = run_of_samples("dense", [each[None] for each in weights])
     each, [mean] = netsci.metrics(run, by="sample", **options), netsci.metrics(run, **options).itertuples()
     assert each["next_p"].mean() > 0.2 and mean.next_p == 0.05
     assert mean.next_null == pytest.approx(each["next_null"].mean())
